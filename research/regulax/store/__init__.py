@@ -1,0 +1,1 @@
+"""What a study leaves on disk. Only `weights` needs JAX."""

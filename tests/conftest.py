@@ -1,0 +1,17 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+os.environ["KERAS_BACKEND"] = "jax"
+os.environ["NO_GCE_CHECK"] = "true"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests neither read nor fill the user's cache."""
+    os.environ["REGULAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("REGULAX_DATA", None)
