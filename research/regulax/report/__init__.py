@@ -1,0 +1,6 @@
+"""Statistics, tables and figures, from a study's manifest and records. Needs no JAX."""
+
+from regulax.report.output import write
+from regulax.report.results import Results, read
+
+__all__ = ["Results", "read", "write"]

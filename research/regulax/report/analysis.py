@@ -1,0 +1,27 @@
+"""Everything that is computed about one setting, once, for all tables, words and figures."""
+
+from dataclasses import dataclass
+
+from regulax.report import contrasts
+from regulax.report.contrasts import Contrast, Effect
+from regulax.report.evidence import Arm, Setting
+from regulax.report.flags import Flag, flags
+
+
+@dataclass(frozen=True)
+class Analysis:
+    setting: Setting
+    differences: dict[Arm, Contrast]  # every arm but the reference
+    effects: list[Effect]
+    flags: list[Flag]
+
+    @property
+    def decimals(self) -> int:
+        """For percentages and points: a second decimal means something only on large splits."""
+        return 2 if self.setting.entry.sizes.get(self.setting.split, 0) >= 5000 else 1
+
+
+def analyse(setting: Setting) -> Analysis:
+    return Analysis(
+        setting, contrasts.differences(setting), contrasts.effects(setting), flags(setting)
+    )

@@ -1,0 +1,119 @@
+"""A manifest's arms, joined with the records that it names."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from regulax.errors import InputError
+from regulax.store.folder import Folder
+from regulax.store.manifest import ArmEntry, Manifest, SettingEntry
+from regulax.store.record import Record, Scores
+
+Split = Literal["train", "validation", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    """A row of the table."""
+
+    entry: ArmEntry
+    planned: int
+    records: dict[int, Record]  # by seed, whatever their status
+    lost_trials: Counter[str]  # by status
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def ok(self) -> dict[int, Record]:
+        return {seed: record for seed, record in self.records.items() if record.status == "ok"}
+
+    @property
+    def lost(self) -> dict[int, Record]:
+        return {seed: record for seed, record in self.records.items() if record.status != "ok"}
+
+    def scores(self, split: Split) -> dict[int, Scores]:
+        """By seed, for the runs that ended well and were scored on that split."""
+        found = {seed: getattr(record, split) for seed, record in self.ok.items()}
+        return {seed: scores for seed, scores in found.items() if scores is not None}
+
+    def values(self, split: Split, field: str) -> np.ndarray:
+        return np.array([getattr(scores, field) for scores in self.scores(split).values()])
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A column group of the table. The reference is its first arm."""
+
+    entry: SettingEntry
+    split: Split  # the one that tables, differences and the verdict speak of
+    arms: list[Arm]
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def reference(self) -> Arm:
+        return self.arms[0]
+
+    @property
+    def recommended(self) -> Arm | None:
+        return next((arm for arm in self.arms if arm.name == self.entry.recommended), None)
+
+    @property
+    def balanced(self) -> bool:
+        return self.entry.metric == "balanced_accuracy"
+
+    @property
+    def metric(self) -> str:
+        """The metric, in words."""
+        return self.entry.metric.replace("_", " ")
+
+    def values(self, arm: Arm) -> np.ndarray:
+        """The metric of each of an arm's good runs."""
+        return arm.values(self.split, self.entry.metric)
+
+
+def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[Setting]:
+    @functools.cache
+    def read(run: str) -> Record | None:
+        record = folder.read_record(run)
+        # A record may be left from a command that did score the test data.
+        return (
+            record.model_copy(update={"test": None}) if record and not manifest.tested else record
+        )
+
+    return [
+        Setting(
+            entry,
+            "test" if manifest.tested else "validation",
+            [_arm(arm, manifest.seeds, read) for arm in _reference_first(entry, reference)],
+        )
+        for entry in manifest.settings
+    ]
+
+
+def _reference_first(setting: SettingEntry, reference: str | None) -> list[ArmEntry]:
+    names = [arm.name for arm in setting.arms]
+    if reference is not None and reference not in names:
+        raise InputError(
+            f"The reference {reference!r} is no arm of {setting.name!r}. "
+            f"Choose from {', '.join(map(repr, names))}."
+        )
+    return sorted(setting.arms, key=lambda arm: arm.name != reference)
+
+
+def _arm(entry: ArmEntry, seeds: list[int], read: Callable[[str], Record | None]) -> Arm:
+    records = {s: record for s in seeds if s in entry.runs and (record := read(entry.runs[s]))}
+    lost: Counter[str] = Counter()
+    for trial in entry.trials:
+        if trial.score is None:
+            statuses = [record.status for record in map(read, trial.runs) if record]
+            lost.update([status for status in statuses if status != "ok"][:1])
+    return Arm(entry, len(seeds), records, lost)

@@ -1,0 +1,112 @@
+"""Intervals and p-values, on plain arrays. docs/reading-results.md gives the formulas."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+ALPHA = 0.05
+_ROUNDING = 1e-6  # scores may have passed through float32
+
+
+@dataclass(frozen=True)
+class Noise:
+    """One source of error in a mean: its variance, and the degrees of freedom behind that."""
+
+    variance: float
+    freedom: float
+
+    def margin(self, alpha: float) -> float:
+        return -float(stdtrit(self.freedom, alpha / 2)) * math.sqrt(self.variance)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A mean with independent sources of error. With one source, this is Student's t interval."""
+
+    mean: float
+    noises: tuple[Noise, ...]
+
+    def margin(self, alpha: float = ALPHA) -> float:
+        # Each source keeps its own t quantile. Pooling the degrees of freedom (Satterthwaite)
+        # covers too little when three seeds happen to agree.
+        return math.hypot(*(noise.margin(alpha) for noise in self.noises))
+
+    @property
+    def low(self) -> float:
+        return self.mean - self.margin()
+
+    @property
+    def high(self) -> float:
+        return self.mean + self.margin()
+
+    @property
+    def p(self) -> float:
+        """Two-sided: the level at which the interval just reaches zero."""
+        if self.mean == 0:
+            return 1.0
+        if len(self.noises) == 1:
+            (noise,) = self.noises
+            return 2 * float(stdtr(noise.freedom, -abs(self.mean) / math.sqrt(noise.variance)))
+        low, high = -30.0, 0.0  # exponents of ten
+        for _ in range(48):
+            middle = (low + high) / 2
+            low, high = (
+                (middle, high) if self.margin(10**middle) > abs(self.mean) else (low, middle)
+            )
+        return 10**high
+
+
+def seed_noise(values: np.ndarray, step: float) -> Noise:
+    """The error of a mean over two or more seeds. One example moves a value by `step`."""
+    seeds = len(values)
+    if np.ptp(values) < min(_ROUNDING, step / 2):
+        # Scores are counts, so seeds can agree by chance. That is no proof of zero variance:
+        # take the least that could have been seen, one example in one seed.
+        return Noise((step / seeds) ** 2, seeds - 1)
+    return Noise(float(values.var(ddof=1)) / seeds, seeds - 1)
+
+
+def example_weights(class_counts: Sequence[int], balanced: bool) -> np.ndarray:
+    """Each example's share of the metric, for examples sorted by class."""
+    counts = np.array([count for count in class_counts if count])
+    if balanced:
+        return np.repeat(1 / (len(counts) * counts), counts)
+    return np.full(counts.sum(), 1 / counts.sum())
+
+
+def example_noise(
+    outcomes: np.ndarray, weights: np.ndarray, groups: Sequence[int] | None = None
+) -> Noise | None:
+    """The error that comes from the draw of examples, and that no number of seeds removes.
+
+    `outcomes` is [seed, example]. Examples of one group are drawn together; a single group gives
+    no estimate. With one seed, all the variation between examples is counted.
+    """
+    seeds, examples = outcomes.shape
+    group = np.arange(examples) if groups is None else np.unique(groups, return_inverse=True)[1]
+    shares = np.bincount(group, weights)
+    if len(shares) < 2:
+        return None
+    centred = weights * (outcomes - (outcomes @ weights)[:, None])
+    totals = np.stack([np.bincount(group, row) for row in centred])
+    lasting = totals.mean(axis=0) ** 2
+    if seeds > 1:  # what changes from seed to seed is already in the seeds' noise
+        lasting -= totals.var(axis=0, ddof=1) / seeds
+    # Centring hides part of each group's deviation; with equal shares this is G / (G - 1).
+    variance = max(float((lasting / (1 - shares)).sum()), 0.0)
+    # Arms that agree on every example at hand may still differ on a rare one: allow for one
+    # unseen example in favour of each.
+    unseen = 2 * float((weights**4).sum() / (weights**2).sum())
+    effective = float((shares**2).sum() ** 2 / (shares**4).sum())
+    return Noise(variance + unseen, max(effective - 1, 1.0))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjustment. A NaN stays one, and still counts as a comparison that was planned."""
+    p = np.array(p_values, float)
+    order = np.argsort(p)
+    p[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)), 1)
+    return p.tolist()

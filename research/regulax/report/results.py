@@ -1,0 +1,98 @@
+"""The results of a study, from its manifest and records alone."""
+
+import io
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+from rich.console import Console, ConsoleOptions, RenderResult
+
+from regulax.errors import InputError
+from regulax.report import frames, terminal, verdict
+from regulax.report.analysis import analyse
+from regulax.report.evidence import load
+from regulax.store.folder import Folder
+from regulax.store.record import Record
+
+
+class Results:
+    """Frames, a verdict and records. Prints as a table, in a terminal or a notebook."""
+
+    def __init__(self, folder: Folder, reference: str | None = None) -> None:
+        self.path = folder.path
+        self.manifest = folder.read_manifest()
+        self._settings = load(folder, self.manifest, reference)
+        self._arms = [arm for setting in self._settings for arm in setting.arms]
+        self.analyses = [analyse(setting) for setting in self._settings]
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row per reported run that has a record."""
+        return frames.runs(self._settings)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row per setting and arm."""
+        return frames.table(self.analyses)
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """A row per main effect and two-way interaction; empty unless the design is factorial."""
+        return frames.effects(self.analyses)
+
+    @cached_property
+    def classes(self) -> pd.DataFrame:
+        """A row per setting, arm and class."""
+        return frames.classes(self._settings)
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """A row per run and evaluated epoch."""
+        return frames.history(self._settings)
+
+    @cached_property
+    def verdict(self) -> list[str]:
+        """Plain sentences. With several settings, each begins with the name of its own."""
+        named = len(self.analyses) > 1
+        return verdict.status(self._settings) + [
+            f"{analysis.setting.name}: {sentence}" if named else sentence
+            for analysis in self.analyses
+            for sentence in verdict.findings(analysis)
+        ]
+
+    @property
+    def failures(self) -> int:
+        """How many rows of `runs` diverged or failed."""
+        return sum(len(arm.lost) for arm in self._arms)
+
+    @property
+    def finished(self) -> bool:
+        """Whether every reported run has a record, of whatever status."""
+        return all(len(arm.records) == arm.planned for arm in self._arms)
+
+    def record(self, arm: str, seed: int, setting: str | None = None) -> Record:
+        """The record of one run. `setting` may be left out where there is only one."""
+        settings = {own.name: own for own in self._settings}
+        if setting is None and len(settings) == 1:
+            (setting,) = settings
+        if setting is None or setting not in settings:
+            raise InputError(f"Give a setting out of {list(settings)}, not {setting!r}.")
+        arms = {own.name: own.records for own in settings[setting].arms}
+        if arm not in arms:
+            raise InputError(f"Give an arm out of {list(arms)}, not {arm!r}.")
+        if seed not in arms[arm]:
+            raise InputError(f"{arm!r} has records for seeds {list(arms[arm])}, not {seed!r}.")
+        return arms[arm][seed]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield from terminal.render(self.analyses, options.max_width)
+
+    def __repr__(self) -> str:
+        text = io.StringIO()
+        Console(file=text, width=100, color_system=None, force_jupyter=False).print(self)
+        return "\n".join(line.rstrip() for line in text.getvalue().strip().splitlines())
+
+
+def read(path: str | Path, reference: str | None = None) -> Results:
+    """The results in an output folder, against its first arm or the one named."""
+    return Results(Folder(path), reference)
