@@ -1,0 +1,20 @@
+"""From what is on a user's disk to arrays and splits. Nothing here imports JAX."""
+
+from regulax.data.dataset import Dataset
+from regulax.data.loading import DEFAULT_MAX_SIDE, load
+from regulax.data.moments import standardization
+from regulax.data.new_images import read_images
+from regulax.data.spec import Data
+from regulax.data.splits import Part, Split, split
+
+__all__ = [
+    "DEFAULT_MAX_SIDE",
+    "Data",
+    "Dataset",
+    "Part",
+    "Split",
+    "load",
+    "read_images",
+    "split",
+    "standardization",
+]

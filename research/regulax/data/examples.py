@@ -1,0 +1,97 @@
+"""What every reader returns: examples as the source holds them, before any preparation."""
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import BinaryIO, Self
+
+import numpy as np
+
+from regulax.data.wording import counted, listed
+from regulax.errors import InputError
+
+TRAIN, VALIDATION, TEST = range(3)
+SPLIT_NAMES = ("train", "validation", "test")
+
+# A path, or a function that opens the encoded bytes.
+ImageFile = str | Callable[[], BinaryIO]
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    inputs: np.ndarray | list[ImageFile]  # (n, features), (n, h, w, c), or images yet to decode
+    labels: np.ndarray  # indices into `classes`
+    classes: tuple[str, ...]
+    origins: np.ndarray  # TRAIN, VALIDATION or TEST
+    places: Sequence[str]  # where a user finds each example: "train/cat/1.png", "x_test[7]"
+    groups: Sequence[str | None] | None = None
+    skipped: dict[str, str] = dataclasses.field(default_factory=dict)  # path -> reason
+    # The values mapped to black and white, for arrays that are on no usual scale.
+    levels: tuple[float, float] | None = None
+
+    def of_classes(self, wanted: Sequence[str] | None) -> Self:
+        """Only the wanted classes, or all that have examples, numbered from 0 and checked."""
+        present = [self.classes[label] for label in np.unique(self.labels)]
+        if unknown := sorted(set(wanted or ()) - set(present)):
+            raise InputError(
+                f"The data has no class {listed(unknown)}. It has {listed(present, 40)}."
+            )
+        classes = tuple(present if wanted is None else filter(set(wanted).__contains__, present))
+        # Numbers are in numeric order whatever the route; other names keep the source's order.
+        if _all_numbers(classes):
+            classes = class_order(classes)
+        numbers = {name: number for number, name in enumerate(classes)}
+        labels = np.array([numbers.get(name, -1) for name in self.classes], np.int32)[self.labels]
+        chosen = dataclasses.replace(self, labels=labels, classes=classes)
+        if (labels < 0).any():
+            chosen = chosen._take(np.flatnonzero(labels >= 0))
+        chosen._check_classes()
+        return chosen
+
+    def _take(self, rows: np.ndarray) -> Self:
+        inputs = self.inputs
+        return dataclasses.replace(
+            self,
+            inputs=inputs[rows] if isinstance(inputs, np.ndarray) else [inputs[i] for i in rows],
+            labels=self.labels[rows],
+            origins=self.origins[rows],
+            places=[self.places[i] for i in rows],
+            groups=None if self.groups is None else [self.groups[i] for i in rows],
+        )
+
+    def _check_classes(self) -> None:
+        trained = self.labels[self.origins == TRAIN]
+        if not len(trained):
+            raise InputError("The data has no training examples.")
+        for origin in (TEST, VALIDATION):
+            strays = np.flatnonzero((self.origins == origin) & ~np.isin(self.labels, trained))
+            if len(strays):
+                names = [self.classes[label] for label in np.unique(self.labels[strays])]
+                raise InputError(
+                    f"The {SPLIT_NAMES[origin]} split has {counted(len(names), 'class', 'classes')}"
+                    f" that training lacks: {listed(names)} (such as {self.places[strays[0]]}). "
+                    "Check the spelling, or choose the others with classes."
+                )
+        if len(self.classes) < 2:
+            raise InputError(
+                f"The data has a single class, {self.classes[0]} (such as {self.places[0]}); "
+                "classification needs at least two."
+            )
+
+
+def number_classes(names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """(labels, classes) for a class name per example."""
+    # macOS decomposes accents in file names, and other systems do not.
+    composed = {name: unicodedata.normalize("NFC", name) for name in set(names)}
+    classes = class_order(list(set(composed.values())))
+    numbers = {name: number for number, name in enumerate(classes)}
+    return np.array([numbers[composed[name]] for name in names], np.int32), classes
+
+
+def class_order(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted(sorted(names), key=int) if _all_numbers(names) else sorted(names))
+
+
+def _all_numbers(names: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"-?[0-9]+", name) for name in names)

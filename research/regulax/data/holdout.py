@@ -1,0 +1,102 @@
+"""Hold out a share of every class, without parting the rows of a group."""
+
+from collections import Counter
+
+import numpy as np
+
+from regulax.data.dataset import Dataset
+from regulax.data.wording import counted, listed
+from regulax.errors import InputError
+
+# With groups that span classes, an unlucky shuffle can leave a class out where another does not.
+_SHUFFLES = 20
+
+# The (class, number of rows) pairs of one group.
+Makeup = tuple[tuple[int, int], ...]
+
+
+def share(counts: np.ndarray, fraction: float) -> np.ndarray:
+    """The nearest whole number that leaves an example on both sides."""
+    return np.clip(np.floor(counts * fraction + 0.5), 1, counts - 1).astype(int)
+
+
+def hold_out(
+    dataset: Dataset,
+    rows: np.ndarray,
+    fraction: float,
+    stream: np.random.Generator,
+    purpose: str,
+    spare: int = 1,
+) -> tuple[np.ndarray, np.ndarray]:
+    """(kept, held) rows. Each class is in both, and keeps `spare` groups if it has more."""
+    labels = dataset.labels[rows]
+    groups = rows if dataset.groups is None else dataset.groups[rows]
+    groups = np.unique(groups, return_inverse=True)[1]
+    makeups = _makeups(groups, labels)
+    wanted = share(np.bincount(labels), fraction).tolist()
+    spread = Counter(label for makeup in makeups for label, _ in makeup)
+    if scarce := [label for label in range(len(dataset.classes)) if spread[label] < 2]:
+        raise InputError(_too_small(dataset, scarce, labels, purpose))
+    allowed = [max(1, spread[label] - spare) for label in range(len(dataset.classes))]
+    for _ in range(_SHUFFLES):
+        order = stream.permutation(len(makeups)).tolist()
+        held = np.isin(groups, _pick(makeups, order, wanted, allowed))
+        missing = np.setdiff1d(labels, labels[held])
+        if not len(missing):
+            return rows[~held], rows[held]
+    raise InputError(
+        f"The groups allow no {purpose} set that has class "
+        f"{listed(dataset.classes[label] for label in missing)} and leaves every class to train on."
+    )
+
+
+def _makeups(groups: np.ndarray, labels: np.ndarray) -> list[Makeup]:
+    classes = int(labels.max()) + 1
+    pairs, counts = np.unique(groups.astype(np.int64) * classes + labels, return_counts=True)
+    makeups: list[Makeup] = [()] * (int(groups.max()) + 1)
+    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+        makeups[pair // classes] += ((pair % classes, count),)
+    return makeups
+
+
+def _pick(
+    makeups: list[Makeup], order: list[int], wanted: list[int], allowed: list[int]
+) -> list[int]:
+    """Take the groups that fit, then those that bring the counts closer or add a lacking class."""
+    room, allowed = list(wanted), list(allowed)
+    picked: set[int] = set()
+
+    def fits(makeup: Makeup) -> bool:
+        return all(count <= room[label] for label, count in makeup)
+
+    def helps(makeup: Makeup) -> bool:
+        gain = sum(abs(room[label]) - abs(room[label] - count) for label, count in makeup)
+        return gain > 0 or any(room[label] == wanted[label] for label, _ in makeup)
+
+    for accepts in (fits, helps):
+        for group in order:
+            makeup = makeups[group]
+            if group in picked or not accepts(makeup):
+                continue
+            if all(allowed[label] for label, _ in makeup):
+                picked.add(group)
+                for label, count in makeup:
+                    room[label] -= count
+                    allowed[label] -= 1
+        if not any(room):
+            break
+    return list(picked)
+
+
+def _too_small(dataset: Dataset, scarce: list[int], labels: np.ndarray, purpose: str) -> str:
+    counts = np.bincount(labels)
+    classes = [
+        f"{dataset.classes[label]} ({counted(counts[label], 'example')}"
+        f"{', all copies or of one group' if counts[label] > 1 else ''})"
+        for label in scarce
+    ]
+    advice = "Add examples, or choose the other classes with classes"
+    return (
+        f"Too small to split into training and {purpose}: class {listed(classes)}. "
+        f"{advice}{', or set validation=0' if purpose == 'validation' else ''}."
+    )

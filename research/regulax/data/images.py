@@ -1,0 +1,111 @@
+"""Many images to rows of one shape and depth, in parallel, with every bad file named at once."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import TypeVar
+
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress
+
+from regulax.data.decoding import decode, upright_size
+from regulax.data.examples import ImageFile
+from regulax.data.limits import check_bytes
+from regulax.data.resizing import Size, is_grey, resize, size_of, with_channels, with_depth
+from regulax.data.wording import counted, printable
+from regulax.errors import InputError
+
+Images = np.ndarray | list[ImageFile]
+Result = TypeVar("Result")
+
+# Each thread holds one original, so this bounds the memory that large photos take.
+_MAX_THREADS = 8
+
+
+def original_sizes(images: Images, progress: bool) -> Counter[Size]:
+    """Sizes of the files that open. `prepare` names the others, with those that break later."""
+    if isinstance(images, np.ndarray):
+        return Counter({size_of(images[0]): len(images)})
+    with closing(_attempts(upright_size, images, "Measuring images", progress)) as sizes:
+        return Counter(size for size in sizes if not isinstance(size, str))
+
+
+def prepare(
+    images: Images,
+    places: Sequence[str],
+    size: Size,
+    fit: str,
+    channels: int | None,
+    progress: bool = False,
+) -> tuple[list[np.ndarray], Counter[Size]]:
+    """The rows, and the sizes that they had. `channels=None` gives 1 if every image is grey."""
+
+    def one(image: np.ndarray | ImageFile) -> tuple[np.ndarray, Size]:
+        original = image if isinstance(image, np.ndarray) else decode(image)
+        row = resize(original, size, fit)
+        wanted = channels or (1 if is_grey(row) else row.shape[-1])
+        return with_channels(row, wanted), size_of(original)
+
+    rows: list[np.ndarray] = []
+    sizes: Counter[Size] = Counter()
+    faults = []
+    what = f"{counted(len(images), 'image')} of {size[0]} x {size[1]} pixels"
+    with closing(_attempts(one, images, "Decoding images", progress)) as results:
+        for place, result in zip(places, results, strict=True):
+            if isinstance(result, str):
+                faults.append(f"  {printable(place)}: {result}")
+                continue
+            row, original_size = result
+            check_bytes(row.nbytes * len(images), what, "Choose a smaller image_size.")
+            rows.append(row)
+            sizes[original_size] += 1
+    if faults:
+        heading = f"Cannot read {counted(len(faults), 'image')}; mend or remove:"
+        raise InputError("\n".join([heading, *faults]))
+    _unify(rows, what)
+    return rows, sizes
+
+
+def _unify(rows: list[np.ndarray], what: str) -> None:
+    """Raise every row to the most channels and the greatest depth among them, in place."""
+    channels = max(row.shape[-1] for row in rows)
+    dtype = np.result_type(*{row.dtype for row in rows})
+    largest = with_depth(with_channels(rows[0], channels), dtype)
+    check_bytes(largest.nbytes * len(rows), what, "Choose a smaller image_size.")
+    for number, row in enumerate(rows):
+        rows[number] = with_depth(with_channels(row, channels), dtype)
+
+
+def _attempts(
+    function: Callable[..., Result], images: Images, description: str, progress: bool
+) -> Iterator[Result | str]:
+    """For each image in order, the function's result or why there is none."""
+
+    def attempt(image: np.ndarray | ImageFile) -> Result | str:
+        try:
+            return function(image)
+        except MemoryError:
+            raise
+        except Exception as error:  # decoders meet damaged files with errors of every type
+            return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+    # Small arrays spend their time in Python, where threads only get in each other's way.
+    threads = 1 if isinstance(images, np.ndarray) else min(_MAX_THREADS, os.cpu_count() or 1)
+    step = min(64, len(images) // (8 * threads) + 1)
+    chunks = (images[start : start + step] for start in range(0, len(images), step))
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, disable=not (progress and console.is_terminal))
+    pool = ThreadPoolExecutor(threads)
+    with warnings.catch_warnings(), bar:
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, or sizes we check
+        task = bar.add_task(description, total=len(images))
+        try:
+            for results in pool.map(lambda chunk: [attempt(image) for image in chunk], chunks):
+                yield from results
+                bar.advance(task, len(results))
+        finally:
+            pool.shutdown(cancel_futures=True)

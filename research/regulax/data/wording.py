@@ -1,0 +1,18 @@
+"""Counts and lists as they appear in messages and notes."""
+
+from collections.abc import Iterable
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def printable(name: str) -> str:
+    """A file name can hold bytes that are no text, and that no terminal or report accepts."""
+    return name.encode(errors="backslashreplace").decode()
