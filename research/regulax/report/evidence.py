@@ -30,6 +30,12 @@ class Arm:
         return self.entry.name
 
     @property
+    def label(self) -> str:
+        """The name, and how many runs stand behind it unless all do."""
+        done = len(self.ok)
+        return self.name if done == self.planned else f"{self.name} ({done} of {self.planned})"
+
+    @property
     def ok(self) -> dict[int, Record]:
         return {seed: record for seed, record in self.records.items() if record.status == "ok"}
 

@@ -8,7 +8,7 @@ import pandas as pd
 from rich.console import Console, ConsoleOptions, RenderResult
 
 from regulax.errors import InputError
-from regulax.report import frames, terminal, verdict
+from regulax.report import frames, page, terminal, verdict
 from regulax.report.analysis import analyse
 from regulax.report.evidence import load
 from regulax.store.folder import Folder
@@ -86,6 +86,9 @@ class Results:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield from terminal.render(self.analyses, options.max_width)
+
+    def _repr_html_(self) -> str:
+        return page.notebook(self.analyses)
 
     def __repr__(self) -> str:
         text = io.StringIO()

@@ -1,0 +1,30 @@
+"""Every figure of a setting."""
+
+import matplotlib.style
+
+from regulax.report.analysis import Analysis
+from regulax.report.figures import comparisons, measures, predictions, training
+from regulax.report.figures.sheet import STYLE, Picture
+
+# In the order of the page. Each yields nothing where it has nothing to show.
+_DRAWINGS = (
+    comparisons.forests,
+    comparisons.interactions,
+    comparisons.sweeps,
+    predictions.boundaries,
+    training.curves,
+    training.sensitivity,
+    predictions.reliability,
+    predictions.confusion,
+    measures.measures,
+)
+
+
+def draw(analysis: Analysis, suffix: str = "") -> list[Picture]:
+    # The user's own style would move panels out of their tiles.
+    with matplotlib.style.context(["default", STYLE]):
+        return [
+            sheet.finish(sheet.name + suffix)
+            for drawing in _DRAWINGS
+            for sheet in drawing(analysis)
+        ]

@@ -1,0 +1,81 @@
+"""Figures of a study's own measures, where their shape says how to draw them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, ticker
+from matplotlib.colors import to_hex
+
+from regulax.report.analysis import Analysis
+from regulax.report.escape import slug
+from regulax.report.evidence import Arm
+from regulax.report.figures.sheet import BLUE, Cell, Key, Sheet, lettering
+from regulax.store.record import Record
+
+_SHORT = 12  # the most entries of a vector that can be followed as lines
+Runs = list[tuple[Record, np.ndarray]]
+
+
+def measures(analysis: Analysis) -> Iterator[Sheet]:
+    found: dict[str, dict[Arm, Runs]] = defaultdict(lambda: defaultdict(list))
+    for arm in analysis.setting.arms:
+        for record in arm.ok.values():
+            for name, values in _arrays(record.measures):
+                found[name][arm].append((record, values))
+    for number, (title, arms) in enumerate(found.items(), 1):
+        name = f"measure-{number}-{slug(title)}".rstrip("-")
+        runs = [run for own in arms.values() for run in own]
+        ranks = {values.ndim for _, values in runs}
+        per_epoch = all(v.shape[:1] == (len(r.history.get("epoch", [])),) for r, v in runs)
+        if ranks == {0}:
+            yield _scalars(name, title, arms)
+        elif ranks == {1} or (
+            ranks == {2} and per_epoch and all(v.shape[1] <= _SHORT for _, v in runs)
+        ):
+            yield _lines(name, title, arms, per_epoch)
+
+
+def _arrays(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _arrays(value, f"{prefix}{key}.")
+            continue
+        try:
+            values = np.asarray(value, float)
+        except (TypeError, ValueError):  # ragged, or not numbers
+            continue
+        if np.isfinite(values).any():
+            yield f"{prefix}{key}", np.where(np.isfinite(values), values, np.nan)
+
+
+def _scalars(name: str, title: str, arms: dict[Arm, Runs]) -> Sheet:
+    labels = [lettering(arm.label, 28, 1) for arm in arms]
+    cell = Cell(5, 0.9 + 0.25 * len(arms), 0.2 + 0.07 * max(map(len, labels)))
+    sheet = Sheet(name, title, "A point per seed.", 1, cell=cell)
+    axes = sheet.panel(title)
+    points = [(float(v), y) for y, runs in enumerate(arms.values()) for _, v in runs]
+    axes.plot(*zip(*points, strict=True), "o", color=BLUE, alpha=0.6)
+    axes.set_yticks(range(len(arms)), labels)
+    axes.set_ylim(len(arms) - 0.4, -0.6)
+    return sheet
+
+
+def _lines(name: str, title: str, arms: dict[Arm, Runs], per_epoch: bool) -> Sheet:
+    arrays = [values for runs in arms.values() for _, values in runs]
+    entries = max(values[0].size for values in arrays)
+    colours = [to_hex(c) for c in colormaps["viridis"](np.linspace(0, 0.85, entries))]
+    keys = [Key(f"[{index}]", colour) for index, colour in enumerate(colours)] * (entries > 1)
+    sheet = Sheet(name, title, "A line per seed.", len(arms), keys)
+    limits = [(0, extreme(values)) for values in arrays for extreme in (np.nanmin, np.nanmax)]
+    for arm, runs in arms.items():
+        axes = sheet.panel(arm.label, "epoch" if per_epoch else "index", title)
+        for record, values in runs:
+            x = record.history["epoch"] if per_epoch else range(len(values))
+            axes.set_prop_cycle(color=colours if keys else [BLUE])
+            axes.plot(x, values, lw=0.9, alpha=0.75, marker="." if len(values) == 1 else "")
+        axes.update_datalim(limits, updatex=False)
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter("{x:.3g}")
+    return sheet

@@ -1,0 +1,216 @@
+"""A figure as a grid of equal panels.
+
+The layout is fixed in inches. That is much quicker than matplotlib's layout engines, and lets the
+page cut the picture into tiles, which flow into one column on a phone.
+"""
+
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from PIL import Image, PngImagePlugin
+
+from regulax.report.escape import printable, spelled
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, RED = PALETTE[:2]
+INK, GREY, FAINT = "#1f2328", "#767d86", "#e4e7eb"
+MARKERS = "os^Dv"
+DPI = 170
+
+STYLE = {
+    "font.size": 8.5,
+    "text.parse_math": False,
+    "text.color": INK,
+    "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9,
+    "axes.titley": 1.0,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": FAINT,
+    "grid.linewidth": 0.6,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4,
+    **{f"{axis}tick.labelsize": 8 for axis in "xy"},
+    **{f"{axis}tick.major.size": 0 for axis in "xy"},
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
+
+
+@dataclass(frozen=True)
+class Key:
+    """An entry of the legend. Without a marker it is a line."""
+
+    label: str
+    colour: str
+    marker: str = ""
+    width: float = 2
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A panel's size and margins, in inches."""
+
+    width: float = 2.6
+    height: float = 2.1
+    left: float = 0.6
+    bottom: float = 0.45
+    right: float = 0.14
+    top: float = 0.42
+
+
+@dataclass(frozen=True)
+class Tile:
+    png: bytes
+    label: str
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A finished figure."""
+
+    name: str
+    title: str
+    caption: str
+    keys: Sequence[Key]
+    png: bytes
+    pdf: bytes
+    tiles: list[Tile]
+
+
+class Sheet:
+    """Panels are added in reading order."""
+
+    def __init__(
+        self,
+        name: str,
+        title: str,
+        caption: str,
+        panels: int,
+        keys: Sequence[Key] = (),
+        cell: Cell | None = None,
+    ) -> None:
+        self.name, self.title, self.caption, self.keys = name, title, caption, keys
+        self.cell = cell or Cell()
+        self.columns = min(panels, 3 if panels in (5, 6, 9) else 4)
+        self.width = self.columns * self.cell.width
+        labels = [lettering(key.label, 40, 1) for key in keys]
+        key_width = 0.5 + 0.066 * max(map(len, labels), default=0)
+        across = max(1, int(self.width / key_width))
+        self.header = 0.1 + 0.19 * math.ceil(len(keys) / across) if keys else 0
+        self.height = self.header + math.ceil(panels / self.columns) * self.cell.height
+        self.figure = Figure((self.width, self.height), DPI)
+        self._labels: list[str] = []
+        if keys:
+            lines = [
+                Line2D([], [], color=k.colour, marker=k.marker, lw=0 if k.marker else k.width)
+                for k in keys
+            ]
+            self.figure.legend(
+                lines, labels, loc="upper center", ncols=across, frameon=False, borderpad=0
+            )
+
+    def panel(self, title: str, x: str = "", y: str = "") -> Axes:
+        cell = self.cell
+        left, top = self._corner(len(self._labels))
+        width, height = cell.width - cell.left - cell.right, cell.height - cell.top - cell.bottom
+        axes = self.figure.add_axes(
+            (
+                (left + cell.left) / self.width,
+                1 - (top + cell.top + height) / self.height,
+                width / self.width,
+                height / self.height,
+            )
+        )
+        self._labels.append(title)
+        axes.set_title(lettering(title, int(13.5 * width), 2), loc="left", pad=5)
+        axes.set_xlabel(lettering(x, int(15 * width), 1))
+        axes.set_ylabel(lettering(y, int(15 * cell.height) - 4, 1))
+        axes.xaxis.set_label_coords(0.5, -(cell.bottom - 0.21) / height)
+        axes.yaxis.set_label_coords(-(cell.left - 0.17) / width, 0.5)
+        for axis, inches in ((axes.xaxis, width), (axes.yaxis, height)):
+            bins = max(4, int(1.8 * inches))
+            axis.set_major_locator(ticker.MaxNLocator(bins, steps=[1, 2, 5, 10]))
+        axes.grid(axis="y")
+        return axes
+
+    def finish(self, name: str) -> Picture:
+        canvas = FigureCanvasAgg(self.figure)
+        canvas.draw()
+        size = canvas.get_width_height()
+        image = Image.frombuffer("RGBA", size, bytes(canvas.buffer_rgba())).convert("RGB")
+        pdf = io.BytesIO()
+        metadata = {"Creator": stamp(name), "CreationDate": None}
+        self.figure.savefig(pdf, format="pdf", metadata=metadata)
+        info = PngImagePlugin.PngInfo()
+        info.add_text("Software", stamp(name))
+        png = _png(image, pnginfo=info, dpi=(DPI, DPI))
+        tiles = [self._tile(image, index) for index in range(len(self._labels))]
+        return Picture(name, self.title, self.caption, self.keys, png, pdf.getvalue(), tiles)
+
+    def _corner(self, index: int) -> tuple[float, float]:
+        row, column = divmod(index, self.columns)
+        return column * self.cell.width, self.header + row * self.cell.height
+
+    def _tile(self, image: Image.Image, index: int) -> Tile:
+        left, top = (int(DPI * inches) for inches in self._corner(index))
+        width, height = int(DPI * self.cell.width) - 1, int(DPI * self.cell.height) - 1
+        tile = image.crop((left, top, left + width, top + height))
+        return Tile(_png(tile), self._labels[index], width, height)
+
+
+def stamp(name: str) -> str:
+    """Kept in a figure's metadata. It holds the name, so that a renamed copy is the user's."""
+    return f"regulax figure {name}."
+
+
+def lettering(text: str, width: int, lines: int) -> str:
+    """Users' text, in characters that the font has, wrapped and shortened to fit."""
+    font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
+    text = "".join(c if font.get_char_index(ord(c)) else spelled(c) for c in printable(text))
+    room = width * lines
+    if len(text) > room:  # the names of one study often differ only at their end
+        text = f"{text[: room // 2]}\N{HORIZONTAL ELLIPSIS}{text[-((room - 1) // 2) :]}"
+    wrapped = []
+    while len(text) > width:
+        # After a sign or a space, as in dropout+flip, unless the rest would then not fit.
+        cut = max(text.rfind(sign, 0, width) for sign in "+, ") + 1
+        if not cut or len(text) - cut > width * (lines - len(wrapped) - 1):
+            cut = width
+        wrapped.append(text[:cut])
+        text = text[cut:]
+    return "\n".join([*wrapped, text])
+
+
+def log_scale(axes: Axes) -> None:
+    """A logarithmic x axis, labelled without mathtext. Call it after plotting."""
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    steps = (1,) if high / low > 30 else (1, 2, 5)
+    if high / low > 5:
+        axes.xaxis.set_major_locator(
+            ticker.LogLocator(subs=steps, numticks=4 if len(steps) == 1 else 9)
+        )
+    else:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(3))
+    axes.xaxis.set_major_formatter("{x:.3g}")
+    axes.xaxis.set_minor_locator(ticker.NullLocator())
+
+
+def _png(image: Image.Image, **options: Any) -> bytes:
+    content = io.BytesIO()
+    image.save(content, "png", compress_level=3, **options)
+    return content.getvalue()
