@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from regulax.data.examples import TRAIN, VALIDATION, Examples
+from regulax.data.images import digest
 from regulax.data.wording import counted, listed, printable
 from regulax.errors import InputError
 
@@ -22,20 +23,25 @@ class Arrangement:
     notes: list[str]
 
 
-def arrange(rows: Sequence[np.ndarray] | np.ndarray, examples: Examples) -> Arrangement:
-    digests = np.array([hashlib.sha256(row.tobytes()).digest() for row in rows], "S32")
-    order = np.lexsort((examples.labels, digests, examples.origins))
-    digests, labels, origins = digests[order], examples.labels[order], examples.origins[order]
+def arrange(
+    rows: Sequence[np.ndarray] | np.ndarray, identities: list[bytes], examples: Examples
+) -> Arrangement:
+    """The order follows the originals, so that arms with other image sizes split alike.
 
-    contents = _first_rows(digests.tolist())
+    Copies are found among the prepared rows, which are what a model could memorize.
+    """
+    order = np.lexsort((examples.labels, np.array(identities, "S32"), examples.origins))
+    labels, origins = examples.labels[order], examples.origins[order]
+    digests = [digest(rows[i]) for i in order]
+
+    contents = _first_rows(digests)
     groups = contents
     if examples.groups is not None:
         groups = _join(contents, _first_rows([examples.groups[i] for i in order]))
     repeated, left_out = _reaches_later(contents, origins), _reaches_later(groups, origins)
     _check_remainder(labels[(origins == TRAIN) & ~left_out], examples.classes)
 
-    fingerprint = hashlib.sha256(f"{rows[0].shape} {rows[0].dtype}".encode())
-    fingerprint.update(digests.tobytes())
+    fingerprint = hashlib.sha256(b"".join(digests))
     fingerprint.update(np.stack([labels, origins, groups]).astype("<i8").tobytes())
     copies = _copies(contents, order, examples)
     return Arrangement(

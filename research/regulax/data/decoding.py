@@ -1,6 +1,9 @@
 """One image file to upright, opaque pixels, at the depth that it was saved with."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
@@ -46,19 +49,18 @@ def decode(file: examples.ImageFile) -> Image.Image | np.ndarray:
     return image.convert("L" if image.mode == "1" else "RGB")
 
 
-def _open(file: examples.ImageFile) -> ImageFile.ImageFile:
-    try:
-        image = Image.open(file if isinstance(file, str) else file(), formats=_FORMATS)
-    except UnidentifiedImageError:
-        raise ValueError("empty, damaged or not an image in a supported form") from None
-    except Image.DecompressionBombError:
-        raise ValueError(_TOO_LARGE) from None
-    try:
+@contextmanager
+def _open(file: examples.ImageFile) -> Iterator[ImageFile.ImageFile]:
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
+    with Path(file).open("rb") if isinstance(file, str) else file() as stream:
+        try:
+            image = Image.open(stream, formats=_FORMATS)
+        except UnidentifiedImageError:
+            raise ValueError("empty, damaged or not an image in a supported form") from None
+        except Image.DecompressionBombError:
+            raise ValueError(_TOO_LARGE) from None
         _check(image)
-    except Exception:
-        image.close()
-        raise
-    return image
+        yield image
 
 
 def _check(image: ImageFile.ImageFile) -> None:
@@ -68,8 +70,8 @@ def _check(image: ImageFile.ImageFile) -> None:
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise ValueError("a multi-page stack or animation; save each page as its own file")
     tags = getattr(image, "tag_v2", {})
-    bits = tags.get(ExifTags.Base.BitsPerSample, (8,))
-    if tags.get(ExifTags.Base.PlanarConfiguration) == 2 and len(bits) > 1 and bits[0] > 8:
+    planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and len(image.getbands()) > 1
+    if planar and tags.get(ExifTags.Base.BitsPerSample, (8,))[0] > 8:
         raise ValueError("a 16-bit TIFF with a plane per colour; save it interleaved, or as PNG")
 
 
@@ -98,13 +100,19 @@ def _deep_grey(image: Image.Image) -> np.ndarray:
             f"values from {values.min():g} to {values.max():g}, outside 0 to {white}; "
             "give such images as arrays in an npz file"
         )
-    return (np.rint(values * _WHITE) if image.mode == "F" else values).astype(np.uint16)
+    pixels = (np.rint(values * _WHITE) if image.mode == "F" else values).astype(np.uint16)
+    # Pillow inverts a TIFF whose zero is white only up to 8 bits.
+    inverted = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+    return _WHITE - pixels if inverted else pixels
 
 
 def _deep_color(file: examples.ImageFile, layout: str) -> np.ndarray:
     """Pillow keeps each sample's high byte. Told the opposite byte order, it keeps the low one."""
     if layout == "LA;16B":
         return np.ascontiguousarray(_decode_as(file, "RGBA")).view(">u2").astype(np.uint16)
+    if layout.startswith("RGBa"):  # already multiplied by its opacity, so the paper only adds
+        pixels = _deep_color(file, layout.upper())
+        return np.minimum(pixels[..., :3], pixels[..., 3:]) + (_WHITE - pixels[..., 3:])
     big_endian = layout.endswith("B") or (layout.endswith("N") and sys.byteorder == "big")
     high = _decode_as(file, layout).astype(np.uint16)
     return high << 8 | _decode_as(file, layout[:-1] + ("L" if big_endian else "B"))

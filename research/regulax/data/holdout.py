@@ -31,7 +31,7 @@ def hold_out(
     """(kept, held) rows. Each class is in both, and keeps `spare` groups if it has more."""
     labels = dataset.labels[rows]
     groups = rows if dataset.groups is None else dataset.groups[rows]
-    groups = np.unique(groups, return_inverse=True)[1]
+    first_rows, groups = np.unique(groups, return_inverse=True)
     makeups = _makeups(groups, labels)
     wanted = share(np.bincount(labels), fraction).tolist()
     spread = Counter(label for makeup in makeups for label, _ in makeup)
@@ -39,7 +39,8 @@ def hold_out(
         raise InputError(_too_small(dataset, scarce, labels, purpose))
     allowed = [max(1, spread[label] - spare) for label in range(len(dataset.classes))]
     for _ in range(_SHUFFLES):
-        order = stream.permutation(len(makeups)).tolist()
+        # A lot per row, so that two rows which become copies move few others.
+        order = np.argsort(stream.random(first_rows[-1] + 1)[first_rows]).tolist()
         held = np.isin(groups, _pick(makeups, order, wanted, allowed))
         missing = np.setdiff1d(labels, labels[held])
         if not len(missing):

@@ -1,12 +1,13 @@
 """Many images to rows of one shape and depth, in parallel, with every bad file named at once."""
 
+import hashlib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from rich.console import Console
@@ -26,6 +27,18 @@ Result = TypeVar("Result")
 _MAX_THREADS = 8
 
 
+class Prepared(NamedTuple):
+    rows: list[np.ndarray] | np.ndarray
+    sizes: Counter[Size]  # of the originals
+    identities: list[bytes]  # digests of the originals, which no size, fit or colour changes
+
+
+def digest(values: np.ndarray) -> bytes:
+    hashed = hashlib.sha256(f"{values.shape} {values.dtype.str}".encode())
+    hashed.update(np.ascontiguousarray(values).data)
+    return hashed.digest()
+
+
 def original_sizes(images: Images, progress: bool) -> Counter[Size]:
     """Sizes of the files that open. `prepare` names the others, with those that break later."""
     if isinstance(images, np.ndarray):
@@ -41,16 +54,18 @@ def prepare(
     fit: str,
     channels: int | None,
     progress: bool = False,
-) -> tuple[list[np.ndarray], Counter[Size]]:
-    """The rows, and the sizes that they had. `channels=None` gives 1 if every image is grey."""
+) -> Prepared:
+    """Rows of that size. `channels=None` gives one channel if every image is grey."""
 
-    def one(image: np.ndarray | ImageFile) -> tuple[np.ndarray, Size]:
+    def one(image: np.ndarray | ImageFile) -> tuple[np.ndarray, Size, bytes]:
         original = image if isinstance(image, np.ndarray) else decode(image)
         row = resize(original, size, fit)
-        wanted = channels or (1 if is_grey(row) else row.shape[-1])
-        return with_channels(row, wanted), size_of(original)
+        pixels = np.atleast_3d(np.asarray(original))
+        grey = is_grey(row) and is_grey(pixels)  # the small one first: it settles most photos
+        row = with_channels(row, channels or (1 if grey else row.shape[-1]))
+        return row, size_of(pixels), digest(pixels[..., :1] if grey else pixels)
 
-    rows: list[np.ndarray] = []
+    rows, identities = [], []
     sizes: Counter[Size] = Counter()
     faults = []
     what = f"{counted(len(images), 'image')} of {size[0]} x {size[1]} pixels"
@@ -59,15 +74,16 @@ def prepare(
             if isinstance(result, str):
                 faults.append(f"  {printable(place)}: {result}")
                 continue
-            row, original_size = result
+            row, original_size, identity = result
             check_bytes(row.nbytes * len(images), what, "Choose a smaller image_size.")
             rows.append(row)
+            identities.append(identity)
             sizes[original_size] += 1
     if faults:
         heading = f"Cannot read {counted(len(faults), 'image')}; mend or remove:"
         raise InputError("\n".join([heading, *faults]))
     _unify(rows, what)
-    return rows, sizes
+    return Prepared(rows, sizes, identities)
 
 
 def _unify(rows: list[np.ndarray], what: str) -> None:
@@ -82,7 +98,7 @@ def _unify(rows: list[np.ndarray], what: str) -> None:
 
 def _attempts(
     function: Callable[..., Result], images: Images, description: str, progress: bool
-) -> Iterator[Result | str]:
+) -> Generator[Result | str, None, None]:
     """For each image in order, the function's result or why there is none."""
 
     def attempt(image: np.ndarray | ImageFile) -> Result | str:

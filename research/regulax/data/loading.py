@@ -3,7 +3,7 @@
 import functools
 import json
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ def load(data: Data, *, max_side: int | None = None, progress: bool = False) -> 
     are larger or differ in size are brought to their median shape, at most that many pixels long.
     """
     source = locate(data.source)
-    classes = None if data.classes is None else [str(name) for name in data.classes]
+    classes = None if data.classes is None else tuple(map(str, data.classes))
     examples = functools.cache(lambda: source.read(data.groups).of_classes(classes))
     key = (source.signature, classes)
 
@@ -43,7 +43,7 @@ def load(data: Data, *, max_side: int | None = None, progress: bool = False) -> 
     return storage.read_dataset(folder)
 
 
-def _original_sizes(key: Hashable, examples: Callable[[], Examples], progress: bool) -> Counter:
+def _original_sizes(key: object, examples: Callable[[], Examples], progress: bool) -> Counter:
     """Cached apart, so that a size that was chosen and one that was named share an entry."""
 
     def measure(folder: Path) -> None:
@@ -58,8 +58,8 @@ def _original_sizes(key: Hashable, examples: Callable[[], Examples], progress: b
 def _decode_into(
     folder: Path, examples: Examples, data: Data, size: Size | None, progress: bool
 ) -> None:
-    rows, sizes = _rows(examples, data, size, progress)
-    arrangement = arrange(rows, examples)
+    rows, sizes, identities = _prepare(examples, data, size, progress)
+    arrangement = arrange(rows, identities, examples)
     order, shape, dtype = arrangement.order, rows[0].shape, rows[0].dtype
     skipped = {printable(path): reason for path, reason in examples.skipped.items()}
     dataset = Dataset(
@@ -86,9 +86,7 @@ def _decode_into(
     storage.write_description(folder, dataset)
 
 
-def _rows(
-    examples: Examples, data: Data, size: Size | None, progress: bool
-) -> tuple[list[np.ndarray] | np.ndarray, Counter[Size]]:
+def _prepare(examples: Examples, data: Data, size: Size | None, progress: bool) -> images.Prepared:
     inputs = examples.inputs
     if isinstance(inputs, np.ndarray):
         if _are_features(inputs):
@@ -97,7 +95,7 @@ def _rows(
                     f"image_size and color apply to images, but {data.name} holds vectors of "
                     f"{counted(inputs.shape[1], 'feature')}."
                 )
-            return inputs, Counter()
+            return images.Prepared(inputs, Counter(), list(map(images.digest, inputs)))
         if data.color and inputs.shape[-1] not in (1, 3):
             raise InputError(f"color applies to images of 1 or 3 channels, not {inputs.shape[-1]}.")
     channels = {"grey": 1, "rgb": 3, None: None}[data.color]

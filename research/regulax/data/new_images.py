@@ -29,7 +29,7 @@ def read_images(
     if not files:
         raise InputError("Name at least one image or folder.")
     names = [str(file) for file in files]
-    rows, _ = prepare([*names], names, (height, width), preprocessing["fit"], channels)
+    rows = prepare([*names], names, (height, width), preprocessing["fit"], channels).rows
     dtype = np.dtype(preprocessing["dtype"])
     return files, np.stack([with_depth(row, dtype) for row in rows])
 

@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -141,7 +141,7 @@ class Data:
         return (side, side) if isinstance(side, int) else side
 
     @property
-    def loading_key(self) -> Hashable:
+    def loading_key(self) -> tuple[object, ...]:
         """Equal for data that differs only in how it is split."""
         return (self.source, self.size, self.fit, self.color, self.classes, self.groups)
 

@@ -81,7 +81,7 @@ def _is_whole(x: np.ndarray, factor: int, tolerance: float) -> bool:
 
 
 def _as_whole(x: np.ndarray, factor: int, dtype: type) -> np.ndarray:
-    result = np.empty(x.shape, dtype)
+    result: np.ndarray = np.empty(x.shape, dtype)
     for target, chunk in zip(_chunks(result), _chunks(x), strict=True):
         target[...] = np.rint(chunk.astype(np.float32) * factor)
     return result
