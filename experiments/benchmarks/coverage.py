@@ -34,6 +34,7 @@ WORLDS = {
     "5 points apart, 1,000 examples": World((0.8, 0.85), (500, 500)),
     "seeds dominate": World((0.8, 0.85), (1000, 1000), taste=0.1, luck=0.2),
     "examples dominate": World((0.7, 0.8), (200, 200), taste=1.0, luck=0.0, noise=0.1),
+    "one arm mends a few examples": World((0.9, 0.95), taste=0.0, luck=0.0, noise=0.02),
     "near 100%": World((0.97, 0.99), taste=0.1, luck=0.02, noise=0.1),
     "balanced, classes of 200, 30, 10": World((0.7, 0.75), (200, 30, 10), balanced=True),
     "20 groups of 12": World((0.7, 0.75), (120, 120), group=12),

@@ -185,7 +185,7 @@ def _groups(setting: Setting) -> list[int] | None:
 
 
 def _is_grouped_like(setting: Setting, scores: Scores) -> bool:
-    """Whether the setting's groups describe these examples: those of the arms that keep its data."""
+    """Whether the setting's groups describe these examples: those of an arm that keeps its data."""
     plain_first = sorted(setting.arms, key=lambda arm: bool(arm.entry.changes))
     own = next(run for arm in plain_first for run in arm.scores(setting.split).values())
     return (

@@ -13,7 +13,7 @@ from regulax.report.wording import MISSING, bounds, count, listing, p_value, per
 
 COMPARISON = ("difference", "seeds", "p", "joint", "joint_p")
 _HEADINGS = {
-    "balanced_accuracy": "Balanced acc.",
+    "balanced_accuracy": "Bal. acc.",
     "accuracy": "Accuracy",
     "gap": "Gap",
     "loss": "Log loss",
@@ -48,6 +48,13 @@ class Grid:
     def only(self, keys: Sequence[str]) -> "Grid":
         return Grid(self.corner, {k: v for k, v in self.headings.items() if k in keys}, self.lines)
 
+    def widths(self) -> dict[str, int]:
+        """In characters, for each column of numbers."""
+        return {
+            key: max(len(heading), *(len(line.cells[key]) for line in self.lines))
+            for key, heading in self.headings.items()
+        }
+
     def without(self, *keys: str) -> "Grid":
         return self.only([key for key in self.headings if key not in keys])
 
@@ -75,17 +82,23 @@ def effects(analysis: Analysis) -> Grid:
 
 def caption(setting: Setting) -> str:
     """What the numbers of one setting are."""
-    sizes = setting.entry.sizes
-    sets = [
-        f"{sizes[split]:,} {split}" for split in ("train", "validation", "test") if sizes.get(split)
-    ]
-    base = (
-        f" Every arm also has {listing(setting.entry.base, most=20)}." if setting.entry.base else ""
-    )
+    entry, seeds = setting.entry, setting.reference.planned
+    spread = f"mean \N{PLUS-MINUS SIGN} standard deviation over {seeds} seeds"
+    splits = {"train": "training", "validation": "validation", "test": "test"}
+    sizes = [f"{entry.sizes[key]:,} {word}" for key, word in splits.items() if entry.sizes.get(key)]
+    base = f" Every arm also has {listing(entry.base, most=20)}." if entry.base else ""
     return (
-        f"{setting.split.capitalize()} {setting.metric} in percent, mean \N{PLUS-MINUS SIGN} "
-        f"standard deviation over {count(setting.reference.planned, 'seed')}; "
-        f"{listing(sets)} examples.{base}"
+        f"{setting.split.capitalize()} {setting.metric} in percent, "
+        f"{spread if seeds > 1 else 'from one seed'}; {listing(sizes)} examples.{base}"
+    )
+
+
+def effects_legend(analysis: Analysis) -> str:
+    setting = analysis.setting
+    return (
+        f"Effects on {setting.split} {setting.metric} in points, within each seed and averaged "
+        "over the other factors. An interaction is the gain of both factors beyond the sum of "
+        f"their own. p is Holm-adjusted for {count(len(analysis.effects), 'effect')}."
     )
 
 
@@ -105,9 +118,8 @@ def legend(analysis: Analysis) -> list[str]:
     if "seeds" in headings:
         if any(arm.entry.trials for arm in setting.arms):
             sentences.append("No interval covers the luck of tuning.")
-        sentences.append(
-            f"p is Holm-adjusted for {count(len(analysis.differences), 'comparison')}."
-        )
+        comparisons = count(len(analysis.differences), "comparison")
+        sentences.append(f"p is Holm-adjusted for {comparisons}; intervals are not.")
     return sentences
 
 
@@ -128,7 +140,8 @@ def notes(analysis: Analysis) -> list[str]:
             f"Scored on other {setting.split} examples than the reference, and so paired by seed "
             f"only: {listing(others)}."
         )
-    if setting.split == "test" and (groups := setting.entry.test_groups):
+    groups = setting.entry.test_groups or []
+    if setting.split == "test" and len(set(groups)) < len(groups):
         found.append(
             f"The {len(groups):,} test examples form {count(len(set(groups)), 'independent group')}"
             ", which the joint interval takes as its units."
@@ -143,7 +156,7 @@ def failures(setting: Setting) -> list[str]:
         for seed, record in arm.lost.items():
             seeds[arm.name, record.status, record.error].append(str(seed))
     return [
-        f"{name}, seed{'s' * (len(own) > 1)} {listing(own)}, {status}{f': {error}' if error else ''}"
+        f"{name}, seed{'s' * (len(own) > 1)} {listing(own)}, {status}" + f": {error}" * bool(error)
         for (name, status, error), own in seeds.items()
     ]
 

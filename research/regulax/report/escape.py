@@ -7,10 +7,17 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # An underscore inside a word, as in batch_norm, is already literal.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 
+_LETTERS = "ß:ss æ:ae Æ:AE ø:o Ø:O œ:oe Œ:OE ł:l Ł:L"
+_GREEK = "alpha beta gamma delta epsilon eta theta lambda mu rho sigma tau"
 _LATEX = {
     **{character: rf"\{character}" for character in "&%$#_{}"},
     # Braces stop ligatures, and keep [ and * from being read as part of a preceding \\.
     **{character: f"{{{character}}}" for character in "[]*-'"},
+    **{entry[0]: rf"\{entry[2:]}{{}}" for entry in _LETTERS.split()},
+    **{
+        unicodedata.lookup(f"GREEK SMALL LETTER {name.replace('lambda', 'lamda')}"): rf"$\{name}$"
+        for name in _GREEK.split()
+    },
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -24,23 +31,15 @@ _LATEX = {
     "\N{EN DASH}": r"\textendash{}",
     "\N{EM DASH}": r"\textemdash{}",
     "\N{DEGREE SIGN}": r"$^\circ$",
-    "\N{GREEK CAPITAL LETTER DELTA}": r"$\Delta$",
-    **{
-        letter: rf"\{name}{{}}"
-        for letter, name in zip("ßæÆøØœŒłŁ", ("ss", "ae", "AE", "o", "O", "oe", "OE", "l", "L"), strict=True)
-    },
-    **{
-        unicodedata.lookup(f"GREEK SMALL LETTER {name.replace('lambda', 'lamda')}"): rf"$\{name}$"
-        for name in ("alpha", "beta", "gamma", "delta", "epsilon", "eta", "theta", "lambda", "mu", "rho", "sigma", "tau")
-    },
-}  # fmt: skip
-_ACCENTS = dict(
-    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
-)  # fmt: skip
+}
+_MARKS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_ACCENTS = dict(zip(_MARKS, "`'^~=u.\"rHvc", strict=True))
 
 
 def printable(text: str) -> str:
     """Spell out line breaks, terminal codes and marks that would reorder the text around them."""
+    if text.isprintable():
+        return text
     return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in text)
 
 
@@ -60,9 +59,15 @@ def markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text))
 
 
+def latin(text: str) -> str:
+    """With every character spelled out that plain LaTeX cannot set."""
+    text = unicodedata.normalize("NFC", printable(text))
+    return "".join(c if _latex_character(c) else spelled(c) for c in text)
+
+
 def latex(text: str) -> str:
     """ASCII that any engine compiles, with no package."""
-    return "".join(map(_latex_character, unicodedata.normalize("NFC", printable(text))))
+    return "".join(map(_latex_character, latin(text)))
 
 
 def slug(text: str) -> str:
@@ -78,7 +83,7 @@ def _is_control(character: str) -> bool:
 def _latex_character(character: str) -> str:
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
-    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return rf"\{_ACCENTS[marks[0]]}{{{base}}}"
-    return f"{{{spelled(character)}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if len(parts) == 2 and parts[0].isascii() and parts[0].isalpha() and parts[1] in _ACCENTS:
+        return rf"\{_ACCENTS[parts[1]]}{{{parts[0]}}}"
+    return ""

@@ -32,8 +32,8 @@ class Arm:
     @property
     def label(self) -> str:
         """The name, and how many runs stand behind it unless all do."""
-        done = len(self.ok)
-        return self.name if done == self.planned else f"{self.name} ({done} of {self.planned})"
+        share = f"({len(self.ok)} of {self.planned})".replace(" ", "\N{NO-BREAK SPACE}")
+        return self.name if len(self.ok) == self.planned else f"{self.name} {share}"
 
     @property
     def ok(self) -> dict[int, Record]:

@@ -1,60 +1,82 @@
 """table.tex: floats to `\\input`, which need booktabs and no other package."""
 
+import math
 from collections.abc import Iterator
 
 from regulax.report import display, verdict
 from regulax.report.analysis import Analysis
 from regulax.report.display import Grid, Line
-from regulax.report.escape import latex
-from regulax.report.wording import MISSING
+from regulax.report.escape import latex, latin
+from regulax.report.wording import MISSING, wrap
 
-# What fits the text block of the standard article class.
-_SETTINGS_ACROSS = 2
+# What fits the text block of the standard article class, in \footnotesize.
+_SETTINGS_ACROSS = 3
+_CHARACTERS_ACROSS = 82
 _LINES_DOWN = 40
-_LONG_NAME = 16
+_SHORTEST_NAME = 14  # longer names may wrap
+
+Group = tuple[str, Grid]  # a column group and its title
 
 
 def render(analyses: list[Analysis]) -> str:
     status = verdict.status([analysis.setting for analysis in analyses])
-    floats = [
-        table
-        for start in range(0, len(analyses), _SETTINGS_ACROSS)
-        for table in _floats(analyses[start : start + _SETTINGS_ACROSS], status)
+    floats = [*_overview(analyses, status)] if len(analyses) > 1 else []
+    for analysis in analyses:
+        name = analysis.setting.name
+        caption = [*status, display.caption(analysis.setting), *display.legend(analysis)]
+        grid = display.arms(analysis).without("loss", "calibration_error")
+        if _room([(name, grid)]) < _SHORTEST_NAME:  # bold type says what this column does
+            grid = grid.without("joint_p")
+        floats += _floats([(name, grid)], caption)
+        if analysis.effects:
+            caption = [*status, display.effects_legend(analysis)]
+            floats += _floats([(name, display.effects(analysis))], caption)
+    return "\n".join(["% Needs \\usepackage{booktabs}.", *floats])
+
+
+def _overview(analyses: list[Analysis], status: list[str]) -> Iterator[str]:
+    """Settings side by side, which leaves no room for intervals."""
+    groups = [
+        (a.setting.name, display.arms(a).only([a.setting.entry.metric, "difference"]))
+        for a in analyses
     ]
-    return "% Needs \\usepackage{booktabs}.\n" + "\n".join(floats)
+    caption = [
+        *status,
+        f"{analyses[0].setting.split.capitalize()} scores in percent, mean \N{PLUS-MINUS SIGN} "
+        "standard deviation over seeds, and differences from the reference. Each setting's own "
+        "table gives the intervals.",
+    ]
+    across = math.ceil(len(groups) / math.ceil(len(groups) / _SETTINGS_ACROSS))
+    for start in range(0, len(groups), across):
+        yield from _floats(groups[start : start + across], caption)
 
 
-def _floats(analyses: list[Analysis], status: list[str]) -> Iterator[str]:
-    grids = [display.arms(analysis).without("loss", "calibration_error") for analysis in analyses]
-    # Side by side, or with a second score, intervals move to lines of their own.
-    stacked = len(analyses) > 1 or analyses[0].setting.balanced
-    if len(analyses) > 1:
-        grids = [g.without("accuracy") if "balanced_accuracy" in g.headings else g for g in grids]
-    names = list(dict.fromkeys(line.name for grid in grids for line in grid.lines))
-    longest = max(map(len, names))
-    wraps = longest > _LONG_NAME
-    per_float = max(1, _LINES_DOWN // max(2 if stacked else 1, -(-longest // _LONG_NAME)))
-    columns = [_columns(grid, stacked) for grid in grids]
-    first = r"p{0.2\linewidth}" if wraps else "l"
-    for start in range(0, len(names), per_float):
-        body = [
-            row
-            for name in names[start : start + per_float]
-            for row in _rows(name, grids, columns, wraps)
-        ]
+def _floats(groups: list[Group], caption: list[str]) -> Iterator[str]:
+    """One float, or several if the rows would run off the page."""
+    lines = [line for _, grid in groups for line in grid.lines]
+    if any(line.outcome in ("better", "worse") for line in lines):
+        caption = [*caption, "Bold: a clear difference."]
+    if any(line.runs for line in lines):
+        caption = [*caption, "Where runs are missing or lost, the row says how many ended well."]
+    pages: list[list[str]] = [[]]
+    for name in dict.fromkeys(line.name for line in lines):
+        rows = _rows(name, groups)
+        if pages[-1] and len(pages[-1]) + len(rows) > _LINES_DOWN:
+            pages.append([])
+        pages[-1] += rows
+    columns = sum(len(grid.headings) for _, grid in groups)
+    for index, rows in enumerate(pages):
         yield "\n".join(
             [
                 r"\begin{table}[htbp]",
                 r"\centering",
-                rf"\caption{{{'Continued.' if start else _caption(analyses, status)}}}",
-                r"\smallskip",
-                r"\scriptsize" if len(analyses) > 1 else r"\footnotesize",
-                r"\setlength{\tabcolsep}{3pt}",
-                rf"\begin{{tabular}}{{@{{}}{first}{'r' * sum(map(len, columns))}@{{}}}}",
+                rf"\caption{{{'Continued.' if index else latex(' '.join(caption))}}}",
+                r"\smallskip\footnotesize\setlength{\tabcolsep}{3pt}",
+                rf"\begin{{tabular}}{{@{{}}l{'r' * columns}@{{}}}}",
                 r"\toprule",
-                *_header(analyses, grids, columns),
+                *_header(groups),
                 r"\midrule",
-                *body,
+                *rows,
                 r"\bottomrule",
                 r"\end{tabular}",
                 r"\end{table}",
@@ -63,47 +85,30 @@ def _floats(analyses: list[Analysis], status: list[str]) -> Iterator[str]:
         )
 
 
-def _columns(grid: Grid, stacked: bool) -> list[list[str]]:
-    """The keys in each column, from top to bottom."""
-    scores = [key for key in grid.headings if key.endswith("accuracy")]
-    if not stacked:
-        return [[key] for key in grid.headings]
-    stacks = [[*scores, "gap"]] if len(scores) == 1 else [scores, ["gap"]]
-    stacks += [["difference"], ["seeds", "joint"], ["p", "joint_p"]]
-    return [kept for stack in stacks if (kept := [key for key in stack if key in grid.headings])]
+def _header(groups: list[Group]) -> list[str]:
+    titles, rules, first = [""], [], 2
+    for title, grid in groups:
+        span = len(grid.headings)
+        lines = r" \\ ".join(map(latex, wrap(latin(title), max(_width(grid) - 2, 12))))
+        titles.append(rf"\multicolumn{{{span}}}{{c}}{{\shortstack{{{lines}}}}}")
+        rules.append(rf"\cmidrule(l){{{first}-{first + span - 1}}}")
+        first += span
+    headings = [latex(heading) for _, grid in groups for heading in grid.headings.values()]
+    return [_row(titles), " ".join(rules), _row([groups[0][1].corner, *headings])]
 
 
-def _header(
-    analyses: list[Analysis], grids: list[Grid], columns: list[list[list[str]]]
-) -> list[str]:
-    titles, rules, position = [""], [], 2
-    for analysis, own in zip(analyses, columns, strict=True):
-        titles.append(rf"\multicolumn{{{len(own)}}}{{c}}{{{latex(analysis.setting.name)}}}")
-        rules.append(rf"\cmidrule(l){{{position}-{position + len(own) - 1}}}")
-        position += len(own)
-    stacks = [
-        [latex(grid.headings[key]) for key in keys]
-        for grid, own in zip(grids, columns, strict=True)
-        for keys in own
-    ]
-    return [_row(titles), " ".join(rules), *_lines([["Arm"], *stacks])]
-
-
-def _rows(name: str, grids: list[Grid], columns: list[list[list[str]]], wraps: bool) -> list[str]:
-    label = latex(name)
-    if wraps:
-        label = r"\raggedright " + label.replace("+", r"+\allowbreak{}").replace(
-            r"\_", r"\_\allowbreak{}"
-        )
-    stacks = [[label]]
-    for grid, own in zip(grids, columns, strict=True):
+def _rows(name: str, groups: list[Group]) -> list[str]:
+    """An arm's row, and under it the rest of a long name and any count of runs."""
+    first, *rest = wrap(latin(name), max(_room(groups), _SHORTEST_NAME))
+    columns = [[latex(first), *(rf"\quad {latex(part)}" for part in rest)]]
+    for _, grid in groups:
         line = next((line for line in grid.lines if line.name == name), None)
-        cells = [[_cell(line, key) if line else "" for key in keys] for keys in own]
+        own = [[_cell(line, key) if line else ""] for key in grid.headings]
         if line and line.runs:
-            cells[0][0] = f"({line.runs}) {cells[0][0]}"
-        stacks += cells
-    lines = _lines(stacks)
-    return [*lines, r"\addlinespace[2pt]"] if len(lines) > 1 else lines
+            own[0].append(f"({line.runs})")
+        columns += own
+    depth = max(map(len, columns))
+    return [_row([c[i] if i < len(c) else "" for c in columns]) for i in range(depth)]
 
 
 def _cell(line: Line, key: str) -> str:
@@ -111,29 +116,18 @@ def _cell(line: Line, key: str) -> str:
     if text in ("", MISSING):
         return latex(text)
     text = text.replace("\N{PLUS-MINUS SIGN}", r"\pm").replace("<", "{<}")
-    clear = key == "difference" and line.outcome in ("better", "worse")
-    return rf"$\mathbf{{{text}}}$" if clear else f"${text}$"
-
-
-def _lines(stacks: list[list[str]]) -> list[str]:
-    depth = max(map(len, stacks))
-    return [_row([stack[i] if i < len(stack) else "" for stack in stacks]) for i in range(depth)]
+    is_clear = key == "difference" and line.outcome in ("better", "worse")
+    return rf"$\mathbf{{{text}}}$" if is_clear else f"${text}$"
 
 
 def _row(cells: list[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _caption(analyses: list[Analysis], status: list[str]) -> str:
-    named = len(analyses) > 1
-    sentences = [
-        *status,
-        *(f"{a.setting.name}: " * named + display.caption(a.setting) for a in analyses),
-        *dict.fromkeys(sentence for a in analyses for sentence in display.legend(a)),
-    ]
-    lines = [line for analysis in analyses for line in display.arms(analysis).lines]
-    if any(line.outcome in ("better", "worse") for line in lines):
-        sentences.append("Bold: a clear difference.")
-    if any(line.runs for line in lines):
-        sentences.append("In brackets: the runs that ended well, where not all did.")
-    return latex(" ".join(sentences))
+def _width(grid: Grid) -> int:
+    return sum(width + 1 for width in grid.widths().values())
+
+
+def _room(groups: list[Group]) -> int:
+    """The characters that are left for names."""
+    return _CHARACTERS_ACROSS - sum(_width(grid) for _, grid in groups)

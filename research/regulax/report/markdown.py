@@ -13,9 +13,9 @@ def render(analyses: list[Analysis]) -> str:
         setting = analysis.setting
         blocks += [f"### {markdown(setting.name)}", markdown(display.caption(setting))]
         blocks.append(_table(display.arms(analysis)))
-        if analysis.effects:
-            blocks.append(_table(display.effects(analysis)))
         blocks.append(markdown(" ".join(display.legend(analysis))))
+        if analysis.effects:
+            blocks += [_table(display.effects(analysis)), display.effects_legend(analysis)]
         for title, sentences in (
             ("Verdict", verdict.findings(analysis)),
             ("Lost runs", [f"Arm {line}" for line in display.failures(setting)]),

@@ -27,9 +27,10 @@ def render(analyses: list[Analysis], width: int) -> Iterator[RenderableType]:
         yield _text(setting.name, "bold")
         yield _text(display.caption(setting), "dim")
         yield from _tables(display.arms(analysis).without("loss", "calibration_error"), width)
+        yield _text(" ".join(display.legend(analysis)), "dim")
         if analysis.effects:
             yield from _tables(display.effects(analysis), width)
-        yield _text(" ".join(display.legend(analysis)), "dim")
+            yield _text(display.effects_legend(analysis), "dim")
         yield from _section("Lost runs", display.failures(setting), "red")
         yield from _section("Notes", display.notes(analysis), "yellow")
         yield from _section("Verdict", verdict.findings(analysis), "")
@@ -37,10 +38,7 @@ def render(analyses: list[Analysis], width: int) -> Iterator[RenderableType]:
 
 def _tables(grid: Grid, width: int) -> Iterator[RenderableType]:
     """One table if it fits, or else several: a number is never cut."""
-    widths = {
-        key: _GAP + max(cell_len(text) for text in [heading, *(x.cells[key] for x in grid.lines)])
-        for key, heading in grid.headings.items()
-    }
+    widths = {key: _GAP + width for key, width in grid.widths().items()}
     room = width - min(_SHORTEST_NAME, max(cell_len(line.label) for line in grid.lines))
     if sum(widths.values()) > room:  # the colour and the verdict say what this column does
         widths.pop("joint_p", None)

@@ -44,54 +44,60 @@ def findings(analysis: Analysis) -> list[str]:
 
 
 def _comparisons(analysis: Analysis) -> Iterator[str]:
-    setting, differences = analysis.setting, analysis.differences
+    setting = analysis.setting
     reference = setting.reference.name
-    if not differences:
+    if not analysis.differences:
         yield f"There is only one arm, {reference}, so nothing is compared."
-        return
-    if not setting.reference.scores(setting.split):
+    elif not setting.reference.scores(setting.split):
         yield (
             f"The reference, {reference}, has no result, so nothing is compared. "
             "`regulax report --reference` chooses another."
         )
-        return
+    else:
+        yield from _judged(analysis)
+        yield from _unjudged(analysis)
 
-    def having(outcome: str) -> list[Arm]:
-        return [arm for arm, contrast in differences.items() if contrast.outcome == outcome]
 
-    def sized(arms: list[Arm]) -> str:
-        arms = sorted(arms, key=lambda arm: -abs(differences[arm].mean))
-        return listing(
-            [f"{a.name} ({signed(differences[a].mean, analysis.decimals)})" for a in arms]
-        )
-
-    unit = f"points of {setting.split} {setting.metric}"
-    better, worse, unclear = having("better"), having("worse"), having("unclear")
-    if better:
-        yield f"Better than {reference}, in {unit}: {sized(better)}."
-    elif worse or unclear:
+def _judged(analysis: Analysis) -> Iterator[str]:
+    setting, differences = analysis.setting, analysis.differences
+    reference = setting.reference.name
+    openings = {
+        "better": "Better than",
+        "worse": "Worse than",
+        "unclear": "Cannot be told apart from",
+    }
+    judged = _having(analysis, *openings)
+    if judged and not _having(analysis, "better"):
         yield f"No arm is shown to be better than {reference}."
-    if worse:
-        yield f"Worse than {reference}{'' if better else f', in {unit}'}: {sized(worse)}."
-    if unclear:
-        named = "" if better or worse else f", in {unit}"
-        yield f"Cannot be told apart from {reference}{named}: {sized(unclear)}."
-        yield from _remedies(analysis, [arm for arm in unclear if differences[arm].joint])
-    if identical := having("identical"):
-        yield f"The very same runs as {reference}: {_names(identical)}."
-    if unknown := having("unknown"):
-        yield (
-            f"One seed gives no interval, so nothing can be concluded about {_names(unknown)}: "
-            "a comparison needs two or more seeds that both arms finished."
-        )
-    if seeds_only := [arm for arm in better + worse + unclear if not differences[arm].joint]:
-        subject = (
-            "This" if len(seeds_only) == len(differences) else f"For {_names(seeds_only)}, this"
-        )
+    unit = f", in points of {setting.split} {setting.metric}"
+    for outcome, opening in openings.items():
+        if arms := sorted(_having(analysis, outcome), key=lambda a: -abs(differences[a].mean)):
+            sizes = [f"{a.name} ({signed(differences[a].mean, analysis.decimals)})" for a in arms]
+            yield f"{opening} {reference}{unit}: {listing(sizes)}."
+            unit = ""
+    yield from _remedies(
+        analysis, [a for a in _having(analysis, "unclear") if differences[a].joint]
+    )
+    if seeds_only := [arm for arm in judged if not differences[arm].joint]:
+        subject = "This" if seeds_only == judged else f"For {_names(seeds_only)}, this"
         yield (
             f"{subject} rests on the interval over seeds alone, and may not hold on new data: the "
             f"{setting.split} examples {_why_seeds_only(setting)}."
         )
+
+
+def _unjudged(analysis: Analysis) -> Iterator[str]:
+    if identical := _having(analysis, "identical"):
+        yield f"The very same runs as {analysis.setting.reference.name}: {_names(identical)}."
+    unknown = _having(analysis, "unknown")
+    if single := [arm for arm in unknown if analysis.differences[arm].by_seed]:
+        yield f"One seed gives no interval, so nothing can be concluded about {_names(single)}."
+    if absent := [arm for arm in unknown if arm not in single]:
+        yield f"No seed has a result for both the reference and {_names(absent)}."
+
+
+def _having(analysis: Analysis, *outcomes: str) -> list[Arm]:
+    return [arm for arm, contrast in analysis.differences.items() if contrast.outcome in outcomes]
 
 
 def _why_seeds_only(setting: Setting) -> str:
@@ -128,7 +134,7 @@ def _losses(setting: Setting) -> Iterator[str]:
 
     reference, *others = setting.arms
     if reference.lost:
-        rest = " Every comparison leaves those seeds out." if reference.ok and others else ""
+        rest = " Comparisons leave those seeds out, which may flatter it." if reference.ok else ""
         yield f"For the reference, {reference.name}, {lost(reference)}.{rest}"
     if losing := [f"{arm.name} ({lost(arm)})" for arm in others if arm.lost]:
         yield f"Not judged, because the surviving runs may flatter an arm: {listing(losing)}."

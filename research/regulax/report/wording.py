@@ -45,3 +45,19 @@ def listing(items: Sequence[str], most: int = 8) -> str:
     if len(items) > most + 1:
         items = [*items[:most], f"{len(items) - most} more"]
     return " and ".join([", ".join(items[:-1]), items[-1]]) if len(items) > 1 else "".join(items)
+
+
+def wrap(text: str, width: int, most: int | None = None) -> list[str]:
+    """Lines of at most `width` characters, broken after a sign as in dropout+flip if possible."""
+    if most and len(text) > (room := width * most):
+        # The names of one study often differ only at their end.
+        head = room // 2
+        text = f"{text[:head]}\N{HORIZONTAL ELLIPSIS}{text[len(text) - (room - head - 1) :]}"
+    lines: list[str] = []
+    while len(text) > width:
+        cut = max(text.rfind(sign, 0, width) for sign in "+, ") + 1 or width
+        if most and len(text) - cut > width * (most - len(lines) - 1):
+            cut = width
+        lines.append(text[:cut])
+        text = text[cut:]
+    return [*lines, text]

@@ -21,8 +21,10 @@ _DRAWINGS = (
 
 
 def draw(analysis: Analysis, suffix: str = "") -> list[Picture]:
-    # The user's own style would move panels out of their tiles.
-    with matplotlib.style.context(["default", STYLE]):
+    # The user's own style would move panels out of their tiles. Only its font type is kept,
+    # since some publishers ask for the slower 42.
+    font_type = {"pdf.fonttype": matplotlib.rcParams["pdf.fonttype"]}
+    with matplotlib.style.context(["default", STYLE, font_type]):
         return [
             sheet.finish(sheet.name + suffix)
             for drawing in _DRAWINGS

@@ -1,8 +1,7 @@
 """Figures that compare arms: the forest plot, interactions and sweeps."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +9,7 @@ from matplotlib.axes import Axes
 from regulax.report.analysis import Analysis
 from regulax.report.contrasts import Contrast, factorial_blocks
 from regulax.report.evidence import Arm, Setting
+from regulax.report.figures.scales import Scale
 from regulax.report.figures.sheet import (
     BLUE,
     GREY,
@@ -21,10 +21,7 @@ from regulax.report.figures.sheet import (
     Key,
     Sheet,
     lettering,
-    log_scale,
 )
-from regulax.report.wording import level
-from regulax.store.manifest import Level
 
 _LOOKS = {
     "better": Key("better", BLUE, ">"),
@@ -47,11 +44,11 @@ def forests(analysis: Analysis) -> Iterator[Sheet]:
 
 
 def _forest(name: str, title: str, rows: dict[str, Contrast], setting: Setting) -> Sheet:
-    labels = [lettering(label, 28, 2) for label in rows]
-    longest = max(len(line) for label in labels for line in label.split("\n"))
-    pitch = 0.3 if any("\n" in label for label in labels) else 0.25
-    left = 0.2 + 0.07 * longest
-    cell = Cell(max(5.0, left + 3.4), 0.9 + pitch * max(len(rows), 2), left)
+    labels = [lettering(label, 22, 4) for label in rows]
+    heights = np.array([0.12 + 0.125 * len(label.split("\n")) for label in labels])
+    places = heights.cumsum() - heights / 2
+    left = 0.2 + 0.07 * max(len(line) for label in labels for line in label.split("\n"))
+    cell = Cell(left + 3.2, 1.0 + heights.sum(), left)
     looks = [_LOOKS.get(contrast.outcome, _UNCLEAR) for contrast in rows.values()]
     keys = [key for key in (*_LOOKS.values(), _UNCLEAR) if key in looks]
     if any(contrast.seeds for contrast in rows.values()):
@@ -62,14 +59,14 @@ def _forest(name: str, title: str, rows: dict[str, Contrast], setting: Setting) 
     sheet = Sheet(name, title, caption, 1, keys, cell)
     axes = sheet.panel(title, f"points of {setting.split} {setting.metric}")
     axes.axvline(0, color=INK, lw=0.8)
-    for y, (contrast, look) in enumerate(zip(rows.values(), looks, strict=True)):
+    for y, contrast, look in zip(places, rows.values(), looks, strict=True):
         for interval, width, alpha in ((contrast.joint, 1.2, 1), (contrast.seeds, 5, 0.45)):
             if interval:
                 ends = [100 * interval.low, 100 * interval.high]
                 axes.plot(ends, [y, y], c=look.colour, lw=width, alpha=alpha, solid_capstyle="butt")
         axes.plot(100 * contrast.mean, y, marker=look.marker, color=look.colour, ms=6)
-    axes.set_yticks(range(len(rows)), labels, linespacing=1)
-    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_yticks(places, labels, linespacing=1)
+    axes.set_ylim(heights.sum() + 0.05, -0.05)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
     return sheet
@@ -80,7 +77,7 @@ def interactions(analysis: Analysis) -> Iterator[Sheet]:
     pairs = [e.factors for e in analysis.effects if len(e.factors) == 2 and e.contrast.by_seed]
     if not pairs:
         return
-    keys = [Key("without the title's factor", GREY, "o"), Key("with it", BLUE, "s")]
+    keys = [Key("second factor off", GREY, "o"), Key("second factor on", BLUE, "s")]
     caption = "Means over seeds and the other factors. Parallel lines mean that the gains add up."
     sheet = Sheet("interactions", "Interactions", caption, len(pairs), keys)
     panels = []
@@ -92,7 +89,7 @@ def interactions(analysis: Analysis) -> Iterator[Sheet]:
             arm: np.mean([getattr(own[seed], setting.entry.metric) for seed in seeds])
             for arm, own in scores.items()
         }
-        axes = sheet.panel(second, first, _unit(setting))
+        axes = sheet.panel(f"{first} \N{MULTIPLICATION SIGN} {second}", first, _unit(setting))
         for key, on in zip(keys, (False, True), strict=True):
             y = [100 * np.mean([means[block[x, on]] for block in blocks]) for x in (False, True)]
             axes.plot([0, 1], y, color=key.colour, marker=key.marker)
@@ -110,96 +107,56 @@ def sweeps(analysis: Analysis) -> Iterator[Sheet]:
     arms = [arm for arm in setting.arms if arm.entry.levels and arm.scores(setting.split)]
     if all(isinstance(value, bool) for arm in arms for value in arm.entry.levels.values()):
         return
-    levels: dict[str, list[Level]] = defaultdict(list)
-    for arm in arms:
-        for key, value in arm.entry.levels.items():
-            levels[key] += [value] * (value not in levels[key])
-    along = max(levels, key=lambda key: len(levels[key]))
-    lines: dict[str, list[Arm]] = defaultdict(list)
-    for arm in arms:
-        if along in arm.entry.levels:
-            rest = [f"{k} = {v}" for k, v in arm.entry.levels.items() if k != along]
-            lines[", ".join(rest)].append(arm)
-    # More lines than can be told apart get a panel each.
-    apart = len(lines) > len(MARKERS)
-    looks = zip(
-        lines,
-        itertools.cycle(PALETTE[:1] if apart else PALETTE),
-        itertools.cycle("o" if apart else MARKERS),
-    )
-    styles = [Key(*look) for look in looks]
-    keys = [] if apart else [style for style in styles if style.label]
-    outside = not setting.reference.entry.levels and len(setting.values(setting.reference))
-    if outside:
-        keys.append(Key(setting.reference.name, GREY, width=1))
+    along, lines = _sweep_lines(arms)
+    scale = Scale([arm.entry.levels[along] for line in lines.values() for arm in line])
+    if len(lines) > len(MARKERS):  # too many to tell apart: a panel each
+        panels = {label: [Key(label, BLUE, "o")] for label in lines}
+        keys, cell = [], Cell()
+    else:
+        panels = {"": list(map(Key, lines, PALETTE, MARKERS))}
+        keys, cell = [key for key in panels[""] if key.label], Cell(5, 3, top=0.15)
+    reference = 100 * setting.values(setting.reference)
+    if is_outside := len(reference) and setting.reference not in arms:
+        keys.append(Key(setting.reference.label, GREY, width=1))
     if any(arm.lost for arm in arms):
         keys.append(Key("lost runs", INK, "x"))
     caption = "Lines join the means; faint points are single seeds."
-    cell = Cell() if apart else Cell(5, 3, top=0.15)
-    sheet = Sheet("sweep", f"Sweep of {along}", caption, len(lines) if apart else 1, keys, cell)
-    panels = [
-        sheet.panel(label * apart, along, _unit(setting))
-        for label in [*lines][: None if apart else 1]
-    ]
-    for axes, style in zip(itertools.cycle(panels), styles):
-        _sweep_line(axes, setting, lines[style.label], along, places(levels[along]), style)
-    scores = 100 * np.concatenate([setting.values(arm) for arm in setting.arms])
-    for axes in panels:
-        if outside:
-            axes.axhline(100 * setting.values(setting.reference).mean(), color=GREY, lw=1)
+    sheet = Sheet("sweep", f"Sweep of {along}", caption, len(panels), keys, cell)
+    scores = 100 * np.concatenate([setting.values(arm) for arm in arms])
+    for title, looks in panels.items():
+        axes = sheet.panel(title, along, _unit(setting))
         axes.update_datalim([(0, scores.min()), (0, scores.max())], updatex=False)
-        axes.autoscale_view()
-        label_places(axes, levels[along])
+        for look in looks:
+            places = {arm: scale.at[arm.entry.levels[along]] for arm in lines[look.label]}
+            _sweep_line(axes, setting, places, look)
+        if is_outside:
+            axes.axhline(reference.mean(), color=GREY, lw=1)
+        scale.label(axes)
     yield sheet
 
 
-def _sweep_line(
-    axes: Axes, setting: Setting, arms: list[Arm], along: str, at: dict[Level, float], style: Key
-) -> None:
-    arms = sorted(arms, key=lambda arm: at[arm.entry.levels[along]])
-    x = np.array([at[arm.entry.levels[along]] for arm in arms])
+def _sweep_lines(arms: list[Arm]) -> tuple[str, dict[str, list[Arm]]]:
+    """The key with the most values, and the arms for each combination of the other keys."""
+    pairs = dict.fromkeys(pair for arm in arms for pair in arm.entry.levels.items())
+    ((along, _),) = Counter(key for key, _ in pairs).most_common(1)
+    lines = defaultdict(list)
+    for arm in arms:
+        if along in arm.entry.levels:
+            rest = [f"{key} = {value}" for key, value in arm.entry.levels.items() if key != along]
+            lines[", ".join(rest)].append(arm)
+    return along, lines
+
+
+def _sweep_line(axes: Axes, setting: Setting, places: dict[Arm, float], look: Key) -> None:
+    arms = sorted(places, key=lambda arm: places[arm])
+    x = np.array([places[arm] for arm in arms])
     scores = [100 * setting.values(arm) for arm in arms]
     means = np.array([own.mean() for own in scores])
     each = np.repeat(x, [len(own) for own in scores])
-    axes.plot(each, np.concatenate(scores), ".", color=style.colour, alpha=0.35, mew=0, ms=6)
-    axes.plot(x, means, color=style.colour, marker=style.marker)
+    axes.plot(each, np.concatenate(scores), ".", color=look.colour, alpha=0.35, mew=0, ms=6)
+    axes.plot(x, means, color=look.colour, marker=look.marker)
     lost = [bool(arm.lost) for arm in arms]
     axes.plot(x[lost], means[lost], "x", color=INK, ms=9)
-
-
-def places(values: Sequence[Level]) -> dict[Level, float]:
-    """Where values stand on an axis: numbers at their value if a scale suits them, else in turn."""
-    if _scale(values) == "steps":
-        ordered = sorted(set(values)) if _numbers(values) else list(dict.fromkeys(values))
-        return {value: index for index, value in enumerate(ordered)}
-    return {value: float(value) for value in values}
-
-
-def label_places(axes: Axes, values: Sequence[Level]) -> None:
-    if _scale(values) == "log":
-        log_scale(axes)
-    elif _scale(values) == "steps":
-        at = places(values)
-        room = int(15 * axes.bbox.width / axes.figure.dpi / len(at))
-        every = -(-6 // max(room, 1)) if _numbers(values) else 1
-        labels = [lettering(level(value), max(room * every, 4), 1) for value in at]
-        axes.set_xticks([*at.values()][::every], labels[::every])
-        axes.set_xlim(-0.4, len(at) - 0.6)
-
-
-def _numbers(values: Sequence[Level]) -> list[float]:
-    numbers = [float(v) for v in values if not isinstance(v, bool | str)]
-    return numbers if len(numbers) == len(values) else []
-
-
-def _scale(values: Sequence[Level]) -> str:
-    numbers = _numbers(values)
-    if not numbers or not np.isfinite(numbers).all():
-        return "steps"
-    positive = [number for number in numbers if number > 0]
-    if not positive or max(positive) < 16 * min(positive):
-        return "linear"
-    return "log" if len(positive) == len(numbers) else "steps"  # a logarithm has no place for 0
 
 
 def _unit(setting: Setting) -> str:

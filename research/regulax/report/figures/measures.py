@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, ticker
+from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from regulax.report.analysis import Analysis
 from regulax.report.escape import slug
 from regulax.report.evidence import Arm
+from regulax.report.figures.predictions import BOUNDARY
+from regulax.report.figures.scales import whole_numbers
 from regulax.report.figures.sheet import BLUE, Cell, Key, Sheet, lettering
 from regulax.store.record import Record
 
@@ -24,16 +26,16 @@ def measures(analysis: Analysis) -> Iterator[Sheet]:
         for record in arm.ok.values():
             for name, values in _arrays(record.measures):
                 found[name][arm].append((record, values))
+    found.pop(BOUNDARY, None)
     for number, (title, arms) in enumerate(found.items(), 1):
         name = f"measure-{number}-{slug(title)}".rstrip("-")
         runs = [run for own in arms.values() for run in own]
         ranks = {values.ndim for _, values in runs}
         per_epoch = all(v.shape[:1] == (len(r.history.get("epoch", [])),) for r, v in runs)
+        is_short = all(values.size <= _SHORT * len(values) for _, values in runs if values.ndim)
         if ranks == {0}:
             yield _scalars(name, title, arms)
-        elif ranks == {1} or (
-            ranks == {2} and per_epoch and all(v.shape[1] <= _SHORT for _, v in runs)
-        ):
+        elif ranks == {1} or (ranks == {2} and per_epoch and is_short):
             yield _lines(name, title, arms, per_epoch)
 
 
@@ -51,7 +53,7 @@ def _arrays(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.nd
 
 
 def _scalars(name: str, title: str, arms: dict[Arm, Runs]) -> Sheet:
-    labels = [lettering(arm.label, 28, 1) for arm in arms]
+    labels = [lettering(arm.label, 28) for arm in arms]
     cell = Cell(5, 0.9 + 0.25 * len(arms), 0.2 + 0.07 * max(map(len, labels)))
     sheet = Sheet(name, title, "A point per seed.", 1, cell=cell)
     axes = sheet.panel(title)
@@ -76,6 +78,6 @@ def _lines(name: str, title: str, arms: dict[Arm, Runs], per_epoch: bool) -> She
             axes.set_prop_cycle(color=colours if keys else [BLUE])
             axes.plot(x, values, lw=0.9, alpha=0.75, marker="." if len(values) == 1 else "")
         axes.update_datalim(limits, updatex=False)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+        whole_numbers(axes)
         axes.yaxis.set_major_formatter("{x:.3g}")
     return sheet

@@ -83,13 +83,15 @@ def confusion(analysis: Analysis) -> Iterator[Sheet]:
     if not runs:
         return
     shown = _most_confused(next(iter(runs.values())), len(classes))
-    labels = [lettering(classes[index], 16, 1) for index in shown]
+    labels = [lettering(classes[index], 16) for index in shown]
     longest = max(map(len, labels))
     margin, side = 0.35 + 0.062 * longest, max(1.8, min(0.27 * len(shown), 3.0))
     is_upright = longest * 0.065 * len(shown) < side
     below = 0.45 if is_upright else margin
     cell = Cell(side + margin + 0.14, side + below + 0.42, margin, below)
     caption = f"Percent of each class's {setting.split} examples, over all seeds; darker is more."
+    if len(shown) > _MOST_NUMBERED:
+        caption += " Shares under 10% carry no number."
     if len(shown) < len(classes):
         caption += f" These are the {len(shown)} most confused of {len(classes):,} classes."
     sheet = Sheet("confusion", "Confusion", caption, len(runs), cell=cell)
@@ -151,7 +153,7 @@ def boundaries(analysis: Analysis) -> Iterator[Sheet]:
         Key(name, PALETTE[index % len(PALETTE)], MARKERS[index % len(MARKERS)])
         for index, name in enumerate(setting.entry.classes)
     ]
-    caption = "One seed per arm. Stronger colour means a surer prediction."
+    caption = "Each arm's first seed that ended well. Stronger colour means a surer prediction."
     cell = Cell(2.6, 2.5, left=0.14, bottom=0.1)
     sheet = Sheet("boundaries", "Decision boundaries", caption, len(records), keys[:14], cell)
     points, labels = np.reshape(plane.points, (-1, 2)), np.array(plane.labels)
@@ -165,7 +167,7 @@ def boundaries(analysis: Analysis) -> Iterator[Sheet]:
         lead = ranked[..., -1:] - ranked[..., -2:-1]
         # The extent names the centres of the outer cells; imshow wants their edges.
         dx, dy = (right - left) / (columns - 1) / 2, (top - bottom) / (rows - 1) / 2
-        axes = sheet.panel(f"{arm.name}, seed {record.seed}")
+        axes = sheet.panel(arm.label)
         axes.imshow(
             (1 - 0.4 * lead * (1 - colours[grid.argmax(-1)])).clip(0, 1),
             extent=(left - dx, right + dx, bottom - dy, top + dy),
@@ -187,5 +189,6 @@ def _featured(setting: Setting) -> list[Arm]:
     rivals = [arm for arm in scored if arm is not setting.reference]
     if setting.recommended in rivals:
         rivals = [arm for arm in rivals if arm is setting.recommended]
+    # A sum, so that an arm with lost runs falls behind.
     rivals.sort(key=lambda arm: -arm.values("validation", setting.entry.metric).sum())
     return [arm for arm in scored if arm is setting.reference] + rivals[:1]

@@ -18,6 +18,7 @@ from matplotlib.lines import Line2D
 from PIL import Image, PngImagePlugin
 
 from regulax.report.escape import printable, spelled
+from regulax.report.wording import wrap
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -44,7 +45,6 @@ STYLE = {
     "lines.markersize": 4,
     **{f"{axis}tick.labelsize": 8 for axis in "xy"},
     **{f"{axis}tick.major.size": 0 for axis in "xy"},
-    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
 
 
@@ -107,10 +107,10 @@ class Sheet:
         self.cell = cell or Cell()
         self.columns = min(panels, 3 if panels in (5, 6, 9) else 4)
         self.width = self.columns * self.cell.width
-        labels = [lettering(key.label, 40, 1) for key in keys]
+        labels = [lettering(key.label, 40) for key in keys]
         key_width = 0.5 + 0.066 * max(map(len, labels), default=0)
         across = max(1, int(self.width / key_width))
-        self.header = 0.1 + 0.19 * math.ceil(len(keys) / across) if keys else 0
+        self.header = 0.12 + 0.19 * math.ceil(len(keys) / across) if keys else 0
         self.height = self.header + math.ceil(panels / self.columns) * self.cell.height
         self.figure = Figure((self.width, self.height), DPI)
         self._labels: list[str] = []
@@ -120,7 +120,7 @@ class Sheet:
                 for k in keys
             ]
             self.figure.legend(
-                lines, labels, loc="upper center", ncols=across, frameon=False, borderpad=0
+                lines, labels, loc="upper center", ncols=across, frameon=False, borderpad=0.3
             )
 
     def panel(self, title: str, x: str = "", y: str = "") -> Axes:
@@ -137,12 +137,12 @@ class Sheet:
         )
         self._labels.append(title)
         axes.set_title(lettering(title, int(13.5 * width), 2), loc="left", pad=5)
-        axes.set_xlabel(lettering(x, int(15 * width), 1))
-        axes.set_ylabel(lettering(y, int(15 * cell.height) - 4, 1))
+        axes.set_xlabel(lettering(x, int(15 * width)))
+        axes.set_ylabel(lettering(y, int(15 * cell.height) - 4))
         axes.xaxis.set_label_coords(0.5, -(cell.bottom - 0.21) / height)
         axes.yaxis.set_label_coords(-(cell.left - 0.17) / width, 0.5)
         for axis, inches in ((axes.xaxis, width), (axes.yaxis, height)):
-            bins = max(4, int(1.8 * inches))
+            bins = max(5, int(2.3 * inches))
             axis.set_major_locator(ticker.MaxNLocator(bins, steps=[1, 2, 5, 10]))
         axes.grid(axis="y")
         return axes
@@ -177,37 +177,11 @@ def stamp(name: str) -> str:
     return f"regulax figure {name}."
 
 
-def lettering(text: str, width: int, lines: int) -> str:
+def lettering(text: str, width: int, lines: int = 1) -> str:
     """Users' text, in characters that the font has, wrapped and shortened to fit."""
     font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
     text = "".join(c if font.get_char_index(ord(c)) else spelled(c) for c in printable(text))
-    room = width * lines
-    if len(text) > room:  # the names of one study often differ only at their end
-        text = f"{text[: room // 2]}\N{HORIZONTAL ELLIPSIS}{text[-((room - 1) // 2) :]}"
-    wrapped = []
-    while len(text) > width:
-        # After a sign or a space, as in dropout+flip, unless the rest would then not fit.
-        cut = max(text.rfind(sign, 0, width) for sign in "+, ") + 1
-        if not cut or len(text) - cut > width * (lines - len(wrapped) - 1):
-            cut = width
-        wrapped.append(text[:cut])
-        text = text[cut:]
-    return "\n".join([*wrapped, text])
-
-
-def log_scale(axes: Axes) -> None:
-    """A logarithmic x axis, labelled without mathtext. Call it after plotting."""
-    axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    steps = (1,) if high / low > 30 else (1, 2, 5)
-    if high / low > 5:
-        axes.xaxis.set_major_locator(
-            ticker.LogLocator(subs=steps, numticks=4 if len(steps) == 1 else 9)
-        )
-    else:
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(3))
-    axes.xaxis.set_major_formatter("{x:.3g}")
-    axes.xaxis.set_minor_locator(ticker.NullLocator())
+    return "\n".join(wrap(text, width, lines))
 
 
 def _png(image: Image.Image, **options: Any) -> bytes:

@@ -3,81 +3,79 @@
 from collections.abc import Iterator
 
 import numpy as np
-from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from regulax.report.analysis import Analysis
 from regulax.report.evidence import Arm
-from regulax.report.figures.comparisons import label_places, places
-from regulax.report.figures.sheet import BLUE, GREY, INK, RED, Key, Sheet, log_scale
+from regulax.report.figures.scales import Kind, Scale, whole_numbers
+from regulax.report.figures.sheet import BLUE, GREY, INK, RED, Key, Sheet
+from regulax.store.record import Record
 
 _SPLITS = {"train": Key("training", BLUE), "validation": Key("validation", RED)}
 _CHOSEN_EPOCH = Key("chosen epoch", INK, "o")
+_FAR = 1e6  # off every chart, and still a number that can be drawn
 
 
 def curves(analysis: Analysis) -> Iterator[Sheet]:
     setting = analysis.setting
+    arms = [
+        arm for arm in setting.arms if any(r.history.get("epoch") for r in arm.records.values())
+    ]
+    records = [record for arm in arms for record in arm.records.values()]
     for name, field, unit, factor in (
         ("accuracy", setting.entry.metric, f"{setting.metric} (%)", 100),
         ("loss", "loss", "log loss", 1),
     ):
-        columns = {f"{split}_{field}": key for split, key in _SPLITS.items()}
-        present = {
-            arm: {c for record in arm.records.values() for c in columns if record.history.get(c)}
-            for arm in setting.arms
+        columns = {
+            f"{split}_{field}": key
+            for split, key in _SPLITS.items()
+            if any(record.history.get(f"{split}_{field}") for record in records)
         }
-        arms = [arm for arm in setting.arms if present[arm]]
-        if not arms:
+        if not columns:
             continue
-        keys = [key for column, key in columns.items() if any(column in present[a] for a in arms)]
         title = f"{field.replace('_', ' ').capitalize()} during training"
         caption = "A line per seed, in evaluation mode and without penalties."
-        sheet = Sheet(f"curves-{name}", title, caption, len(arms), [*keys, _CHOSEN_EPOCH])
-        low, high = _limits(arms, list(columns), factor)
-        last = max(
-            max(r.history.get("epoch", []), default=1) for a in arms for r in a.records.values()
-        )
+        keys = [*columns.values(), _CHOSEN_EPOCH]
+        sheet = Sheet(f"curves-{name}", title, caption, len(arms), keys)
+        last = max(epoch for record in records for epoch in record.history.get("epoch", []))
+        limits = _limits(records, list(columns), factor)
         for arm in arms:
             axes = sheet.panel(arm.label, "epoch", unit)
-            _curves(axes, arm, columns, factor)
-            axes.set(xlim=(0, 1.03 * last), ylim=(low, high))
-            axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+            _curves(axes, arm, columns, factor, limits[1])
+            axes.set(xlim=(0, 1.03 * last), ylim=limits)
+            whole_numbers(axes)
         yield sheet
 
 
-def _curves(axes: Axes, arm: Arm, columns: dict[str, Key], factor: int) -> None:
-    chosen = []
+def _curves(axes: Axes, arm: Arm, columns: dict[str, Key], factor: int, top: float) -> None:
+    chosen = {}  # on the validation curve where there is one
     for column, key in columns.items():
-        records = [record for record in arm.records.values() if record.history.get(column)]
-        if not records:
-            continue
-        # One line with gaps between the seeds draws faster than a line each.
-        x = np.concatenate([[*record.history["epoch"], np.nan] for record in records])
-        y = np.concatenate([[*record.history[column], np.nan] for record in records])
-        dot = "." if any(len(record.history[column]) == 1 for record in records) else ""
-        axes.plot(x, factor * y.clip(max=1e3), color=key.colour, lw=0.8, alpha=0.75, marker=dot)
-        chosen = [
-            (
-                r.chosen_epoch,
-                factor * np.interp(r.chosen_epoch, r.history["epoch"], r.history[column]),
-            )
-            for r in records
-            if r.status == "ok"
-        ]
-    if chosen:
-        axes.plot(*zip(*chosen, strict=True), "o", color=INK, ms=4, mec="white", mew=0.5)
+        x: list[float] = []
+        y: list[float] = []
+        for seed, record in arm.records.items():
+            if values := record.history.get(column):
+                # One line with gaps between the seeds draws faster than a line each.
+                x += [*record.history["epoch"], np.nan]
+                y += [*values, np.nan]
+                if record.status == "ok":
+                    value = np.interp(record.chosen_epoch, record.history["epoch"], values)
+                    chosen[seed] = (record.chosen_epoch, min(factor * value, top))
+        dot = "." if len(x) <= 2 * len(arm.records) else ""  # a single epoch makes no line
+        axes.plot(x, factor * np.minimum(y, _FAR), c=key.colour, lw=0.8, alpha=0.75, marker=dot)
+    points = np.reshape([*chosen.values()], (-1, 2))
+    axes.plot(*points.T, "o", color=INK, mec="white", mew=0.5, clip_on=False)
 
 
-def _limits(arms: list[Arm], columns: list[str], factor: int) -> tuple[float, float]:
+def _limits(records: list[Record], columns: list[str], factor: int) -> tuple[float, float]:
     """One range for all panels, which an exploding loss may leave."""
-    records = [r for arm in arms for r in arm.ok.values()] or [
-        r for arm in arms for r in arm.records.values()
-    ]
+    records = [record for record in records if record.status == "ok"] or records
     values = factor * np.array([v for r in records for c in columns for v in r.history.get(c, [])])
-    values = values[np.isfinite(values)]
+    values = values[values < _FAR]
     if not len(values):
         return 0, factor
-    low, high = values.min(), min(values.max(), 3 * np.quantile(values, 0.9))
+    low, high = values.min(), values.max()
+    if factor == 1:
+        high = min(high, 3 * np.quantile(values, 0.9))
     margin = 0.05 * (high - low) or 0.05 * factor
     return low - margin, high + margin
 
@@ -99,31 +97,23 @@ def sensitivity(analysis: Analysis) -> Iterator[Sheet]:
     sheet = Sheet("sensitivity", "Sensitivity to tuned values", caption, len(panels), keys)
     unit = f"validation {'bal. acc.' if setting.balanced else 'accuracy'} (%)"
     for arm, key in panels:
-        tuned = arm.entry.ranges[key]
-        axes = sheet.panel(arm.name + " (at the edge)" * tuned.at_edge, key, unit)
-        trials = [trial for trial in arm.entry.trials if key in trial.values]
-        values = [t.values[key] for t in trials] + ([] if tuned.chosen is None else [tuned.chosen])
-        is_continuous = all(
-            isinstance(value, float) for value in values
-        ) and not tuned.text.startswith("Choice")
-        at = {value: float(value) for value in values} if is_continuous else places(values)
-        scored = [(at[t.values[key]], 100 * t.score) for t in trials if t.score is not None]
-        axes.plot(*zip(*scored, strict=True), "o", color=BLUE)
-        if lost := [at[trial.values[key]] for trial in trials if trial.score is None]:
-            floor = axes.get_xaxis_transform()
-            axes.plot(lost, [0] * len(lost), "x", color=GREY, transform=floor, clip_on=False, ms=6)
-        if tuned.chosen is not None:
-            axes.plot(
-                [at[tuned.chosen]] * 2,
-                [0, 1],
-                c=RED,
-                lw=1.2,
-                transform=axes.get_xaxis_transform(),
-                zorder=1,
-            )
-        axes.margins(0.07, 0.1)
-        if not is_continuous:
-            label_places(axes, values)
-        elif tuned.log:
-            log_scale(axes)
+        title = f"{arm.name} (at the edge)" if arm.entry.ranges[key].at_edge else arm.name
+        _trials(sheet.panel(title, key, unit), arm, key)
     yield sheet
+
+
+def _trials(axes: Axes, arm: Arm, key: str) -> None:
+    tuned = arm.entry.ranges[key]
+    trials = [(trial.values[key], trial.score) for trial in arm.entry.trials if key in trial.values]
+    chosen = [] if tuned.chosen is None else [tuned.chosen]
+    kind: Kind | None = "log" if tuned.log else "linear" if "Uniform" in tuned.text else None
+    scale = Scale([value for value, _ in trials] + chosen, kind)
+    scored = [(scale.at[value], 100 * score) for value, score in trials if score is not None]
+    axes.plot(*zip(*scored, strict=True), "o", color=BLUE)
+    frame = axes.get_xaxis_transform()
+    if lost := [scale.at[value] for value, score in trials if score is None]:
+        axes.plot(lost, [0] * len(lost), "x", color=GREY, ms=6, transform=frame, clip_on=False)
+    for value in chosen:
+        axes.plot([scale.at[value]] * 2, [0, 1], color=RED, lw=1.2, transform=frame, zorder=1)
+    axes.margins(0.07, 0.1)
+    scale.label(axes)
