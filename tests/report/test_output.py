@@ -56,6 +56,18 @@ def test_an_earlier_studys_files_go_and_the_users_stay(new_study):
     assert (path / "effects.csv").read_text() == "mine"
 
 
+def test_an_edited_file_of_an_earlier_study_is_set_aside(new_study):
+    study = new_study().arm("off", levels={"a": False}, record=BARE)
+    results = study.arm("on", levels={"a": True}, record=BARE).read()
+    effects = study.folder.path / "effects.csv"
+    with study.folder.claimed():
+        report.write(results)
+        effects.write_text(edited := effects.read_text() + "my note")
+        report.write(new_study(study.folder.path).arm("alone", record=BARE).read())
+    assert not effects.exists()
+    assert [path.read_text() for path in effects.parent.glob("effects*")] == [edited]
+
+
 def everything(status):
     return {"status": dict.fromkeys(range(2), status)}
 

@@ -25,7 +25,7 @@ def flags(setting: Setting) -> list[Flag]:
     }
     at_edge = [arm for arm in setting.arms if edges[arm]]
     any_tuned = any(arm.entry.trials for arm in setting.arms)
-    untuned = [arm for arm in setting.arms if any_tuned and not arm.entry.trials]
+    untuned = [arm for arm in setting.arms if any_tuned and arm.entry.runs and not arm.entry.trials]
     examples = setting.entry.sizes.get("validation", 0)
     saturated = [arm for arm in setting.arms if _is_saturated(arm, examples)]
     losing = [arm for arm in setting.arms if arm.lost_trials]

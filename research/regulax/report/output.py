@@ -16,9 +16,9 @@ def write(results: Results) -> None:
     folder = Folder(results.path)
     # Tables first, each as it is ready: they are kept even if drawing is interrupted.
     written = {folder.publish(name, content) for name, content in _files(results)}
-    for path in _own_optional_files(folder.path):
-        if path not in written:
-            path.unlink()
+    for path in set(_own_optional_files(folder.path)) - written:
+        # Publishing first moves the file aside if a user has edited it.
+        folder.publish(str(path.relative_to(folder.path)), b"").unlink()
 
 
 def _files(results: Results) -> Iterator[tuple[str, bytes]]:
