@@ -1,5 +1,6 @@
 """The same examples give the same data set, however they were saved."""
 
+import contextlib
 import gzip
 import struct
 import zipfile
@@ -233,3 +234,14 @@ def test_files_cut_anywhere_are_refused_by_name(tmp_path, pictures):
             (tmp_path / name).write_bytes(content[:length])
             with pytest.raises(InputError, match=name.split("/")[-1]):
                 load(Data(tmp_path / name.split("/")[0]))
+
+
+def test_a_damaged_npz_is_refused_or_reads_as_before(tmp_path):
+    file = tmp_path / "a.npz"
+    np.savez_compressed(file, x=X, y=Y)
+    content, fingerprint = file.read_bytes(), load(Data(file)).fingerprint
+    for position in range(0, len(content), 2):
+        file = tmp_path / f"{position}.npz"
+        file.write_bytes(content[:position] + b"A" + content[position + 1 :])
+        with contextlib.suppress(InputError):
+            assert load(Data(file)).fingerprint == fingerprint

@@ -155,6 +155,12 @@ def test_a_few_copies_leave_the_sizes_equal():
     assert {tuple(map(len, positions(data, seed))) for seed in range(20)} == {(76, 20, 24)}
 
 
+def test_large_groups_are_validated_on_too():
+    group = np.repeat(np.arange(10), np.tile([20, 30, 40, 45, 50], 2))
+    data = numbered(group // 5, groups=group, x_test=[-1], y_test=[0])
+    assert {g for seed in range(40) for g in group[positions(data, seed)[1]]} == set(range(10))
+
+
 def test_three_large_groups_give_one_to_each_split():
     data = numbered([0, 1] * 30, groups=np.arange(60) // 20)
     assert list(map(len, positions(data))) == [20, 20, 20]

@@ -67,12 +67,19 @@ def _pick(
     room, allowed = list(wanted), list(allowed)
     picked: set[int] = set()
 
+    def is_closer(makeup: Makeup) -> bool:
+        return sum(abs(room[label]) - abs(room[label] - count) for label, count in makeup) > 0
+
+    def is_first(makeup: Makeup) -> bool:
+        return any(room[label] == wanted[label] for label, _ in makeup)
+
     def fits(makeup: Makeup) -> bool:
-        return all(count <= room[label] for label, count in makeup)
+        # A class's first group may overshoot, or every seed would hold out the same small ones.
+        within = all(count <= room[label] for label, count in makeup)
+        return within or (is_first(makeup) and is_closer(makeup))
 
     def helps(makeup: Makeup) -> bool:
-        gain = sum(abs(room[label]) - abs(room[label] - count) for label, count in makeup)
-        return gain > 0 or any(room[label] == wanted[label] for label, _ in makeup)
+        return is_closer(makeup) or is_first(makeup)
 
     for accepts in (fits, helps):
         for group in order:

@@ -160,7 +160,7 @@ def _snapshot(key: str, value: ArrayLike) -> np.ndarray:
     except ValueError:
         raise InputError(f"The rows of {key} differ in shape; give them all one shape.") from None
     check_bytes(array.nbytes, key)
-    if array.dtype == object:
+    if array.dtype.kind in "OT":
         array = _without_objects(key, array)
     array = np.array(array, order="C")
     array.flags.writeable = False
@@ -170,7 +170,7 @@ def _snapshot(key: str, value: ArrayLike) -> np.ndarray:
 def _without_objects(key: str, array: np.ndarray) -> np.ndarray:
     """pandas hands over strings, and columns of mixed types, as Python objects."""
     if all(isinstance(item, str) for item in array.flat):
-        return array.astype(str)
+        return np.array(array.tolist(), str)
     if all(isinstance(item, Real | np.bool_) for item in array.flat):
         return np.array(array.tolist())
     kinds = ", ".join(sorted({type(item).__name__ for item in array.flat}))

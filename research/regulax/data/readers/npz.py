@@ -15,7 +15,10 @@ from regulax.data.limits import check_bytes
 from regulax.data.readers import arrays
 from regulax.errors import InputError
 
-_DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
+_DAMAGE = (
+    *(OSError, ValueError, EOFError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+)
 
 
 def read(path: Path, groups: str | None) -> Examples:
