@@ -1,5 +1,7 @@
 """The output folder. Every write is atomic, and replaces only what regulax wrote."""
 
+import hashlib
+import itertools
 import json
 import os
 import uuid
@@ -19,9 +21,9 @@ from regulax.store.record import Record
 D = TypeVar("D", bound=Document)
 
 MANIFEST = "manifest.json"
-_MARKER = ".regulax"
-_RESERVED = (MANIFEST, "records", "weights", "figures", "recipe.py", "report.html")
-_RESERVED_TABLES = ("runs.csv", "effects.csv", "classes.csv", "table.csv", "table.md", "table.tex")
+_TABLES = ("runs.csv", "effects.csv", "classes.csv", "table.csv", "table.md", "table.tex")
+_DERIVED = (*_TABLES, "recipe.py", "report.html")
+_RESERVED = (MANIFEST, "records", "weights", "figures", *_DERIVED)
 
 
 class Folder:
@@ -29,66 +31,80 @@ class Folder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
+        self.private = self.path.resolve() / ".regulax"
+        self.checkpoints = self.private / "checkpoints"
+        self._ledger = self.private / "written"
 
     def check(self) -> None:
         """Refuse a folder in which a study would replace someone else's files."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"The output folder {self.path} is a file.")
-        if (self.path / _MARKER).exists() or self._holds_study():
+        # Git and many copies drop the private folder, but keep the manifest.
+        if self._ledger.exists() or self.manifest() is not None:
             return
-        taken = [name for name in _RESERVED + _RESERVED_TABLES if (self.path / name).exists()]
-        if taken:
+        if taken := [name for name in _RESERVED if (self.path / name).exists()]:
             raise InputError(
                 f"{self.path} holds {', '.join(taken)}, which regulax did not write and would "
                 "replace. Choose another output folder."
             )
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self, wait: bool = False) -> Iterator[None]:
         """Hold the folder for one command. The lock ends with its process, however that ends."""
         self.check()
-        self.path.mkdir(parents=True, exist_ok=True)
-        (self.path / _MARKER).mkdir(exist_ok=True)
-        lock = filelock.FileLock(self.path / _MARKER / "lock")
+        self.private.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.private / "lock")
         try:
-            lock.acquire(blocking=False)
+            lock.acquire(blocking=wait)
         except filelock.Timeout:
             raise InputError(f"Another regulax command is using {self.path}.") from None
         try:
+            if not self._ledger.exists():
+                self._ledger.mkdir()
+                # A copied study brings no ledger. A recipe is meant to be edited, so it is left out.
+                for path in (self.path / name for name in (*_TABLES, "report.html")):
+                    if path.is_file():
+                        _write(self._entry(path), _digest(path.read_bytes()))
             yield
         finally:
             lock.release()
 
     def publish(self, name: str, content: bytes) -> Path:
-        """Write a file whole or not at all."""
+        """Write a table, figure or recipe. One that a user has edited is first moved aside."""
         target = self.path / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        if self._ledger.exists():
+            if target.exists() and target.read_bytes() != content and not self._is_ours(target):
+                names = (target.with_stem(f"{target.stem}.yours-{n}") for n in itertools.count(1))
+                target.rename(next(path for path in names if not path.exists()))
+            # Both versions count as ours, in case of a kill between the two writes.
+            old = _digest(target.read_bytes()) if target.exists() else b""
+            _write(self._entry(target), old + _digest(content))
+        _write(target, content)
         return target
 
+    def withdraw(self) -> None:
+        """Remove the tables and figures of an earlier command, so that they never pass as new."""
+        for path in filter(self._is_ours, self._derived()):
+            path.unlink()
+
     def write_manifest(self, manifest: Manifest) -> None:
-        self.publish(MANIFEST, manifest.model_dump_json(indent=1).encode())
+        _write(self.path / MANIFEST, manifest.model_dump_json(indent=1).encode())
+
+    def manifest(self) -> Manifest | None:
+        return _read(self.path / MANIFEST, Manifest)
 
     def read_manifest(self) -> Manifest:
-        manifest = _read(self.path / MANIFEST, Manifest)
+        manifest = self.manifest()
         if manifest is None:
             raise InputError(f"{self.path} holds no study: {MANIFEST} is missing or damaged.")
         return manifest
 
     def write_record(self, record: Record) -> None:
-        self.publish(f"records/{record.id}.json", record.model_dump_json().encode())
+        _write(self.record_file(record.id), record.model_dump_json().encode())
 
     def read_record(self, run: str) -> Record | None:
         """The record of a run, or None if it is missing or damaged and so still to be done."""
-        return _read(self.path / "records" / f"{run}.json", Record)
+        return _read(self.record_file(run), Record)
 
     def records(self) -> Iterator[Record]:
         """Every readable record, whether or not the manifest names it."""
@@ -96,12 +112,40 @@ class Folder:
             if record := _read(path, Record):
                 yield record
 
+    def record_file(self, run: str) -> Path:
+        return self.path / "records" / f"{run}.json"
+
     def weights(self, run: str) -> Path:
         return self.path.resolve() / "weights" / run
 
-    def _holds_study(self) -> bool:
-        # Git and many copies drop the marker.
-        return _read(self.path / MANIFEST, Manifest) is not None
+    def _derived(self) -> list[Path]:
+        paths = [*(self.path / name for name in _DERIVED), *self.path.glob("figures/*")]
+        return [path for path in paths if path.is_file()]
+
+    def _entry(self, path: Path) -> Path:
+        return self._ledger / path.name
+
+    def _is_ours(self, path: Path) -> bool:
+        entry = self._entry(path)
+        return entry.exists() and _digest(path.read_bytes()) in entry.read_bytes()
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode() + b"\n"
+
+
+def _write(target: Path, content: bytes) -> None:
+    """Whole or not at all."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _read(path: Path, kind: type[D]) -> D | None:

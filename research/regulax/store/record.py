@@ -60,3 +60,10 @@ class Record(Document):
     train: Scores | None = None
     validation: Scores | None = None
     test: Scores | None = None
+    # Validation loss, accuracy and balanced_accuracy to choose by. Where a rule picked the epoch,
+    # each half of the examples is scored at the epoch that the other half would have picked.
+    selection: dict[str, float] = {}
+
+    def merit(self, metric: str) -> tuple[float, float, int]:
+        """Orders the seeds of an arm by validation data alone; the larger is the better."""
+        return self.selection.get(metric, 0.0), -self.selection.get("loss", 0.0), -self.seed

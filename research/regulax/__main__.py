@@ -1,0 +1,3 @@
+from regulax.cli.main import main
+
+main()

@@ -1,0 +1,40 @@
+"""The `regulax` command. Exit status: 0 done, 1 some runs failed, 2 bad input, 130 interrupted."""
+
+import sys
+
+import typer
+
+from regulax.cli import inspect, methods, predict, reports, studies
+from regulax.errors import InputError
+
+app = typer.Typer(
+    help="Measure which regularizers help a model on a data set.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    studies.ablate,
+    studies.run,
+    reports.report,
+    reports.status,
+    inspect.inspect,
+    predict.predict,
+    methods.methods,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="regulax")
+    except InputError as error:
+        _stop(str(error))
+    except OSError as error:
+        _stop(f"{error}. Finished runs are kept: remove the cause and repeat the command.")
+
+
+def _stop(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

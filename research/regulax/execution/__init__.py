@@ -1,0 +1,1 @@
+"""From a study to its records: planning, tuning, packs, workers, meshes and Slurm."""

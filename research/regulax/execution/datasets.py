@@ -1,0 +1,82 @@
+"""The data sets of a study and their splits, each made once."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from regulax.data import Data, Dataset, Part, Split, load, split, standardization
+from regulax.execution.job import Source
+from regulax.store.manifest import Metric, Plane
+from regulax.study.training import Measure
+from regulax.training.run import pick
+
+_GRID = 41
+_DRAWN_POINTS = 400
+_DRAWN_CLASSES = 10
+
+
+class Datasets:
+    def __init__(self, progress: bool) -> None:
+        self._progress = progress
+        self._loaded: dict[Any, Dataset] = {}
+        self.split = functools.cache(self._split)
+        self.moments = functools.cache(self._moments)
+        self.plane = functools.cache(self._plane)
+        self.measures = functools.cache(self._measures)
+
+    def load(self, data: Data) -> Dataset:
+        if data.loading_key not in self._loaded:
+            self._loaded[data.loading_key] = load(data, progress=self._progress)
+        return self._loaded[data.loading_key]
+
+    def source(self, data: Data) -> Source:
+        dataset = self.load(data)
+        about = {"classes": dataset.classes, "preprocessing": dataset.preprocessing}
+        return Source(dataset.fingerprint, Path(dataset.inputs.filename), about)  # type: ignore[attr-defined]
+
+    def metric(self, data: Data) -> Metric:
+        """Balanced accuracy where classes differ more than twofold, outside the test set."""
+        parts = self.split(dataclasses.replace(data, label_noise=0.0), 0, False)
+        counts = np.bincount(np.r_[parts.train.labels, parts.validation.labels])
+        return "balanced_accuracy" if counts.max() > 2 * counts.min() else "accuracy"
+
+    def _split(self, data: Data, seed: int, refit: bool) -> Split:
+        parts = split(self.load(data), data, seed)
+        if not refit:
+            return parts
+        train, held = parts.train, parts.validation
+        both = Part(np.r_[train.rows, held.rows], np.r_[train.labels, held.labels])
+        return Split(pick(both, np.argsort(both.rows)), pick(held, slice(0)), parts.test)
+
+    def _moments(self, data: Data, seed: int, refit: bool) -> tuple[np.ndarray, np.ndarray]:
+        return standardization(self.load(data), self.split(data, seed, refit).train.rows)
+
+    def _plane(self, data: Data) -> Plane | None:
+        dataset = self.load(data)
+        if dataset.shape != (2,) or len(dataset.classes) > _DRAWN_CLASSES:
+            return None
+        train = self.split(data, 0, False).train
+        points = dataset.inputs[train.rows].astype(float)
+        margin = 0.1 * np.ptp(points, axis=0) + 1e-6
+        (left, bottom), (right, top) = points.min(0) - margin, points.max(0) + margin
+        return Plane(
+            extent=(left, right, bottom, top),
+            points=points[:_DRAWN_POINTS].tolist(),
+            labels=train.labels[:_DRAWN_POINTS].tolist(),
+        )
+
+    def _measures(self, data: Data) -> dict[str, Measure]:
+        plane = self.plane(data)
+        if plane is None:
+            return {}
+        return {"decision_boundary": Measure(functools.partial(_boundary, plane.extent))}
+
+
+def _boundary(extent: tuple[float, float, float, float], model: Any) -> Any:
+    axes = np.meshgrid(np.linspace(*extent[:2], _GRID), np.linspace(*extent[2:], _GRID))
+    grid = np.stack(axes, axis=-1).reshape(-1, 2).astype(np.float32)
+    return jnp.round(model.predict(jnp.asarray(grid)), 2).reshape(_GRID, _GRID, -1)

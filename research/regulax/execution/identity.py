@@ -1,0 +1,75 @@
+"""What makes a run the same run: its settings, its data and the code that computes it."""
+
+import functools
+import hashlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from regulax.execution.bytecode import code_digest
+from regulax.training import loop
+from regulax.training.program import Program
+from regulax.training.run import Run
+
+# Each digest in a record's identity, and what it means when it alone differs.
+REASONS = {
+    "jax": "JAX changed",
+    "data": "the data changed",
+    "loop": "regulax's training loop, or Python, changed",
+    "program": "the code of the model, a method or a measure changed",
+    "stopping": "the code of a stopping rule changed",
+    "test": "test data is now scored, or no longer",
+    "values": "a value changed",
+}
+
+
+def digest(*parts: Any) -> str:
+    """Of text, numbers and arrays."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        array = np.asarray(part if isinstance(part, np.ndarray | np.generic) else repr(part))
+        hashed.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+    return hashed.hexdigest()[:20]
+
+
+def program_digest(program: Program) -> str:
+    """Of all that is traced, with its constants, and with no names of files or lines."""
+    texts = []
+    for function, arguments in program.calls():
+        # Always lowered for CPU, so that a login node and a GPU node agree.
+        lowered = function.trace(*arguments).lower(lowering_platforms=("cpu",))
+        # `as_text` would elide large constants.
+        module = lowered.compiler_ir().operation
+        texts.append(module.get_asm(large_elements_limit=None, enable_debug_info=False))
+    if any("_callback" in text for text in texts):
+        blueprint = program.blueprint
+        kinds = tuple(type(method) for method in blueprint.methods)
+        texts.append(code_digest(type(blueprint.network.model), kinds, blueprint.measures))
+    return digest(*(np.frombuffer(text.encode(), np.uint8) for text in texts))
+
+
+def host_digests(run: Run) -> dict[str, str]:
+    """Of the code that no trace sees, as the process that trains has loaded it."""
+    stopping = code_digest(*map(type, run.stoppers))
+    return {"jax": jax.__version__, "loop": _loop_digest(), "stopping": stopping[:20]}
+
+
+def run_digests(run: Run, fingerprint: str) -> dict[str, str]:
+    """Of the data and the values."""
+    parts = (run.train, run.validation)
+    rules = code_digest(*map(vars, run.stoppers))
+    host = (rules, run.order, run.evaluate_every, run.train_sample)
+    test = () if run.test is None else (run.test.rows, run.test.labels)
+    return {
+        "data": digest(fingerprint, *(a for part in parts for a in (part.rows, part.labels))),
+        "values": digest(*host, *jax.tree.leaves(run.values)),
+        "test": digest(*test),
+    }
+
+
+@functools.cache
+def _loop_digest() -> str:
+    return code_digest(loop.start, loop.train, loop.score, Run.batches, Run.sample, Run.watched)[
+        :20
+    ]

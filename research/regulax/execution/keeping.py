@@ -1,0 +1,36 @@
+"""Which runs keep their weights: by default, each arm's best seed on validation data."""
+
+import shutil
+from collections.abc import Iterable
+
+from regulax.execution.hosts import agreed
+from regulax.execution.job import Job
+from regulax.regularizers.arguments import Weights
+from regulax.store import weights
+from regulax.store.folder import Folder
+from regulax.store.record import Record
+
+
+def offer(folder: Folder, job: Job, record: Record, kept: Weights | None) -> None:
+    """Save a run's weights, unless a rival has saved better ones."""
+    if job.rivals is None or kept is None or record.status != "ok":
+        return
+    holders = [run for run in job.rivals if run != job.id and folder.weights(run).exists()]
+    rivals = filter(None, map(folder.read_record, holders))
+    if agreed(all(record.merit(job.metric) > rival.merit(job.metric) for rival in rivals)):
+        weights.save(folder.weights(job.id), kept, job.run, job.source.about)
+
+
+def settle(folder: Folder, arms: Iterable[tuple[list[Job], str]], keep: str) -> list[Job]:
+    """Delete the weights of beaten seeds. Returns the jobs whose weights are wanted and missing."""
+    wanted, beaten = {}, set()
+    for jobs, metric in arms if keep != "none" else ():
+        records = [(job, folder.read_record(job.id)) for job in jobs]
+        merits = {job.id: r.merit(metric) for job, r in records if r and r.status == "ok"}
+        kept = list(merits) if keep == "all" else sorted(merits, key=merits.__getitem__)[-1:]
+        wanted |= {job.id: job for job in jobs if job.id in kept}
+        if all(folder.weights(run).exists() for run in kept):
+            beaten |= set(merits)
+    for run in beaten - set(wanted):
+        shutil.rmtree(folder.weights(run), ignore_errors=True)
+    return [job for job in wanted.values() if not folder.weights(job.id).exists()]

@@ -1,0 +1,88 @@
+"""What this process may use: its platform, its cores and its memory."""
+
+import importlib.metadata
+import importlib.util
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import loky
+import psutil
+
+from regulax.errors import InputError
+from regulax.execution.options import Options
+
+_WORKER_BYTES = 1.5 * 2**30
+
+
+@dataclass(frozen=True)
+class Machine:
+    platform: str
+    mesh: tuple[int, int]
+    workers: list[dict[str, str]]  # the environment of each; with none, this process trains
+    packs: bool
+
+
+def survey(options: Options, runs: int) -> Machine:
+    """One worker per core or GPU, unless one process is to drive several devices."""
+    # Workers share a GPU with this process, which must not claim its memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    platform = jax.default_backend() if options.distributed or _has_plugins() else "cpu"
+    whole = options.distributed or platform == "tpu"
+    mesh = options.mesh or (1, 1)
+    if whole and not options.mesh:
+        mesh = (
+            (jax.device_count(), 1)
+            if options.strategy in ("auto", "pack")
+            else (1, jax.device_count())
+        )
+    packs = options.strategy == "pack" or (
+        options.strategy == "auto" and (platform != "cpu" or mesh[0] > 1)
+    )
+    if whole or options.workers == 0:
+        return Machine(platform, mesh, [], packs)
+    if mesh != (1, 1):
+        if (options.workers or 1) > 1:
+            raise InputError("A mesh is driven by one worker: leave out the number of workers.")
+        return Machine(platform, mesh, [_threads(options.threads * mesh[0] * mesh[1])], packs)
+    if platform == "cpu":
+        fitting = min(loky.cpu_count() // options.threads, int(free_memory() // _WORKER_BYTES))
+        count = options.workers or max(1, fitting)
+        return Machine(platform, mesh, [_threads(options.threads)] * min(count, runs), packs)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible.split(",") if visible else [str(n) for n in range(jax.local_device_count())]
+    count = min(options.workers or len(gpus), runs)
+    workers = [{"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} for n in range(count)]
+    return Machine(platform, mesh, workers, packs)
+
+
+def free_memory() -> int:
+    """Bytes that the host has left, within the limits of this process's control groups."""
+    limits = [psutil.virtual_memory().available]
+    listing, root = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for level in (group, *group.parents):
+            files = (root / level / "memory.max", root / "memory" / level / "memory.limit_in_bytes")
+            texts = [file.read_text().strip() for file in files if file.exists()]
+            limits += [int(text) for text in texts if text.isdigit()]
+    return min(limits)
+
+
+def device_memory() -> int:
+    """Bytes that one device can hold. CPU workers share the host, so each assumes a few GiB."""
+    stats = jax.local_devices()[0].memory_stats()
+    return stats["bytes_limit"] if stats and "bytes_limit" in stats else 2 * 2**30
+
+
+def _has_plugins() -> bool:
+    """Without one there is only the CPU, and this process need not start a backend to learn so."""
+    packages = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
+    return packages or bool(importlib.metadata.entry_points(group="jax_plugins"))
+
+
+def _threads(count: int) -> dict[str, str]:
+    # PJRT_NPROC sizes XLA's thread pools. The last bits of a result depend on it.
+    names = ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+    return dict.fromkeys(names, str(count))

@@ -1,0 +1,53 @@
+"""The (runs, data) mesh: where a pack's arrays live."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from regulax.errors import InputError
+
+
+class Devices:
+    """Runs are spread over the first axis, and each run's batch over the second."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        devices = jax.devices()
+        if math.prod(shape) > len(devices) or (
+            jax.process_count() > 1 and math.prod(shape) < len(devices)
+        ):
+            raise InputError(
+                f"A {shape[0]}x{shape[1]} mesh does not fit the {len(devices)} devices that JAX sees."
+            )
+        self.shape, self.several = shape, math.prod(shape) > 1
+        self.mesh = Mesh(np.reshape(devices[: math.prod(shape)], shape), ("runs", "data"))
+        self.by_run = NamedSharding(self.mesh, PartitionSpec("runs")) if self.several else None
+
+    def everywhere(self, array: np.ndarray) -> jax.Array:
+        return self._put(array, PartitionSpec())
+
+    def per_run(self, tree: Any) -> Any:
+        return jax.tree.map(lambda array: self._put(array, PartitionSpec("runs")), tree)
+
+    def split_batch(self, array: jax.Array) -> jax.Array:
+        """Inside `jit`, the axis need not divide evenly: XLA pads, and masks what it sums."""
+        if self.shape[1] == 1:
+            return array
+        return jax.lax.with_sharding_constraint(
+            array, NamedSharding(self.mesh, PartitionSpec("data"))
+        )
+
+    def fetch(self, tree: Any) -> Any:
+        if jax.process_count() > 1:
+            return multihost_utils.process_allgather(tree, tiled=True)
+        return jax.device_get(tree)
+
+    def _put(self, array: np.ndarray, spec: PartitionSpec) -> jax.Array:
+        if not self.several:
+            return jax.device_put(array)
+        # Every host has the whole array, and hands its own devices their parts.
+        sharding = NamedSharding(self.mesh, spec)
+        return jax.make_array_from_callback(array.shape, sharding, lambda index: array[index])

@@ -1,0 +1,137 @@
+"""From arms and seeds to jobs, each with its identity."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from regulax.errors import InputError
+from regulax.execution.crew import Crew
+from regulax.execution.datasets import Datasets
+from regulax.execution.identity import digest, run_digests
+from regulax.execution.job import Findings, Job
+from regulax.regularizers.base import HOOKS, Regularizer, in_order
+from regulax.study.source import own_fields
+from regulax.study.spec import Spec
+from regulax.study.study import Study
+from regulax.training.blueprint import Blueprint
+from regulax.training.network import Network
+from regulax.training.run import Run
+from regulax.training.state import Values
+
+_MEASURED = 1000
+
+
+@dataclass(frozen=True)
+class Request:
+    """A spec without ranges, and a seed. Only a reported run is refitted or tested."""
+
+    label: str
+    spec: Spec
+    seed: int
+    reported: bool
+
+
+class Planner:
+    def __init__(self, study: Study, datasets: Datasets, crew: Crew, test: bool) -> None:
+        self._study, self._datasets, self._crew, self._test = study, datasets, crew, test
+        # Lists, because a user's model or method need not be hashable.
+        self._blueprints: list[Blueprint] = []
+        self._findings: dict[tuple[int, str], Findings | InputError] = {}
+
+    def jobs(self, requests: Sequence[Request]) -> list[Job]:
+        """Raises `InputError` for a request that cannot be trained."""
+        jobs = []
+        for request, job in zip(requests, self.attempts(requests), strict=True):
+            if isinstance(job, InputError):
+                raise InputError(f"Arm {request.label!r}: {job}")
+            jobs.append(job)
+        return jobs
+
+    def attempts(self, requests: Sequence[Request]) -> list[Job | InputError]:
+        runs = [self._run(request) for request in requests]
+        keys = [self._key(run) for run in runs]
+        new: dict[int, dict[tuple[int, str], Run]] = {}
+        for key, run in zip(keys, runs, strict=True):
+            if key not in self._findings:
+                new.setdefault(key[0], {}).setdefault(key, run)
+        examined = self._crew.examine([list(group.values()) for group in new.values()])
+        for group, findings in zip(new.values(), examined, strict=True):
+            self._findings.update(zip(group, findings, strict=True))
+        return [
+            found
+            if isinstance(found := self._findings[key], InputError)
+            else self._job(q, run, found)
+            for q, run, key in zip(requests, runs, keys, strict=True)
+        ]
+
+    def _job(self, request: Request, run: Run, findings: Findings) -> Job:
+        source, settings = self._datasets.source(request.spec.data), request.spec.described()
+        identity = findings.digests | run_digests(run, source.fingerprint)
+        name = digest(sorted(identity.items()), findings.error and settings)
+        return Job(name, request.label, run, source, identity, findings, settings)
+
+    def _key(self, run: Run) -> tuple[int, str]:
+        """Runs with the same key pass the same checks, and have the same code."""
+        if run.blueprint not in self._blueprints:
+            self._blueprints.append(run.blueprint)
+        rules = [(id(type(rule)), rule) for rule in run.stoppers]
+        return self._blueprints.index(run.blueprint), repr((rules, run.columns))
+
+    def _run(self, request: Request) -> Run:
+        spec, seed, training = request.spec, request.seed, request.spec.training
+        dataset = self._datasets.load(spec.data)
+        refit = request.reported and self._study.refit and self._test
+        parts = self._datasets.split(spec.data, seed, refit)
+        # A rule that only stops training is left out, so it shares the baseline's program.
+        traced = in_order(filter(_is_traced, spec.methods))
+        leaves, layout = jax.tree.flatten((training.optimizer, tuple(traced.values())))
+        measures = {**self._study.measure_map, **self._datasets.measures(spec.data)}
+        measures = measures if request.reported else {}
+        classes = len(dataset.classes)
+        blueprint = Blueprint(
+            Network(_sized(spec.model, classes), classes, training.standardize, training.precision),
+            layout,
+            tuple(traced),
+            dataset.shape,
+            dataset.inputs.dtype.name,
+            min(training.batch_size, len(parts.train)),
+            measures,
+            min(_MEASURED, len(parts.validation) or len(parts.train)) if measures else 0,
+        )
+        values = Values(
+            np.uint32(seed),
+            np.int32(len(parts.train)),
+            np.int32(training.epochs),
+            np.float32(dataset.scale),
+            *self._datasets.moments(spec.data, seed, refit),
+            [_narrowed(leaf) for leaf in leaves],
+        )
+        return Run(
+            blueprint,
+            values,
+            spec.methods,
+            training.order,
+            training.evaluate_every,
+            training.train_sample,
+            parts.train,
+            parts.validation,
+            parts.test if request.reported and self._test else None,
+        )
+
+
+def _is_traced(method: Regularizer) -> bool:
+    return any(method.has(hook) for hook in HOOKS if hook != "stopping")
+
+
+def _narrowed(leaf: Any) -> np.ndarray:
+    array = np.asarray(leaf)
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+
+
+def _sized(model: Any, classes: int) -> Any:
+    takes = any(field.name == "classes" for field in own_fields(model))
+    return dataclasses.replace(model, classes=classes) if takes else model

@@ -1,0 +1,117 @@
+"""One command on one output folder."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console
+
+from regulax import report
+from regulax.execution import hosts
+from regulax.execution.crew import Crew
+from regulax.execution.datasets import Datasets
+from regulax.execution.estimate import Estimate, seconds_for
+from regulax.execution.job import Job
+from regulax.execution.machine import survey
+from regulax.execution.options import Options
+from regulax.execution.packs import pack
+from regulax.execution.planner import Planner
+from regulax.execution.progress import RunProgress
+from regulax.execution.protocol import Protocol, count_runs
+from regulax.execution.recipe_file import recipe_file
+from regulax.execution.trainer import Trainer
+from regulax.store.claims import Claims
+from regulax.store.folder import Folder
+from regulax.study.study import Study
+
+
+class Session:
+    """A checked study with its workers."""
+
+    def __init__(self, study: Study, folder: Folder, options: Options, crew: Crew) -> None:
+        self._study, self._folder, self._options, self._crew = study, folder, options, crew
+        self._console = Console(
+            stderr=True, quiet=not options.progress, markup=False, highlight=False, soft_wrap=True
+        )
+        datasets, claims = Datasets(options.progress), Claims(folder)
+        planner = Planner(study, datasets, crew, options.test)
+        self._protocol = Protocol(study, options, datasets, planner, folder)
+        self._progress = RunProgress(self._console, claims)
+        self._trainer = Trainer(folder, crew, claims, self._progress, options.pack_size)
+        self._command = ""
+
+    def estimate(self) -> Estimate:
+        machine, size = self._crew.machine, self._options.pack_size
+        stages, later = self._protocol.outlook(self._trainer.missing)
+        traced = [[job for job in jobs if not job.findings.error] for jobs in stages]
+        packs = [own for jobs in traced for own in pack(jobs, machine, size, self._folder)]
+        seconds = seconds_for(packs, later, self._crew)
+        left = sum(map(len, stages)) + later
+        return Estimate(count_runs(self._study), left, self._crew.size, machine.platform, seconds)
+
+    def run(self, command: str, trials_only: bool = False) -> report.Results:
+        """A shard holds the folder only while it writes; any other command holds it throughout."""
+        self._command, sharded = command, self._options.shard is not None
+        with contextlib.nullcontext() if sharded else self._folder.claimed():
+            with self._progress:
+                if trials_only:
+                    self._train("Tuning", self._share(self._protocol.trial_jobs), 0, wait=False)
+                else:
+                    self._protocol.tune(self._train)
+                    jobs = self._protocol.plan_reported()
+                    self._train("Training", self._share(jobs), 0, wait=not sharded)
+                    if not self._trainer.missing(jobs):
+                        self._conclude()
+            with self._writing():
+                self._folder.write_manifest(self._protocol.manifest(command))
+                results = report.read(self._folder.path)
+                if text := recipe_file(self._study, self._protocol.columns):
+                    self._folder.publish("recipe.py", text.encode())
+                if results.finished or not sharded:
+                    report.write(results)
+        return results
+
+    def _train(self, stage: str, jobs: list[Job], later: int, wait: bool = True) -> None:
+        todo = self._trainer.missing(jobs)
+        if reused := len({job.id for job in jobs}) - len(todo):
+            self._console.print(f"{stage}: {reused} finished runs are reused.")
+        if not todo:
+            return
+        for reason, count in self._trainer.reasons(todo).items():
+            self._console.print(f"{stage}: {count} runs are trained again, because {reason}.")
+        with self._writing():
+            self._folder.withdraw()
+            self._folder.write_manifest(self._protocol.manifest(self._command))
+        self._progress.begin(stage, len(todo) + later)
+        # A shard does its own share first, then helps with whatever it needs from the others.
+        own = {job.id for job in self._share(jobs)} if wait else set()
+        self._trainer.train(sorted(todo, key=lambda job: job.id not in own), wait)
+
+    def _conclude(self) -> None:
+        if bare := self._protocol.conclude():
+            self._console.print(f"{len(bare)} runs are trained again, for their weights.")
+            self._progress.begin("Weights", len(bare))
+            self._trainer.train(bare, again=True)
+            self._protocol.conclude()
+
+    def _share(self, jobs: list[Job]) -> list[Job]:
+        index, count = self._options.shard or (0, 1)
+        return list({job.id: job for job in jobs}.values())[index::count]
+
+    def _writing(self) -> contextlib.AbstractContextManager[None]:
+        return self._folder.claimed(wait=True) if self._options.shard else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def session(study: Study, out: str | Path | None, options: Options) -> Iterator[Session]:
+    folder = output_folder(study, out)
+    runs = count_runs(study)
+    folder.check()
+    # Workers start first, and import their libraries while the data is read.
+    with hosts.leading(), Crew(folder, options, survey(options, runs)) as crew:
+        yield Session(study, folder, options, crew)
+
+
+def output_folder(study: Study, out: str | Path | None) -> Folder:
+    return Folder(Path("runs", re.sub(r"[^\w-]+", "_", study.title)[:100]) if out is None else out)

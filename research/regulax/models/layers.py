@@ -1,0 +1,62 @@
+"""Layers with Keras's defaults, and pooling that is quick on every platform."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+
+from regulax.errors import InputError, unknown
+
+GLOROT = nn.initializers.glorot_uniform()
+HE = nn.initializers.he_normal()
+_ACTIVATIONS = {"relu": nn.relu, "tanh": nn.tanh, "sigmoid": nn.sigmoid, "gelu": nn.gelu}
+
+
+def dense(x: jax.Array, width: int, name: str, init: Any = GLOROT) -> jax.Array:
+    if not isinstance(width, int) or width < 1:
+        raise InputError(f"The width of {name} must be a positive integer, not {width!r}.")
+    return nn.Dense(width, kernel_init=init, name=name)(x)
+
+
+def conv(
+    x: jax.Array, width: int, size: int, name: str, padding: str = "SAME", **options: Any
+) -> jax.Array:
+    _check_room(x, size if padding == "VALID" else 1, name)
+    options = {"kernel_init": GLOROT, **options}
+    return nn.Conv(width, (size, size), padding=padding, name=name, **options)(x)
+
+
+def activate(x: jax.Array, name: str) -> jax.Array:
+    if name not in _ACTIVATIONS:
+        raise unknown("activation", name, _ACTIVATIONS)
+    return _ACTIVATIONS[name](x)
+
+
+def flatten(x: jax.Array) -> jax.Array:
+    return x.reshape(len(x), -1)
+
+
+def max_pool(x: jax.Array) -> jax.Array:
+    """The largest of each 2x2 window. The gradient of `reduce_window` is slow on CPU."""
+    return _windows(x).max(axis=(2, 4))
+
+
+def average_pool(x: jax.Array) -> jax.Array:
+    return _windows(x).mean(axis=(2, 4))
+
+
+def _windows(x: jax.Array) -> jax.Array:
+    _check_room(x, 2, "pooling")
+    count, height, width, channels = x.shape
+    even = x[:, : height // 2 * 2, : width // 2 * 2]
+    return even.reshape(count, height // 2, 2, width // 2, 2, channels)
+
+
+def _check_room(x: jax.Array, size: int, layer: str) -> None:
+    if x.ndim != 4:
+        raise InputError("This model needs images, and the data are feature vectors: use an MLP.")
+    if min(x.shape[1:3]) < size:
+        raise InputError(
+            f"The images are too small for this model: only {x.shape[1]}x{x.shape[2]} pixels "
+            f"reach {layer}, which needs {size}x{size}. Raise the image size."
+        )

@@ -1,0 +1,1 @@
+"""The base class, then one method or close family per file."""

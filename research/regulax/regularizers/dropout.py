@@ -1,0 +1,55 @@
+"""Dropout and its multiplicative relatives."""
+
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+
+from regulax.errors import InputError
+from regulax.regularizers.base import SiteRegularizer
+from regulax.sites import Site
+from regulax.study.ranges import Uniform
+from regulax.study.values import hyper
+
+
+def drop(x: jax.Array, rate: float, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Zero `x` with probability `rate` by a mask of that shape, and keep its mean."""
+    scale = jnp.asarray(1 / (1 - rate), x.dtype)
+    return jnp.where(jax.random.uniform(key, shape) >= rate, x * scale, 0)
+
+
+class Dropout(SiteRegularizer):
+    """Drop units at random. `rate` is one rate, a rate per site, or None for the model's own.
+
+    Formula: x * mask / (1 - rate), mask ~ Bernoulli(1 - rate), per example, unit and step
+    Paper: Srivastava, Hinton, Krizhevsky, Sutskever and Salakhutdinov 2014, Dropout
+    """
+
+    needs = "output sites with a suggested rate"
+    rate: float | dict[str, float] | None = hyper(
+        None, at_least=0, below=1, neutral=0.0, search=Uniform(0.05, 0.6)
+    )
+
+    def validate(self) -> None:
+        if isinstance(self.rate, dict) and self.sites is not None:
+            raise InputError(f"{self!r} names sites twice: a rate per site needs no sites=.")
+
+    def suits(self, site: Site) -> bool:
+        return site.dropout is not None
+
+    def patterns(self) -> Iterable[str] | None:
+        return self.rate if isinstance(self.rate, dict) else super().patterns()
+
+    def rate_at(self, site: Site) -> float:
+        if isinstance(self.rate, dict):
+            found = [pattern for pattern in self.rate if self.matches(pattern, site)]
+            if len(found) > 1:
+                raise InputError(f"{site.id} gets two rates, from {found[0]!r} and {found[1]!r}.")
+            return self.rate[found[0]]
+        rate = site.dropout if self.rate is None else self.rate
+        if rate is None:
+            raise InputError(f"The model suggests no dropout rate for {site.id}: give rate=.")
+        return rate
+
+    def at_site(self, x: jax.Array, site: Site, key: jax.Array) -> jax.Array:
+        return drop(x, self.rate_at(site), key, x.shape)

@@ -1,0 +1,82 @@
+"""Augmentations that move pixels. Each is drawn per example."""
+
+import jax
+import jax.numpy as jnp
+
+from regulax.errors import InputError
+from regulax.regularizers.arguments import Batch
+from regulax.regularizers.base import Regularizer
+from regulax.regularizers.warping import Fill, warp
+from regulax.study.ranges import Uniform
+from regulax.study.values import hyper
+
+
+class Flip(Regularizer):
+    """Mirror images. It hurts where the mirror image is another class, as with digits.
+
+    Formula: each chosen axis is reversed with probability `probability`
+    Paper: Krizhevsky, Sutskever and Hinton 2012, ImageNet classification with deep CNNs
+    """
+
+    order = 10
+    needs_images = True
+    horizontal: bool = True
+    vertical: bool = False
+    probability: float = hyper(0.5, at_least=0, at_most=1, neutral=0.0)
+
+    def validate(self) -> None:
+        if not (self.horizontal or self.vertical):
+            raise InputError("Flip would do nothing: set horizontal or vertical.")
+
+    def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
+        images = batch.inputs
+        chosen = jax.random.uniform(key, (2, len(images), 1, 1, 1)) < self.probability
+        if self.horizontal:
+            images = jnp.where(chosen[0], images[:, :, ::-1], images)
+        if self.vertical:
+            images = jnp.where(chosen[1], images[:, ::-1], images)
+        return batch._replace(inputs=images)
+
+
+class Affine(Regularizer):
+    """Rotate, shift, zoom and shear about the centre, each uniformly within plus or minus its range.
+
+    `rotation` and `shear` are in degrees, `shift` and `zoom` are fractions and drawn per axis. Only
+    the ranges that you give are used; with none, they are 10 degrees, 0.1, 0.1 and no shear.
+
+    Formula: output(p) = input(rotate(shift + shear(zoom(p)))), bilinear
+    Paper: Simard, Steinkraus and Platt 2003, Best practices for convolutional neural networks
+    """
+
+    order = 20
+    needs_images = True
+    rotation: float | None = hyper(
+        None, at_least=0, at_most=180, neutral=0.0, search=Uniform(0, 20)
+    )
+    shift: float | None = hyper(None, at_least=0, at_most=1, neutral=0.0, search=Uniform(0.02, 0.2))
+    zoom: float | None = hyper(None, at_least=0, below=1, neutral=0.0, search=Uniform(0, 0.2))
+    shear: float | None = hyper(None, at_least=0, below=90)
+    fill: Fill = "nearest"
+    fill_value: float = 0.0
+
+    def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
+        draws = jax.random.uniform(key, (6, len(batch.inputs)), minval=-1)
+        return batch._replace(inputs=self.transform(batch.inputs, draws))
+
+    def transform(self, images: jax.Array, draws: jax.Array) -> jax.Array:
+        """Apply draws in -1 to 1: rotation, shift down and right, zoom of rows and columns, shear."""
+        given = (self.rotation, self.shift, self.zoom, self.shear)
+        ranges = (10.0, 0.1, 0.1, 0.0) if all(r is None for r in given) else given
+        rotation, shift, zoom, shear = (0.0 if r is None else r for r in ranges)
+        turn, slant = jnp.deg2rad(rotation * draws[0]), jnp.deg2rad(shear * draws[5])
+        down, right = shift * draws[1] * images.shape[1], shift * draws[2] * images.shape[2]
+        tall, wide = 1 + zoom * draws[3], 1 + zoom * draws[4]
+        cos, sin = jnp.cos(turn), jnp.sin(turn)
+        matrices = jnp.array(
+            [
+                [cos * tall, -jnp.sin(turn + slant) * wide],
+                [sin * tall, jnp.cos(turn + slant) * wide],
+            ]
+        )
+        shifts = jnp.array([cos * down - sin * right, sin * down + cos * right])
+        return warp(images, matrices.transpose(2, 0, 1), shifts.T, self.fill, self.fill_value)

@@ -1,0 +1,104 @@
+"""Normalization layers."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from regulax.errors import InputError
+from regulax.regularizers.arguments import Task
+from regulax.regularizers.base import SiteRegularizer
+from regulax.sites import Site
+from regulax.study.values import hyper
+
+
+class Normalization(SiteRegularizer):
+    """A layer for the sites where the model suggests one. It replaces a model's own default."""
+
+    kind = "preactivation"
+    needs = "sites that take normalization"
+
+    def suits(self, site: Site) -> bool:
+        return site.normalize
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if self.acts_at(task.sites[0]):
+            raise InputError(
+                f"{type(self).__name__} cannot go on the input, which is standardized."
+            )
+        for site in filter(self.acts_at, task.sites):
+            here = [m for m in task.regularizers if m.has("normalize") and m.acts_at(site)]
+            if len(here) > 1:
+                names = " and ".join(type(method).__name__ for method in here)
+                raise InputError(
+                    f"{names} would both normalize {site.id}: use one, or give sites=."
+                )
+
+
+class BatchNorm(Normalization):
+    """Standardize each channel over the batch, and evaluate with running statistics.
+
+    The momentum at step t is min(momentum, t / (t + 9)), so that the statistics of a short run
+    describe its last steps and not its start.
+
+    Formula: scale x (x - mean) / sqrt(variance + epsilon) + offset
+    Paper: Ioffe and Szegedy 2015, Batch normalization
+    """
+
+    momentum: float = hyper(0.99, at_least=0, below=1)
+    epsilon: float = hyper(1e-3, above=0)
+
+    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
+        return BatchNormLayer(self.momentum, self.epsilon, name="norm")(x, training)
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if task.batch_size == 1 and any(
+            len(s.shape) == 1 for s in filter(self.acts_at, task.sites)
+        ):
+            raise InputError(f"{type(self).__name__} on a dense layer needs batches of 2 or more.")
+
+
+class BatchNormLayer(nn.Module):
+    """Batch norm over `parts` equal slices of the batch."""
+
+    momentum: Any
+    epsilon: Any
+    parts: int = 1
+
+    @nn.compact
+    def __call__(self, x: jax.Array, training: bool) -> jax.Array:
+        channels = x.shape[-1:]
+        scale = self.param("scale", nn.initializers.ones, channels)
+        offset = self.param("bias", nn.initializers.zeros, channels)
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, channels)
+        running_variance = self.variable("batch_stats", "var", jnp.ones, channels)
+        count = self.variable("batch_stats", "count", jnp.zeros, ())
+        if not training:
+            gain = scale * jax.lax.rsqrt(running_variance.value + self.epsilon)
+            return (x - running_mean.value) * gain + offset
+
+        rows = x.astype(jnp.float32).reshape(self.parts, -1, *channels)
+        # Two passes: the mean of squares less the squared mean cancels to 0 for large inputs.
+        mean = rows.mean(1, keepdims=True)
+        variance = jnp.square(rows - mean).mean(1, keepdims=True)
+        kept = jnp.minimum(self.momentum, count.value / (count.value + 9))
+        whole_variance = variance.mean((0, 1)) + mean.var((0, 1))
+        running_mean.value = kept * running_mean.value + (1 - kept) * mean.mean((0, 1))
+        running_variance.value = kept * running_variance.value + (1 - kept) * whole_variance
+        count.value += 1
+        gain = scale * jax.lax.rsqrt(variance + self.epsilon)
+        return ((rows - mean) * gain + offset).reshape(x.shape)
+
+
+class NoNormalization(Normalization):
+    """Remove the normalization that an architecture, such as a ResNet, brings by default.
+
+    Formula: x
+    Paper: Zhang, Dauphin and Ma 2019, Fixup initialization
+    """
+
+    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
+        return x

@@ -1,0 +1,53 @@
+"""Pulling weights toward zero."""
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from regulax.regularizers.arguments import Params
+from regulax.regularizers.selection import WeightRegularizer
+from regulax.study.ranges import LogUniform
+from regulax.study.values import hyper
+
+
+class L1(WeightRegularizer):
+    """Penalize the weights' absolute values, which drives many of them to zero.
+
+    Formula: loss + strength x sum |w|
+    Paper: Tibshirani 1996, Regression shrinkage and selection via the lasso
+    """
+
+    strength: float = hyper(1e-4, at_least=0, neutral=0.0, search=LogUniform(1e-6, 3e-3))
+
+    def penalty(self, params: Params) -> jax.Array:
+        # The gradient of jnp.abs at 0 is 1, which would push zero biases away from zero.
+        return self.strength * jnp.asarray(
+            sum((w * jnp.sign(w)).sum() for w in self.chosen(params))
+        )
+
+
+class L2(WeightRegularizer):
+    """Penalize the weights' squares. Under plain SGD, it is weight decay of twice the strength.
+
+    Formula: loss + strength x sum w^2
+    Paper: Krogh and Hertz 1991, A simple weight decay can improve generalization
+    """
+
+    strength: float = hyper(1e-3, at_least=0, neutral=0.0, search=LogUniform(1e-5, 3e-2))
+
+    def penalty(self, params: Params) -> jax.Array:
+        return self.strength * jnp.asarray(sum(jnp.square(w).sum() for w in self.chosen(params)))
+
+
+class WeightDecay(WeightRegularizer):
+    """Shrink the weights at every step, apart from the gradient and its moments (AdamW).
+
+    Formula: w <- w + update - learning_rate x decay x w
+    Paper: Loshchilov and Hutter 2019, Decoupled weight decay regularization
+    """
+
+    decay: float = hyper(0.05, at_least=0, neutral=0.0, search=LogUniform(1e-2, 3.0))
+
+    def transformation(self, learning_rate: jax.Array) -> optax.GradientTransformation:
+        # The optimizer has already turned gradients into steps, hence the sign.
+        return optax.add_decayed_weights(-learning_rate * self.decay, self.mask)

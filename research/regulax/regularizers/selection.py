@@ -1,0 +1,49 @@
+"""Choosing the parameters that a method on weights acts on."""
+
+import dataclasses
+from fnmatch import fnmatchcase
+from typing import Any
+
+import jax
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from regulax.errors import InputError, unknown
+from regulax.regularizers.arguments import Params
+from regulax.regularizers.base import Regularizer
+
+
+class WeightRegularizer(Regularizer):
+    """A method for the kernels of `layers` (names or patterns; by default all).
+
+    `biases` adds those layers' biases, and `norms` the scales and offsets of all normalization.
+    """
+
+    _: dataclasses.KW_ONLY
+    layers: tuple[str, ...] | str | None = None
+    biases: bool = False
+    norms: bool = False
+
+    def mask(self, params: Params) -> Any:
+        """A tree like `params` that says which of them are chosen."""
+        flat = flatten_dict(params)
+        kernels = {path for path, value in flat.items() if value.ndim > 1 and path[-1] != "bias"}
+        names = {path[:-1]: "/".join(path[:-1] or path) for path in flat if path in kernels}
+        patterns = (self.layers,) if isinstance(self.layers, str) else self.layers
+        layers = set(names) if patterns is None else set()
+        for pattern in patterns or ():
+            if not (found := {path for path, name in names.items() if fnmatchcase(name, pattern)}):
+                raise unknown("layer", pattern, names.values())
+            layers |= found
+
+        def chosen(path: tuple[str, ...]) -> bool:
+            if path[:-1] not in names:
+                return self.norms
+            return path[:-1] in layers and (path in kernels or self.biases)
+
+        if not any(map(chosen, flat)):
+            raise InputError(f"{type(self).__name__} has no weights to act on.")
+        return unflatten_dict({path: chosen(path) for path in flat})
+
+    def chosen(self, params: Params) -> list[jax.Array]:
+        pairs = zip(jax.tree.leaves(params), jax.tree.leaves(self.mask(params)), strict=True)
+        return [value for value, wanted in pairs if wanted]

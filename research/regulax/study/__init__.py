@@ -1,0 +1,1 @@
+"""What a user writes down: plain frozen values that compute nothing."""

@@ -1,0 +1,78 @@
+"""A row of the table."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+
+from regulax.data import Data
+from regulax.errors import InputError
+from regulax.regularizers.base import Regularizer
+from regulax.study.source import as_python
+from regulax.study.training import Training
+
+
+@dataclass(frozen=True)
+class Arm:
+    """Regularizers and, optionally, another model, training or data than the study's.
+
+    Each of those three is a replacement, or a mapping of fields to change in the study's own, as in
+    `training={"order": "fixed"}`. `levels` places the arm in a factorial design or a sweep.
+    """
+
+    regularizers: tuple[Regularizer, ...] = ()
+    _: dataclasses.KW_ONLY
+    model: nn.Module | Mapping[str, Any] | None = None
+    training: Training | Mapping[str, Any] | None = None
+    data: Data | Mapping[str, Any] | None = None
+    levels: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        given: Any = self.regularizers
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        regularizers = tuple(given) if several else (given,)
+        for item in regularizers:
+            if not isinstance(item, Regularizer):
+                hint = f": write {item.__name__}()" if isinstance(item, type) else ""
+                raise InputError(f"An arm holds regularizers, and {as_python(item)} is none{hint}.")
+        object.__setattr__(self, "regularizers", regularizers)
+        for name, kind in (("model", nn.Module), ("training", Training), ("data", Data)):
+            if not isinstance(getattr(self, name), kind | Mapping | None):
+                raise InputError(f"An arm's {name} must be a {kind.__name__}, or fields to change.")
+
+    def __add__(self, other: "Arm") -> "Arm":
+        """Both arms' regularizers and changes."""
+        return Arm(
+            self.regularizers + other.regularizers,
+            model=changed(self.model, other.model),
+            training=changed(self.training, other.training),
+            data=changed(self.data, other.data),
+        )
+
+
+ArmLike = Arm | Regularizer | Iterable[Regularizer] | None
+
+
+def as_arm(arm: ArmLike) -> Arm:
+    given: Any = () if arm is None else arm
+    return given if isinstance(given, Arm) else Arm(given)
+
+
+def changed(value: Any, change: Any) -> Any:
+    """`value` after an arm's change: nothing, a replacement, or new values for some fields."""
+    if change is None:
+        return value
+    if value is None or not isinstance(change, Mapping):
+        return change
+    if isinstance(value, Mapping):
+        return {**value, **change}
+    known = {field.name for field in dataclasses.fields(value)}
+    if unknown := sorted(set(change) - known):
+        raise InputError(f"{type(value).__name__} has no field {unknown[0]!r} to change.")
+    fields = {
+        name: changed(old, new) if dataclasses.is_dataclass(old := getattr(value, name)) else new
+        for name, new in change.items()
+    }
+    return dataclasses.replace(value, **fields)

@@ -1,0 +1,87 @@
+"""The study that `regulax ablate` writes for a data set."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from regulax import models
+from regulax.data import Data, Dataset, load, split
+from regulax.errors import InputError, unknown
+from regulax.regularizers.catalogue import by_name
+from regulax.study import designs
+from regulax.study.optimizers import Adam
+from regulax.study.schedules import WarmupCosine
+from regulax.study.study import Study
+from regulax.study.training import Training
+
+# Each model, and the most pixels that it is given along a side unless the user names a size.
+MODELS: dict[str, tuple[Callable[[], Any], int]] = {
+    "mlp": (models.MLP, 32),
+    "cnn": (models.CNN, 48),
+    "scene-cnn": (models.SceneCNN, 28),
+    "fruit-cnn": (models.FruitCNN, 20),
+    "toy-mlp": (models.ToyMLP, 32),
+}
+DESIGNS = {
+    "add-one": designs.add_one,
+    "leave-one-out": designs.leave_one_out,
+    "factorial": designs.factorial,
+}
+_FOR_IMAGES = "dropout batch_norm l2 weight_decay early_stopping label_smoothing flip affine"
+_FOR_FEATURES = "dropout batch_norm l1 l2 weight_decay early_stopping label_smoothing input_noise"
+_FACTORS = ("dropout", "batch_norm", "weight_decay", "affine", "early_stopping")
+_STEPS, _EPOCHS, _LARGE = 1500, (10, 60), 10_000
+
+
+def ablation(
+    data: Data,
+    *,
+    methods: Sequence[str] | None = None,
+    design: str = "add-one",
+    model: str | None = None,
+    trials: int = 8,
+    progress: bool = False,
+) -> Study:
+    """A model, methods and a length of training that fit the data. With trials, all are tuned."""
+    if design not in DESIGNS:
+        raise unknown("design", design, DESIGNS)
+    spellings = {n.replace("-", ""): n for n in MODELS} | {n.split("-")[0]: n for n in MODELS}
+    if model is not None:
+        model = spellings.get(model.lower().replace("-", "").replace("_", ""), model)
+        if model not in MODELS:
+            raise unknown("model", model, MODELS)
+    named = None if methods is None else by_name(methods)
+    if named == {}:
+        raise InputError("Name at least one method. `regulax methods` lists them.")
+
+    dataset = load(data, max_side=MODELS[model or "cnn"][1], progress=progress)
+    if dataset.is_image and data.image_size is None:
+        data = dataclasses.replace(data, image_size=dataset.shape[:2])  # type: ignore[arg-type]
+    network = MODELS[model or ("cnn" if dataset.is_image else "mlp")][0]()
+    classes = named or by_name(_fitting_methods(dataset, network, design))
+    chosen: dict[str, Any] = {
+        name: cls.tuned() if trials else cls() for name, cls in classes.items()
+    }
+
+    examples = len(split(dataset, data, 0).train)
+    batch = 128 if examples > _LARGE else 32
+    epochs = min(max(round(_STEPS / -(-examples // batch)), _EPOCHS[0]), _EPOCHS[1])
+    # A rate that ends near 0 makes the last epoch a steady one to compare.
+    optimizer = (Adam.tuned if trials else Adam)(schedule=WarmupCosine())
+    return Study(
+        data=data,
+        model=network,
+        training=Training(optimizer, epochs, batch),
+        arms=DESIGNS[design](**chosen),
+        trials=trials,
+        recipe=bool(trials) and len(chosen) > 1,
+    )
+
+
+def _fitting_methods(dataset: Dataset, model: Any, design: str) -> list[str]:
+    names = (_FOR_IMAGES if dataset.is_image else _FOR_FEATURES).split()
+    if design == "factorial":  # 16 arms, where eight methods would give 256
+        names = [name for name in _FACTORS if name in names][:4]
+    if hasattr(model, "default_normalization"):
+        names[names.index("batch_norm")] = "stochastic_depth"
+    return names

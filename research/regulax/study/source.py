@@ -1,0 +1,42 @@
+"""Values written as the Python that builds them, for tables, records and recipes."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+_LINEN_FIELDS = ("parent", "name")
+
+
+def own_fields(value: Any) -> list[dataclasses.Field]:
+    """A dataclass's constructor arguments, without those that linen adds to a module."""
+    hidden = _LINEN_FIELDS if hasattr(value, "lazy_init") else ()
+    return [f for f in dataclasses.fields(value) if f.init and f.name not in hidden]
+
+
+def as_python(value: Any) -> str:
+    """`Dropout(rate=0.3)`: fields at their defaults are left out."""
+    if dataclasses.is_dataclass(value) and _is_generic(value):
+        shown = {field: as_python(getattr(value, field.name)) for field in own_fields(value)}
+        changed = [f"{f.name}={text}" for f, text in shown.items() if text != _default(f)]
+        return f"{type(value).__name__}({', '.join(changed)})"
+    if isinstance(value, tuple | list):
+        return f"({', '.join(map(as_python, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{k!r}: {as_python(item)}" for k, item in value.items()) + "}"
+    if isinstance(value, np.generic):
+        return repr(value.item())
+    if callable(value):
+        # The repr of a function holds its address, which differs in every process.
+        return getattr(value, "__name__", type(value).__name__)
+    return repr(value)
+
+
+def _is_generic(value: Any) -> bool:
+    """Values and linen modules; ranges and data have a repr of their own."""
+    return hasattr(value, "declared") or hasattr(value, "lazy_init")
+
+
+def _default(field: dataclasses.Field) -> str | None:
+    return None if field.default is dataclasses.MISSING else as_python(field.default)

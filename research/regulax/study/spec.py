@@ -1,0 +1,67 @@
+"""An arm within a setting: all that its runs need, apart from a seed."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import flax.linen as nn
+
+from regulax.data import Data
+from regulax.errors import InputError
+from regulax.regularizers.base import Regularizer, in_order
+from regulax.regularizers.normalization import NoNormalization
+from regulax.study import search
+from regulax.study.arms import Arm, changed
+from regulax.study.optimizers import Optimizer
+from regulax.study.source import as_python
+from regulax.study.study import Setting
+from regulax.study.training import Training
+
+
+@dataclass(frozen=True)
+class Spec:
+    data: Data
+    model: nn.Module
+    training: Training
+    regularizers: tuple[Regularizer, ...]
+
+    @classmethod
+    def of(cls, setting: Setting, training: Training, arm: Arm) -> Self:
+        return cls(
+            changed(setting.data, arm.data),
+            changed(setting.model, arm.model),
+            changed(training, arm.training),
+            tuple(in_order(arm.regularizers).values()),
+        )
+
+    @property
+    def methods(self) -> tuple[Regularizer, ...]:
+        """With the normalization that an architecture brings, unless the arm has its own."""
+        default = getattr(self.model, "default_normalization", None)
+        if default is None and any(isinstance(m, NoNormalization) for m in self.regularizers):
+            raise InputError(f"{type(self.model).__name__} has no normalization to remove.")
+        replaced = default is None or any(method.has("normalize") for method in self.regularizers)
+        return self.regularizers if replaced else (*self.regularizers, default)
+
+    @property
+    def slots(self) -> dict[str, search.Slot]:
+        """Its ranges. The optimizer's come first, so that all arms try the same learning rates."""
+        return search.slots(self._parts())
+
+    def fixed(self, chosen: Mapping[str, Any]) -> Self:
+        parts = search.fixed(self._parts(), chosen)
+        training = dataclasses.replace(parts.pop("training"), optimizer=parts.pop("optimizer"))
+        return type(self)(self.data, parts.pop("model"), training, tuple(parts.values()))
+
+    def described(self) -> dict[str, Any]:
+        texts = {name: as_python(getattr(self, name)) for name in ("data", "model", "training")}
+        return {**texts, "regularizers": [as_python(method) for method in self.methods]}
+
+    def _parts(self) -> dict[str, Any]:
+        return {
+            "optimizer": self.training.optimizer,
+            "training": dataclasses.replace(self.training, optimizer=Optimizer()),
+            "model": self.model,
+            **in_order(self.regularizers),
+        }

@@ -1,0 +1,34 @@
+"""How a model is trained and watched."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from regulax.study.optimizers import Adam, Optimizer
+from regulax.study.values import Value, hyper
+
+_ADAM = Adam()
+
+
+class Training(Value):
+    """The optimizer, the length of training and the order of its batches."""
+
+    optimizer: Optimizer = _ADAM
+    epochs: int = hyper(30, at_least=1, at_most=100_000)
+    batch_size: int = hyper(32, at_least=1)
+    order: Literal["reshuffled", "fixed", "sorted"] = "reshuffled"
+    evaluate_every: int = hyper(1, at_least=1)
+    train_sample: int = hyper(256, at_least=0)
+    standardize: Literal["dataset", "example", "none"] = "dataset"
+    precision: Literal["float32", "bfloat16"] = "float32"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A pure function from a `Trained` model to an array, or a dict of arrays, to be recorded.
+
+    It is taken from the reported weights or, with `every_epoch`, at each row of the history.
+    """
+
+    function: Callable[[Any], Any]
+    every_epoch: bool = False

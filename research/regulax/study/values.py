@@ -1,0 +1,153 @@
+"""The base of regularizers, optimizers and schedules: a checked, frozen dataclass and pytree."""
+
+import dataclasses
+import functools
+import math
+import operator
+import types
+import typing
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import jax
+import numpy as np
+import pydantic
+from pydantic_core import core_schema
+
+from regulax.errors import InputError
+from regulax.study.ranges import Range
+from regulax.study.source import as_python
+
+_LIMITS = {
+    "at_least": operator.ge,
+    "above": operator.gt,
+    "at_most": operator.le,
+    "below": operator.lt,
+}
+
+
+def hyper(
+    default: Any,
+    *,
+    search: Range | None = None,
+    neutral: Any = None,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+) -> Any:
+    """Declare a field with more than a default.
+
+    `search` is the range that `tuned()` fills in, and `neutral` the value at which the method does
+    nothing. The other four refuse numbers outside them.
+    """
+    limits = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
+    limits = {name: limit for name, limit in limits.items() if limit is not None}
+    metadata = {"search": search, "neutral": neutral, "limits": limits}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclass_transform(frozen_default=True)
+class Value:
+    """A subclass is a frozen dataclass, and a pytree whose leaves are its floats and arrays.
+
+    Leaves are traced, so values that differ only in them share a compiled program. Fields are
+    checked at construction and never on unflattening, when they may hold tracers.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, repr=False)(cls)
+        jax.tree_util.register_pytree_node(cls, _flatten, functools.partial(_unflatten, cls))
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = _checked(type(self), field, getattr(self, field.name))
+            object.__setattr__(self, field.name, value)
+        if not any(isinstance(item, Range) for item in _items(list(vars(self).values()))):
+            self.validate()
+
+    def validate(self) -> None:
+        """Override to raise `InputError` where fields do not go together."""
+
+    @classmethod
+    def tuned(cls, **fields: Any) -> Self:
+        """An instance whose other fields hold the search ranges that they declare."""
+        return cls(**{**cls.declared("search"), **fields})
+
+    @classmethod
+    def declared(cls, what: str) -> dict[str, Any]:
+        """The `search` ranges or `neutral` values of the fields that have one."""
+        found = {field.name: field.metadata.get(what) for field in dataclasses.fields(cls)}
+        return {name: value for name, value in found.items() if value is not None}
+
+    def __repr__(self) -> str:
+        return as_python(self)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
+        return core_schema.is_instance_schema(cls)
+
+
+def _items(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | tuple | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _items(item)
+    else:
+        yield value
+
+
+@functools.cache
+def _adapter(cls: type, name: str) -> pydantic.TypeAdapter:
+    config = pydantic.ConfigDict(arbitrary_types_allowed=True)
+    # In a tuple, because pydantic takes no configuration for a bare dataclass.
+    field: Any = types.GenericAlias(tuple, typing.get_type_hints(cls)[name])
+    return pydantic.TypeAdapter(field, config=config)
+
+
+def _checked(cls: type, field: dataclasses.Field, value: Any) -> Any:
+    """The value as its annotated type, so that `rate=0` is traced like `rate=0.0`."""
+    if any(isinstance(item, Range) for item in _items(value)):
+        for end in (0, -1):
+            _checked(cls, field, jax.tree.map(functools.partial(_end, end), value))
+        for option in value.extremes() if isinstance(value, Range) else ():
+            _checked(cls, field, option)
+        return value
+    label = f"{cls.__name__}({field.name}={value!r})"
+    try:
+        (value,) = _adapter(cls, field.name).validate_python((value,))
+    except pydantic.ValidationError as error:
+        reason = error.errors()[0]["msg"].replace("Input should", "it must")
+        raise InputError(f"{label} is not valid: {reason}.") from None
+    limits = field.metadata.get("limits", {})
+    for number in (item for item in _items(value) if isinstance(item, int | float)):
+        inside = all(_LIMITS[name](number, limit) for name, limit in limits.items())
+        if not inside or math.isnan(number) or (limits and math.isinf(number)):
+            wanted = " and ".join(f"{name.replace('_', ' ')} {at}" for name, at in limits.items())
+            raise InputError(f"{label} is out of range: it must be {wanted or 'a number'}.")
+    return value
+
+
+def _end(index: int, item: Any) -> Any:
+    return item.extremes()[index] if isinstance(item, Range) else item
+
+
+def _is_traced(value: Any) -> bool:
+    items = list(_items(value))
+    return bool(items) and all(isinstance(i, float | np.ndarray | jax.Array | Value) for i in items)
+
+
+def _flatten(value: Value) -> tuple[list[Any], Any]:
+    fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    # After unflattening, leaves may be anything, so the split is remembered.
+    traced = vars(value).get("_traced") or tuple(n for n, v in fields.items() if _is_traced(v))
+    static = tuple((name, item) for name, item in fields.items() if name not in traced)
+    return [fields[name] for name in traced], (traced, static)
+
+
+def _unflatten(cls: type, layout: Any, leaves: Any) -> Any:
+    traced, static = layout
+    value: Any = object.__new__(cls)
+    vars(value).update(static, _traced=traced, **dict(zip(traced, leaves, strict=True)))
+    return value

@@ -1,0 +1,1 @@
+"""Training as pure functions, and the host loop that drives them."""

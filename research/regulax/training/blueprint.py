@@ -1,0 +1,60 @@
+"""The structure of a run: everything that shapes its compiled program."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from regulax.regularizers.base import Regularizer
+from regulax.study.training import Measure
+from regulax.training.hooks import GENERATOR, Hooks
+from regulax.training.network import Network
+from regulax.training.state import Values
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """Runs with equal blueprints differ only in their `Values`."""
+
+    network: Network
+    layout: Any  # the pytree structure of (optimizer, regularizers), whose leaves are in `Values`
+    names: tuple[str, ...]  # of the regularizers' streams
+    shape: tuple[int, ...]
+    dtype: str
+    batch_size: int
+    measures: Mapping[str, Measure]
+    measured: int  # how many examples the measures see
+
+    def unpack(self, values: Values) -> tuple[Any, dict[str, Regularizer]]:
+        optimizer, methods = jax.tree.unflatten(self.layout, values.leaves)
+        return optimizer, dict(zip(self.names, methods, strict=True))
+
+    def hooks(self, values: Values, step: Any, states: dict[str, Any]) -> Hooks:
+        """The regularizers at a step. Keys come from the step, so resuming needs no generator."""
+        optimizer, methods = self.unpack(values)
+        per_epoch = -(-values.examples // self.batch_size)
+        total = per_epoch * values.epochs
+        rate = optimizer.learning_rate * optimizer.schedule.factor(step, step // per_epoch, total)
+        key = jax.random.fold_in(jax.random.key(values.seed, impl=GENERATOR), step)
+        extras = {"step": step, "total_steps": total, "learning_rate": rate, "mean": values.mean}
+        return Hooks(methods, key, states, extras)
+
+    def optimizer(self, values: Values, hooks: Hooks) -> optax.GradientTransformationExtraArgs:
+        first = self.unpack(values)[0].build(hooks.extras["learning_rate"])
+        return optax.chain(first, *(hook() for _, hook in hooks.each("transformation")))
+
+    def uses(self, hook: str) -> bool:
+        return any(method.has(hook) for method in self.methods)
+
+    @functools.cached_property
+    def methods(self) -> tuple[Regularizer, ...]:
+        """The regularizers, with placeholders for their floats."""
+        return jax.tree.unflatten(self.layout, [0.0] * self.layout.num_leaves)[1]
+
+
+def scaled(inputs: jax.Array, values: Values) -> jax.Array:
+    return inputs.astype(jnp.float32) * values.scale

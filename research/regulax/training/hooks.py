@@ -1,0 +1,71 @@
+"""Calling regularizers' hooks: in order, and with the extras that each one names."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from regulax.regularizers.base import Regularizer
+from regulax.sites import Site
+from regulax.streams import stream_number
+
+# JAX's default, Threefry, is lowered to loops on CPU: slower to run, and much slower to compile.
+GENERATOR = "philox4x32"
+
+
+def stream(key: jax.Array, name: str) -> jax.Array:
+    return jax.random.fold_in(key, np.uint32(stream_number(name)))
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """An arm's regularizers at one moment of a run."""
+
+    methods: dict[str, Regularizer]
+    key: jax.Array
+    states: dict[str, Any]
+    extras: dict[str, Any]
+
+    def each(
+        self, hook: str, draw: str = "", site: Site | None = None, **extras: Any
+    ) -> Iterator[tuple[str, Callable[..., Any]]]:
+        """The name and the bound hook of every method that has it. `draw` names another mask."""
+        for name, method in self.methods.items():
+            if not method.has(hook) or (site and not method.acts_at(site)):
+                continue
+            wanted = method.extras(hook)
+            offered = {**self.extras, **extras, "state": self.states.get(name)}
+            if "key" in wanted:
+                offered["key"] = stream(self.key, f"{name}/{hook}/{site and site.id}/{draw}")
+            yield name, functools.partial(getattr(method, hook), **{n: offered[n] for n in wanted})
+
+    def chain(self, hook: str, value: Any, **extras: Any) -> Any:
+        """Pass a value through the hook of each method."""
+        for _, bound in self.each(hook, **extras):
+            value = bound(value)
+        return value
+
+    def around(self, hook: str, inner: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a function in the hook of each method, the first one innermost."""
+        for _, bound in self.each(hook):
+            inner = functools.partial(bound, inner)
+        return inner
+
+    def objective(self, forward: Callable[..., Any]) -> Callable[..., Any]:
+        """Like `around`, but a method's numbered draws stay apart from those of the others."""
+
+        def wrap(inner: Callable[..., Any], name: str, bound: Callable[..., Any]) -> Any:
+            def outer(params: Any, batch: Any, path: str = "") -> Any:
+                def drawn(params: Any, batch: Any, draw: int = 0) -> Any:
+                    return inner(params, batch, f"{path}{name}:{draw}," if draw else path)
+
+                return bound(drawn, params, batch)
+
+            return outer
+
+        for name, bound in self.each("objective"):
+            forward = wrap(forward, name, bound)
+        return forward

@@ -1,0 +1,56 @@
+"""A blueprint's pure functions, each traced once."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from regulax.regularizers.arguments import Weights
+from regulax.training import evaluation, step
+from regulax.training.blueprint import Blueprint
+from regulax.training.state import Values
+
+
+class Program:
+    """The functions of one run on one device. An engine spreads them over runs and devices."""
+
+    def __init__(self, blueprint: Blueprint, values: Values) -> None:
+        def traced(function: Any, *static: Any) -> Any:
+            return jax.jit(functools.partial(function, blueprint, *static), keep_unused=True)
+
+        self.blueprint = blueprint
+        self.init = traced(step.init)
+        self.step = traced(step.step)
+        self.weights = traced(evaluation.weights)
+        self.logits = traced(evaluation.logits)
+        self.measure = {every: traced(evaluation.measure, every) for every in (False, True)}
+        self._values = jax.tree.map(lambda v: jax.ShapeDtypeStruct(v.shape, v.dtype), values)
+        self.state = self.init.eval_shape(self._values)
+
+    def calls(self) -> list[tuple[Any, tuple[Any, ...]]]:
+        """Each function that a run uses, with the shapes of its arguments."""
+        blueprint, state, values = self.blueprint, self.state, self._values
+        weights = Weights(state.params, state.batch_stats)
+        batch = self._examples(blueprint.batch_size)
+        calls = [
+            (self.init, (values,)),
+            (self.step, (state, values, *batch)),
+            (self.logits, (weights, values, batch[0])),
+        ]
+        if blueprint.uses("for_evaluation"):
+            batches = self._examples(evaluation.STATISTICS_BATCHES, blueprint.batch_size)
+            calls.append((self.weights, (state, values, *batches)))
+        for every in sorted({measure.every_epoch for measure in blueprint.measures.values()}):
+            examples = self._examples(blueprint.measured)
+            calls.append((self.measure[every], (weights, values, *examples)))
+        return calls
+
+    @property
+    def convolves(self) -> bool:
+        """Whether some kernel has spatial axes."""
+        return any(leaf.ndim > 3 for leaf in jax.tree.leaves(self.state.params))
+
+    def _examples(self, *count: int) -> tuple[jax.ShapeDtypeStruct, jax.ShapeDtypeStruct]:
+        inputs = jax.ShapeDtypeStruct((*count, *self.blueprint.shape), self.blueprint.dtype)
+        return inputs, jax.ShapeDtypeStruct(count, np.int32)

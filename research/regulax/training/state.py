@@ -1,0 +1,34 @@
+"""What a run carries: the values that set it apart, and the state that changes."""
+
+from typing import Any, NamedTuple
+
+import jax
+
+
+class Values(NamedTuple):
+    """All that may differ between runs of one compiled program."""
+
+    seed: Any
+    examples: Any  # in the training split
+    epochs: Any
+    scale: Any  # takes stored inputs to 0..1
+    mean: Any
+    deviation: Any
+    leaves: list[Any]  # the floats of the optimizer and the regularizers
+
+
+class State(NamedTuple):
+    step: jax.Array
+    params: Any
+    batch_stats: Any
+    optimizer: Any
+    methods: dict[str, Any]  # each regularizer's own state, by the name of its stream
+
+
+class Log(NamedTuple):
+    """One step's contribution to the history."""
+
+    examples: jax.Array
+    objective: jax.Array
+    penalty: jax.Array
+    gradient_norm: jax.Array
