@@ -17,12 +17,11 @@ from regulax.errors import InputError, unknown
 from regulax.regularizers.arguments import Weights
 from regulax.store import weights as stored
 from regulax.store.folder import Folder
-from regulax.study.optimizers import Optimizer
 from regulax.study.spec import Spec
 from regulax.study.study import Study
+from regulax.study.training import Training
 from regulax.training import evaluation
 from regulax.training.blueprint import Blueprint
-from regulax.training.network import Network
 from regulax.training.state import Values
 
 _BATCH = 64
@@ -37,13 +36,16 @@ class Classifier:
         self.weights = Weights(arrays["params"], arrays["batch_stats"])
         self.model = stored.decode(about["model"], examples)
         self._preprocessing = about["preprocessing"]
-        methods = {name: stored.decode(m, examples) for name, m in about["methods"].items()}
-        leaves, layout = jax.tree.flatten((Optimizer(), tuple(methods.values())))
-        network = Network(self.model, len(self.classes), about["standardize"], about["precision"])
-        shape, dtype = tuple(self._preprocessing["shape"]), self._preprocessing["dtype"]
-        blueprint = Blueprint(network, layout, tuple(methods), shape, dtype, _BATCH, {}, 0)
+        methods = [stored.decode(method, examples) for method in about["methods"]]
+        training = Training(standardize=about["standardize"], precision=about["precision"])
+        facts = (
+            len(self.classes),
+            tuple(self._preprocessing["shape"]),
+            self._preprocessing["dtype"],
+        )
+        blueprint, leaves = Blueprint.of(self.model, training, methods, *facts)
         moments = (about["scale"], arrays["mean"], arrays["deviation"])
-        self._values = Values(np.uint32(self.seed), 1, 1, *moments, leaves)
+        self._values = Values.of(self.seed, 1, 1, *moments, leaves)
         self._logits = jax.jit(functools.partial(evaluation.logits, blueprint))
 
     def probabilities(self, x: ArrayLike) -> np.ndarray:

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from regulax.execution.options import Options
     from regulax.study.study import Study
 
-Text, Count = str | None, int | None
+Text = str | None
+Count = int | None
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Launch:
             for f in dataclasses.fields(Options)
             if hasattr(self, f.name)
         }
-        pairs = {
+        pairs: dict[str, Any] = {
             "mesh": pair(self.mesh, "--mesh", "2x4"),
             "shard": pair(self.shard, "--shard", "0/4"),
         }
@@ -145,9 +146,9 @@ def _described(study: "Study") -> str:
     from regulax.study.source import as_python
 
     lines = [f"Setting:  {s.data!r} with {as_python(s.model)}" for s in study.settings]
-    lines.append(
-        f"Training: {study.training.epochs} epochs of batch {study.training.batch_size}, {study.training.optimizer!r}"
-    )
+    training = study.training
+    lines.append(f"Training: {training.epochs} epochs of batch {training.batch_size}")
+    lines.append(f"          {training.optimizer!r}")
     arms = [*study.arms, *["recipe"] * study.recipe]
     lines.append(f"Arms:     {', '.join(arms[:40])}{', ...' * (len(arms) > 40)}")
     lines.append(

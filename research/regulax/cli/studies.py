@@ -32,6 +32,7 @@ def ablate(
     """Tune and compare regularizers on a data set, with no study file."""
     from regulax.data import Data
     from regulax.study.automatic import ablation
+    from regulax.study.study import Study
 
     data = Data(
         source,
@@ -44,9 +45,9 @@ def ablate(
         per_class=per_class,
         label_noise=label_noise,
     )
-    trials = {} if launch.trials is None else {"trials": launch.trials}
+    trials = Study.trials if launch.trials is None else launch.trials
     study = ablation(
-        data, methods=names(methods), design=design, model=model, progress=True, **trials
+        data, methods=names(methods), design=design, model=model, progress=True, trials=trials
     )
     launch.start(study, announce=True)
 

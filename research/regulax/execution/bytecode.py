@@ -107,7 +107,7 @@ class _Walk:
     def _function(self, function: types.FunctionType) -> Iterator[str]:
         instructions = list(_all_instructions(function.__code__))
         names = frozenset(i.argval for i in instructions if isinstance(i.argval, str))
-        used = [function.__code__, function.__defaults__, function.__kwdefaults__]
+        used: list[Any] = [function.__code__, function.__defaults__, function.__kwdefaults__]
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # an empty cell
                 used.append(cell.cell_contents)

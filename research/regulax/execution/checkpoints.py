@@ -37,7 +37,7 @@ class Checkpoints:
         self.discard(but=position.step)
 
     def restore(self, runs: list[Run], like: State) -> Position | None:
-        """The latest step that all runs have saved. A damaged one is skipped, which costs time only."""
+        """The latest step that all runs have saved. A damaged one is skipped."""
         common = set.intersection(*(set(saved_steps(self._folder, run)) for run in self._ids))
         for step in agreed(sorted(common, reverse=True)):
             try:
@@ -79,5 +79,5 @@ def _flat(trees: dict[str, Any]) -> dict[str, Any]:
 def _tree(flat: dict[str, Any], name: str, like: Any) -> Any:
     if f"{name}_0" not in flat:
         return None
-    layout = jax.tree.structure(like)
+    layout: Any = jax.tree.structure(like)
     return layout.unflatten(flat[f"{name}_{number}"] for number in range(layout.num_leaves))

@@ -12,7 +12,7 @@ _MAX_BYTES = 2 * 2**30
 
 def use_cache() -> None:
     """Keep compiled programs between commands, unless the user has set up a cache of their own."""
-    if jax.config.jax_compilation_cache_dir:
+    if jax.config.values["jax_compilation_cache_dir"]:
         return
     with contextlib.suppress(OSError):  # a read-only home costs only time
         folder = cache_folder("programs")

@@ -125,7 +125,7 @@ class Crew:
         self._knows[process].clear()
         if not signals.stop_requested.is_set():
             process.restart()
-        reason = str(future.exception().__cause__ or future.exception()).strip("\n\"' ")
+        reason = str(future.exception())
         call.result = WorkerDied(
             f"A worker died {_ATTEMPTS} times: {' '.join(reason.split())[:400]}"
         )

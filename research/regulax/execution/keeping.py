@@ -23,7 +23,8 @@ def offer(folder: Folder, job: Job, record: Record, kept: Weights | None) -> Non
 
 def settle(folder: Folder, arms: Iterable[tuple[list[Job], str]], keep: str) -> list[Job]:
     """Delete the weights of beaten seeds. Returns the jobs whose weights are wanted and missing."""
-    wanted, beaten = {}, set()
+    wanted: dict[str, Job] = {}
+    beaten: set[str] = set()
     for jobs, metric in arms if keep != "none" else ():
         records = [(job, folder.read_record(job.id)) for job in jobs]
         merits = {job.id: r.merit(metric) for job, r in records if r and r.status == "ok"}

@@ -20,7 +20,7 @@ class Devices:
             jax.process_count() > 1 and math.prod(shape) < len(devices)
         ):
             raise InputError(
-                f"A {shape[0]}x{shape[1]} mesh does not fit the {len(devices)} devices that JAX sees."
+                f"A {shape[0]}x{shape[1]} mesh does not fit the {len(devices)} devices here."
             )
         self.shape, self.several = shape, math.prod(shape) > 1
         self.mesh = Mesh(np.reshape(devices[: math.prod(shape)], shape), ("runs", "data"))

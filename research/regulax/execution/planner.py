@@ -3,22 +3,15 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import jax
-import numpy as np
 
 from regulax.errors import InputError
 from regulax.execution.crew import Crew
 from regulax.execution.datasets import Datasets
 from regulax.execution.identity import digest, run_digests
 from regulax.execution.job import Findings, Job
-from regulax.regularizers.base import HOOKS, Regularizer, in_order
-from regulax.study.source import own_fields
 from regulax.study.spec import Spec
 from regulax.study.study import Study
 from regulax.training.blueprint import Blueprint
-from regulax.training.network import Network
 from regulax.training.run import Run
 from regulax.training.state import Values
 
@@ -86,30 +79,16 @@ class Planner:
         dataset = self._datasets.load(spec.data)
         refit = request.reported and self._study.refit and self._test
         parts = self._datasets.split(spec.data, seed, refit)
-        # A rule that only stops training is left out, so it shares the baseline's program.
-        traced = in_order(filter(_is_traced, spec.methods))
-        leaves, layout = jax.tree.flatten((training.optimizer, tuple(traced.values())))
+        facts = (len(dataset.classes), dataset.shape, dataset.inputs.dtype.name)
+        blueprint, leaves = Blueprint.of(spec.model, training, spec.methods, *facts)
         measures = {**self._study.measure_map, **self._datasets.measures(spec.data)}
-        measures = measures if request.reported else {}
-        classes = len(dataset.classes)
-        blueprint = Blueprint(
-            Network(_sized(spec.model, classes), classes, training.standardize, training.precision),
-            layout,
-            tuple(traced),
-            dataset.shape,
-            dataset.inputs.dtype.name,
-            min(training.batch_size, len(parts.train)),
-            measures,
-            min(_MEASURED, len(parts.validation) or len(parts.train)) if measures else 0,
-        )
-        values = Values(
-            np.uint32(seed),
-            np.int32(len(parts.train)),
-            np.int32(training.epochs),
-            np.float32(dataset.scale),
-            *self._datasets.moments(spec.data, seed, refit),
-            [_narrowed(leaf) for leaf in leaves],
-        )
+        if measures and request.reported:
+            measured = min(_MEASURED, len(parts.validation) or len(parts.train))
+            blueprint = dataclasses.replace(blueprint, measures=measures, measured=measured)
+        if len(parts.train) < training.batch_size:
+            blueprint = dataclasses.replace(blueprint, batch_size=len(parts.train))
+        moments = self._datasets.moments(spec.data, seed, refit)
+        values = Values.of(seed, len(parts.train), training.epochs, dataset.scale, *moments, leaves)
         return Run(
             blueprint,
             values,
@@ -121,17 +100,3 @@ class Planner:
             parts.validation,
             parts.test if request.reported and self._test else None,
         )
-
-
-def _is_traced(method: Regularizer) -> bool:
-    return any(method.has(hook) for hook in HOOKS if hook != "stopping")
-
-
-def _narrowed(leaf: Any) -> np.ndarray:
-    array = np.asarray(leaf)
-    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
-
-
-def _sized(model: Any, classes: int) -> Any:
-    takes = any(field.name == "classes" for field in own_fields(model))
-    return dataclasses.replace(model, classes=classes) if takes else model

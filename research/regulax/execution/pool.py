@@ -52,7 +52,8 @@ def _settle(parent: int) -> None:
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
     # Ctrl-C reaches the whole process group; the parent decides what it means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: signals.stop_requested.set())
+    for number in signals.TERMINATING:
+        signal.signal(number, signals.stop_soon)
 
     import jax
 

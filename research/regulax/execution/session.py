@@ -50,6 +50,13 @@ class Session:
         left = sum(map(len, stages)) + later
         return Estimate(count_runs(self._study), left, self._crew.size, machine.platform, seconds)
 
+    def announce(self, command: str) -> tuple[int, int]:
+        """Write the manifest for others to fill. Returns the numbers of trial and reported runs."""
+        with self._folder.claimed():
+            self._folder.withdraw()
+            self._folder.write_manifest(self._protocol.manifest(command))
+        return len(self._protocol.trial_jobs), len(self._protocol.likely_jobs)
+
     def run(self, command: str, trials_only: bool = False) -> report.Results:
         """A shard holds the folder only while it writes; any other command holds it throughout."""
         self._command, sharded = command, self._options.shard is not None

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM as a request to save and stop."""
+"""Ctrl-C, SIGTERM and Slurm's warning as a request to save and stop."""
 
 import signal
 import threading
@@ -6,30 +6,40 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+TERMINATING = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR2") if hasattr(signal, name)]
 stop_requested = threading.Event()
+received: set[int] = set()
 
 
 class Interrupted(KeyboardInterrupt):
     """Training stopped on request. What it had reached is saved."""
 
 
+def stop_soon(number: int, _: Any) -> None:
+    if stop_requested.is_set() and number == signal.SIGINT:
+        raise KeyboardInterrupt
+    received.add(number)
+    stop_requested.set()
+
+
+def stop_now(number: int, _: Any) -> None:
+    """For moments with nothing to save. Later signals must not disturb the way out."""
+    first = not received
+    received.add(number)
+    if first:
+        raise Interrupted
+
+
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Inside, the first signal only sets `stop_requested`. A second Ctrl-C stops at once."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def request(number: int, _: Any) -> None:
-        if stop_requested.is_set() and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        stop_requested.set()
-
-    previous = {
-        number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)
-    }
+    """Inside, a signal only sets `stop_requested`. A second Ctrl-C stops at once."""
+    numbers = [signal.SIGINT, *TERMINATING]
+    main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, stop_soon) for number in numbers if main}
     try:
         yield
+        if stop_requested.is_set():
+            raise Interrupted
     finally:
         stop_requested.clear()
         for number, handler in previous.items():

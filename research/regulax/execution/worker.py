@@ -47,7 +47,7 @@ class Worker:
         """For runs of one blueprint: refuse methods that cannot act, and digest the code."""
         blueprint = runs[0].blueprint
         try:
-            sites = blueprint.network.sites(blueprint.shape)
+            sites = blueprint.sites
             facts = (blueprint.shape, blueprint.network.classes, blueprint.batch_size, sites)
             refusals = [_refusal(Task(*facts, run.regularizers, run.columns)) for run in runs]
             if all(refusals):

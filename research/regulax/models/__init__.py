@@ -2,5 +2,17 @@
 
 from regulax.models.cnn import CNN, FruitCNN, SceneCNN
 from regulax.models.mlp import MLP, ToyMLP
+from regulax.models.resnet import ResNet18, ResNet20, WideResNet
+from regulax.models.vit import ViT
 
-__all__ = ["CNN", "MLP", "FruitCNN", "SceneCNN", "ToyMLP"]
+__all__ = [
+    "CNN",
+    "MLP",
+    "FruitCNN",
+    "ResNet18",
+    "ResNet20",
+    "SceneCNN",
+    "ToyMLP",
+    "ViT",
+    "WideResNet",
+]

@@ -19,7 +19,7 @@ def dense(x: jax.Array, width: int, name: str, init: Any = GLOROT) -> jax.Array:
 
 
 def conv(
-    x: jax.Array, width: int, size: int, name: str, padding: str = "SAME", **options: Any
+    x: jax.Array, width: int, size: int, name: str, padding: Any = "SAME", **options: Any
 ) -> jax.Array:
     _check_room(x, size if padding == "VALID" else 1, name)
     options = {"kernel_init": GLOROT, **options}

@@ -12,7 +12,7 @@ from regulax.regularizers.arguments import Task
 from regulax.sites import Kind, Site
 from regulax.study.values import Value
 
-_ALWAYS = ("key", "step", "total_steps", "state", "learning_rate", "mean")
+_ALWAYS = ("key", "step", "total_steps", "state", "learning_rate", "mean", "model_sites")
 
 # Each hook in the order that it runs: how many arguments it takes, and the extras that it may name.
 HOOKS: dict[str, tuple[int, tuple[str, ...]]] = {
@@ -21,7 +21,7 @@ HOOKS: dict[str, tuple[int, tuple[str, ...]]] = {
     "normalize": (3, ()),
     "at_site": (2, _ALWAYS),
     "objective": (3, _ALWAYS),
-    "penalty": (1, _ALWAYS),
+    "penalty": (1, (*_ALWAYS, "output")),
     "gradient": (2, _ALWAYS),
     "transformation": (0, ("learning_rate", "step", "total_steps")),
     "on_update": (1, _ALWAYS),
@@ -55,6 +55,7 @@ class Regularizer(Value):
 
     order: ClassVar[int] = 100
     needs_images: ClassVar[bool] = False
+    requires: ClassVar[tuple[type["Regularizer"], ...]] = ()  # methods that it builds on
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -65,7 +66,8 @@ class Regularizer(Value):
     @classmethod
     def method_name(cls) -> str:
         """`BatchNorm` is `batch_norm`: its name in `ablate`, and that of its random stream."""
-        return re.sub("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__).lower()
+        words = re.sub("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__)
+        return vars(cls).get("spelling", words.lower())
 
     @classmethod
     def has(cls, hook: str) -> bool:
@@ -88,6 +90,9 @@ class Regularizer(Value):
             )
         if self.needs_images and len(task.shape) != 3:
             raise InputError(f"{name} needs images, and the data are feature vectors.")
+        for required in self.requires:
+            if not any(isinstance(method, required) for method in task.regularizers):
+                raise InputError(f"{name} needs {required.__name__} in the same arm.")
 
 
 class SiteRegularizer(Regularizer):

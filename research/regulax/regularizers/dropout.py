@@ -53,3 +53,34 @@ class Dropout(SiteRegularizer):
 
     def at_site(self, x: jax.Array, site: Site, key: jax.Array) -> jax.Array:
         return drop(x, self.rate_at(site), key, x.shape)
+
+
+class GaussianDropout(Dropout):
+    """Multiply units by Gaussian noise with the mean and variance of dropout's mask.
+
+    Formula: x * N(1, rate / (1 - rate))
+    Paper: Srivastava, Hinton, Krizhevsky, Sutskever and Salakhutdinov 2014, Dropout
+    """
+
+    def at_site(self, x: jax.Array, site: Site, key: jax.Array) -> jax.Array:
+        rate = self.rate_at(site)
+        return x * (1 + jnp.sqrt(rate / (1 - rate)) * jax.random.normal(key, x.shape))
+
+
+class ChannelDropout(Dropout):
+    """Drop whole feature maps, whose neighbouring pixels would stand in for a dropped one.
+
+    Formula: x * mask / (1 - rate), with one draw per example and channel
+    Paper: Tompson, Goroshin, Jain, LeCun and Bregler 2015, Efficient object localization
+    """
+
+    needs = "feature maps"
+    rate: float | dict[str, float] | None = hyper(
+        0.1, at_least=0, below=1, neutral=0.0, search=Uniform(0.02, 0.4)
+    )
+
+    def suits(self, site: Site) -> bool:
+        return super().suits(site) and len(site.shape) == 3
+
+    def at_site(self, x: jax.Array, site: Site, key: jax.Array) -> jax.Array:
+        return drop(x, self.rate_at(site), key, (len(x), *[1] * (x.ndim - 2), x.shape[-1]))

@@ -1,13 +1,15 @@
 """Augmentations that move pixels. Each is drawn per example."""
 
+from typing import Literal
+
 import jax
 import jax.numpy as jnp
 
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Batch
+from regulax.regularizers.arguments import Batch, Task
 from regulax.regularizers.base import Regularizer
 from regulax.regularizers.warping import Fill, warp
-from regulax.study.ranges import Uniform
+from regulax.study.ranges import Choice, Uniform
 from regulax.study.values import hyper
 
 
@@ -39,7 +41,7 @@ class Flip(Regularizer):
 
 
 class Affine(Regularizer):
-    """Rotate, shift, zoom and shear about the centre, each uniformly within plus or minus its range.
+    """Rotate, shift, zoom and shear about the centre, each uniformly within its range.
 
     `rotation` and `shear` are in degrees, `shift` and `zoom` are fractions and drawn per axis. Only
     the ranges that you give are used; with none, they are 10 degrees, 0.1, 0.1 and no shear.
@@ -64,7 +66,7 @@ class Affine(Regularizer):
         return batch._replace(inputs=self.transform(batch.inputs, draws))
 
     def transform(self, images: jax.Array, draws: jax.Array) -> jax.Array:
-        """Apply draws in -1 to 1: rotation, shift down and right, zoom of rows and columns, shear."""
+        """Apply draws in -1 to 1: rotation, two shifts, two zooms (rows first), and shear."""
         given = (self.rotation, self.shift, self.zoom, self.shear)
         ranges = (10.0, 0.1, 0.1, 0.0) if all(r is None for r in given) else given
         rotation, shift, zoom, shear = (0.0 if r is None else r for r in ranges)
@@ -80,3 +82,31 @@ class Affine(Regularizer):
         )
         shifts = jnp.array([cos * down - sin * right, sin * down + cos * right])
         return warp(images, matrices.transpose(2, 0, 1), shifts.T, self.fill, self.fill_value)
+
+
+class Crop(Regularizer):
+    """Pad by `padding` pixels, then cut a window of the original size from anywhere.
+
+    Formula: a shift by whole pixels, uniform from -padding to padding on each axis
+    Paper: Lee, Xie, Gallagher, Zhang and Tu 2015, Deeply-supervised nets
+    """
+
+    order = 20
+    needs_images = True
+    padding: int = hyper(4, at_least=0, neutral=0, search=Choice(1, 2, 4))
+    fill: Literal["constant", "reflect"] = "constant"
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if self.padding >= min(task.shape[:2]):
+            raise InputError(f"{self!r} could cut away the whole of a {task.shape[:2]} image.")
+
+    def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
+        images, margin = batch.inputs, (self.padding, self.padding)
+        padded = jnp.pad(images, ((0, 0), margin, margin, (0, 0)), self.fill)
+        corners = jax.random.randint(key, (len(images), 2), 0, 2 * self.padding + 1)
+
+        def window(image: jax.Array, corner: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_slice(image, (corner[0], corner[1], 0), images.shape[1:])
+
+        return batch._replace(inputs=jax.vmap(window)(padded, corners))

@@ -10,6 +10,7 @@ from regulax.errors import InputError
 from regulax.regularizers.arguments import Task
 from regulax.regularizers.base import SiteRegularizer
 from regulax.sites import Site
+from regulax.study.ranges import Choice
 from regulax.study.values import hyper
 
 
@@ -51,7 +52,7 @@ class BatchNorm(Normalization):
     epsilon: float = hyper(1e-3, above=0)
 
     def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
-        return BatchNormLayer(self.momentum, self.epsilon, name="norm")(x, training)
+        return _BatchNormLayer(self.momentum, self.epsilon, name="norm")(x, training)
 
     def check(self, task: Task) -> None:
         super().check(task)
@@ -61,7 +62,58 @@ class BatchNorm(Normalization):
             raise InputError(f"{type(self).__name__} on a dense layer needs batches of 2 or more.")
 
 
-class BatchNormLayer(nn.Module):
+class GhostBatchNorm(BatchNorm):
+    """Batch norm over slices of `size` examples, whose noisier statistics regularize more.
+
+    Formula: batch norm within each slice; the running statistics are those of the whole batch
+    Paper: Hoffer, Hubara and Soudry 2017, Train longer, generalize better
+    """
+
+    size: int = hyper(8, at_least=2, search=Choice(4, 8, 16))
+
+    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
+        parts = max(1, len(x) // self.size)
+        return _BatchNormLayer(self.momentum, self.epsilon, parts, name="norm")(x, training)
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if task.batch_size % self.size:
+            raise InputError(f"A batch of {task.batch_size} does not divide into {self.size}s.")
+
+
+class LayerNorm(Normalization):
+    """Standardize over the channels of each position, the same in training and evaluation.
+
+    Formula: scale x (x - mean) / sqrt(variance + epsilon) + offset, over the last axis
+    Paper: Ba, Kiros and Hinton 2016, Layer normalization
+    """
+
+    epsilon: float = hyper(1e-3, above=0)
+
+    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
+        return nn.LayerNorm(self.epsilon, use_fast_variance=False, name="norm")(x)
+
+
+class GroupNorm(Normalization):
+    """Standardize each example over groups of channels, the same in training and evaluation.
+
+    A site gets the most groups, up to `groups`, that divide its channels into sets of 2 or more.
+
+    Formula: scale x (x - mean) / sqrt(variance + epsilon) + offset, over a group and all positions
+    Paper: Wu and He 2018, Group normalization
+    """
+
+    groups: int = hyper(8, at_least=1, search=Choice(2, 4, 8))
+    epsilon: float = hyper(1e-3, above=0)
+
+    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
+        channels = x.shape[-1]
+        fitting = [n for n in range(1, min(self.groups, channels // 2) + 1) if channels % n == 0]
+        options = {"epsilon": self.epsilon, "use_fast_variance": False, "name": "norm"}
+        return nn.GroupNorm(max(fitting, default=1), **options)(x)  # type: ignore[arg-type]
+
+
+class _BatchNormLayer(nn.Module):
     """Batch norm over `parts` equal slices of the batch."""
 
     momentum: Any

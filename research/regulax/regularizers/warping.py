@@ -11,7 +11,7 @@ Fill = Literal["nearest", "constant", "reflect", "wrap"]
 def warp(
     images: jax.Array, matrices: jax.Array, shifts: jax.Array, fill: Fill, value: float = 0.0
 ) -> jax.Array:
-    """Bilinear resampling: pixel p, as (row, column) from the centre, is read at matrix @ p + shift."""
+    """Pixel p, as (row, column) from the centre, is read bilinearly at matrix @ p + shift."""
     count, height, width, channels = images.shape
     centre = jnp.array([height - 1, width - 1]) / 2
     rows = (jnp.arange(height) - centre[0])[:, None]

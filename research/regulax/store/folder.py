@@ -61,7 +61,7 @@ class Folder:
         try:
             if not self._ledger.exists():
                 self._ledger.mkdir()
-                # A copied study brings no ledger. A recipe is meant to be edited, so it is left out.
+                # A copied study brings no ledger. Its recipe may well have been edited.
                 for path in (self.path / name for name in (*_TABLES, "report.html")):
                     if path.is_file():
                         _write(self._entry(path), _digest(path.read_bytes()))

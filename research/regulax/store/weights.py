@@ -21,7 +21,7 @@ def save(path: Path, weights: Weights, run: Run, about: dict[str, Any]) -> None:
     network, methods = run.blueprint.network, run.blueprint.unpack(run.values)[1]
     # Noise acts at evaluation only if some method predicts with it.
     hooks = ["normalize", "predict"] + ["at_site"] * run.blueprint.uses("predict")
-    needed = {name: m for name, m in methods.items() if any(map(m.has, hooks))}
+    needed = [method for method in methods.values() if any(map(method.has, hooks))]
     tree = {**weights._asdict(), "mean": run.values.mean, "deviation": run.values.deviation}
     description = {
         "seed": run.seed,
@@ -29,7 +29,7 @@ def save(path: Path, weights: Weights, run: Run, about: dict[str, Any]) -> None:
         "standardize": network.standardize,
         "precision": network.precision,
         "model": encode(network.model),
-        "methods": {name: encode(method) for name, method in needed.items()},
+        "methods": encode(needed),
     }
     arrays.save(path, {k: v for k, v in tree.items() if len(v)}, about | description)
 

@@ -9,6 +9,7 @@ from regulax.data import Data, Dataset, load, split
 from regulax.errors import InputError, unknown
 from regulax.regularizers.catalogue import by_name
 from regulax.study import designs
+from regulax.study.arms import Arm
 from regulax.study.optimizers import Adam
 from regulax.study.schedules import WarmupCosine
 from regulax.study.study import Study
@@ -21,6 +22,11 @@ MODELS: dict[str, tuple[Callable[[], Any], int]] = {
     "scene-cnn": (models.SceneCNN, 28),
     "fruit-cnn": (models.FruitCNN, 20),
     "toy-mlp": (models.ToyMLP, 32),
+    "resnet18": (models.ResNet18, 32),
+    "preact-resnet18": (lambda: models.ResNet18(preactivation=True), 32),
+    "resnet20": (models.ResNet20, 32),
+    "wide-resnet": (models.WideResNet, 32),
+    "vit": (models.ViT, 32),
 }
 DESIGNS = {
     "add-one": designs.add_one,
@@ -72,16 +78,30 @@ def ablation(
         data=data,
         model=network,
         training=Training(optimizer, epochs, batch),
-        arms=DESIGNS[design](**chosen),
+        arms=_arms(chosen, design, network),
         trials=trials,
         recipe=bool(trials) and len(chosen) > 1,
     )
+
+
+def _arms(chosen: dict[str, Any], design: str, model: Any) -> dict[str, Arm]:
+    """What a method builds on goes into the base, unless it is a method of the study itself."""
+    brought = type(getattr(model, "default_normalization", None))
+    required = {
+        cls.method_name(): cls for m in chosen.values() for cls in m.requires if cls is not brought
+    }
+    base = [cls() for name, cls in required.items() if name not in chosen]
+    arms = DESIGNS[design](base=base, **chosen)
+    for name, method in chosen.items() if design == "add-one" else ():
+        if others := [cls.method_name() for cls in method.requires if cls.method_name() in chosen]:
+            arms["+".join([*others, name])] = arms.pop(name) + Arm(tuple(chosen[n] for n in others))
+    return arms
 
 
 def _fitting_methods(dataset: Dataset, model: Any, design: str) -> list[str]:
     names = (_FOR_IMAGES if dataset.is_image else _FOR_FEATURES).split()
     if design == "factorial":  # 16 arms, where eight methods would give 256
         names = [name for name in _FACTORS if name in names][:4]
-    if hasattr(model, "default_normalization"):
+    if hasattr(model, "default_normalization"):  # a residual net, which is normalized already
         names[names.index("batch_norm")] = "stochastic_depth"
     return names

@@ -38,7 +38,7 @@ class Spec:
     @property
     def methods(self) -> tuple[Regularizer, ...]:
         """With the normalization that an architecture brings, unless the arm has its own."""
-        default = getattr(self.model, "default_normalization", None)
+        default: Any = getattr(self.model, "default_normalization", None)
         if default is None and any(isinstance(m, NoNormalization) for m in self.regularizers):
             raise InputError(f"{type(self.model).__name__} has no normalization to remove.")
         replaced = default is None or any(method.has("normalize") for method in self.regularizers)

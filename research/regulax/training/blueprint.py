@@ -1,16 +1,20 @@
 """The structure of a run: everything that shapes its compiled program."""
 
+import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 
-from regulax.regularizers.base import Regularizer
-from regulax.study.training import Measure
+from regulax.regularizers.base import HOOKS, Regularizer, in_order
+from regulax.sites import Site
+from regulax.study.source import own_fields
+from regulax.study.training import Measure, Training
 from regulax.training.hooks import GENERATOR, Hooks
 from regulax.training.network import Network
 from regulax.training.state import Values
@@ -26,8 +30,31 @@ class Blueprint:
     shape: tuple[int, ...]
     dtype: str
     batch_size: int
-    measures: Mapping[str, Measure]
-    measured: int  # how many examples the measures see
+    measures: Mapping[str, Measure] = dataclasses.field(default_factory=dict)
+    measured: int = 0  # how many examples the measures see
+
+    @classmethod
+    def of(
+        cls,
+        model: nn.Module,
+        training: Training,
+        methods: Iterable[Regularizer],
+        classes: int,
+        shape: tuple[int, ...],
+        dtype: str,
+    ) -> tuple[Self, list[Any]]:
+        """A blueprint, and the floats that it leaves to `Values`."""
+        if any(field.name == "classes" for field in own_fields(model)):
+            model = dataclasses.replace(model, classes=classes)  # type: ignore[call-arg]
+        # A rule that only stops training is left out, so it shares the baseline's program.
+        traced = in_order(m for m in methods if any(map(m.has, HOOKS.keys() - {"stopping"})))
+        leaves, layout = jax.tree.flatten((training.optimizer, tuple(traced.values())))
+        network = Network(model, classes, training.standardize, training.precision)
+        return cls(network, layout, tuple(traced), shape, dtype, training.batch_size), leaves
+
+    @functools.cached_property
+    def sites(self) -> tuple[Site, ...]:
+        return self.network.sites(self.shape)
 
     def unpack(self, values: Values) -> tuple[Any, dict[str, Regularizer]]:
         optimizer, methods = jax.tree.unflatten(self.layout, values.leaves)
@@ -41,7 +68,7 @@ class Blueprint:
         rate = optimizer.learning_rate * optimizer.schedule.factor(step, step // per_epoch, total)
         key = jax.random.fold_in(jax.random.key(values.seed, impl=GENERATOR), step)
         extras = {"step": step, "total_steps": total, "learning_rate": rate, "mean": values.mean}
-        return Hooks(methods, key, states, extras)
+        return Hooks(methods, key, states, extras | {"model_sites": self.sites})
 
     def optimizer(self, values: Values, hooks: Hooks) -> optax.GradientTransformationExtraArgs:
         first = self.unpack(values)[0].build(hooks.extras["learning_rate"])

@@ -76,7 +76,7 @@ class Network:
             )
         return self._per_class(logits, len(x)), activations, changed.get("batch_stats", {})
 
-    def _mode(self, training: bool) -> dict[str, bool]:
+    def _mode(self, training: bool) -> dict[str, Any]:
         """The flag that a user's own module takes, if it has layers that need one."""
         takes = inspect.signature(type(self.model).__call__).parameters
         flags = {"train": training, "training": training, "deterministic": not training}

@@ -12,6 +12,10 @@ from regulax.training.blueprint import Blueprint
 from regulax.training.state import Values
 
 METRICS = ("loss", "accuracy", "balanced_accuracy")
+COLUMNS = (
+    *("epoch", "objective", "penalty", "gradient_norm"),
+    *(f"{part}_{metric}" for part in ("train", "validation") for metric in METRICS),
+)
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,8 @@ class Run:
     @property
     def columns(self) -> tuple[str, ...]:
         """Of the history."""
-        scored = [name for name, part in self.watched().items() if len(part.rows)]
-        metrics = [f"{name}_{metric}" for name in scored for metric in METRICS]
-        return ("epoch", "objective", "penalty", "gradient_norm", *metrics)
+        empty = tuple(name for name, part in self.watched().items() if not len(part))
+        return tuple(column for column in COLUMNS if not column.startswith(empty))
 
     @property
     def rhythm(self) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 
 class Values(NamedTuple):
@@ -15,6 +16,15 @@ class Values(NamedTuple):
     mean: Any
     deviation: Any
     leaves: list[Any]  # the floats of the optimizer and the regularizers
+
+    @classmethod
+    def of(cls, seed: int, *others: Any) -> "Values":
+        """With the 32-bit types that a compiled program expects."""
+
+        def narrowed(leaf: Any) -> np.ndarray:
+            return np.asarray(leaf, jax.dtypes.canonicalize_dtype(np.asarray(leaf).dtype))
+
+        return cls(np.asarray(seed, np.uint32), *jax.tree.map(narrowed, others))
 
 
 class State(NamedTuple):

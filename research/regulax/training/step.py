@@ -39,7 +39,8 @@ def step(
 
     def loss(params: Params) -> tuple[jax.Array, tuple[Pass, jax.Array]]:
         output = hooks.objective(forward)(params, batch)
-        penalty = sum((hook(params) for _, hook in hooks.each("penalty")), jnp.zeros(()))
+        terms = [hook(params) for _, hook in hooks.each("penalty", output=output)]
+        penalty = sum(terms, jnp.zeros(()))
         return output.losses.mean() + penalty, (output, penalty)
 
     gradient = hooks.around("gradient", jax.grad(loss, has_aux=True))

@@ -1,0 +1,112 @@
+"""A study as Slurm job arrays: trials, then reported runs, then the report."""
+
+import dataclasses
+import shlex
+import shutil
+import signal
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from regulax.errors import InputError
+from regulax.execution import api, signals
+from regulax.execution.options import Options
+from regulax.execution.session import session
+from regulax.execution.snapshot import snapshot
+from regulax.store.folder import Folder
+from regulax.study.study import Study
+from regulax.study.values import Value, hyper
+
+_REQUEUES = 1000
+_WARNING_SECONDS = 120
+
+
+class Slurm(Value):
+    """What each task asks for. Real clusters often cap an array near 1,000 tasks."""
+
+    jobs: int = hyper(8, at_least=1, at_most=1000)
+    partition: str | None = None
+    gpus: int = hyper(0, at_least=0)
+    cpus: int = hyper(1, at_least=1)
+    memory: str | None = None
+    minutes: int = hyper(240, at_least=1)
+    sbatch: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class _Task:
+    study: Study
+    out: Path
+    options: Options
+    command: str
+    trials_only: bool = False
+
+    def __call__(self) -> None:
+        # submitit's handler would requeue at once; the runs have to be saved first.
+        requeue: Any = signal.signal(signal.SIGUSR2, signals.stop_now)
+        signal.signal(signal.SIGTERM, signals.stop_now)
+        try:
+            api.execute(self.study, self.out, self.options, self.command, None, self.trials_only)
+        except signals.Interrupted:
+            # SIGTERM alone is `scancel`, or a preemption that Slurm requeues by itself.
+            if signal.SIGUSR2 in signals.received:
+                requeue(signal.SIGUSR2)
+            raise SystemExit(130) from None
+
+    def checkpoint(self) -> Any:
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+
+def submit(study: Study, out: Path, options: Options, asked: Slurm, command: str) -> dict[str, str]:
+    """Check the study here, then queue its stages. Returns the job of each."""
+    try:
+        import submitit
+    except ImportError:
+        raise InputError("Slurm needs an extra: in the checkout, pip install '.[slurm]'.") from None
+    if not shutil.which("sbatch"):
+        raise InputError("--slurm needs Slurm's sbatch, which is not on the PATH.")
+    if options.shard or options.distributed:
+        raise InputError("--slurm divides the study itself: drop --shard and --distributed.")
+    with session(study, out, Options(workers=0, test=options.test)) as checked:
+        trials, reported = checked.announce(command)
+    home = Folder(out).private / "slurm" / uuid.uuid4().hex[:8]
+    snapshot(home / "code")
+    stages = {"trials": min(asked.jobs, trials), "runs": min(asked.jobs, reported), "report": 1}
+    submitted: dict[str, str] = {}
+    for stage, count in stages.items():
+        if not count:
+            continue
+        executor = submitit.SlurmExecutor(home / "logs", max_num_timeout=_REQUEUES)
+        after = {"dependency": f"afterany:{[*submitted.values()][-1]}"} if submitted else {}
+        executor.update_parameters(**_parameters(asked, stage, home / "code", after))
+        shards = [None] if stage == "report" else [(index, count) for index in range(count)]
+        own = [dataclasses.replace(options, shard=shard) for shard in shards]
+        tasks = [_Task(study, out.resolve(), one, command, stage == "trials") for one in own]
+        try:
+            submitted[stage] = executor.submit_array(tasks)[0].job_id.partition("_")[0]
+        except submitit.core.utils.FailedJobError as error:
+            raise InputError(f"Slurm refused the {stage}: {error}") from None
+    return submitted
+
+
+def _parameters(asked: Slurm, stage: str, code: Path, after: dict[str, str]) -> dict[str, Any]:
+    # The snapshot comes first on the path, and the working folder is not on it.
+    path = (
+        f"export PYTHONSAFEPATH=1 PYTHONPATH={shlex.quote(str(code))}${{PYTHONPATH:+:$PYTHONPATH}}"
+    )
+    parameters = {
+        "job_name": f"regulax-{stage}",
+        "time": asked.minutes,
+        "signal_delay_s": min(_WARNING_SECONDS, 15 * asked.minutes),
+        "partition": asked.partition,
+        "cpus_per_task": asked.cpus,
+        "gres": f"gpu:{asked.gpus}" if asked.gpus else None,
+        "mem": asked.memory,
+        "array_parallelism": asked.jobs,
+        "setup": [path],
+        "additional_parameters": {"requeue": True, **(asked.sbatch or {}), **after},
+    }
+    return {name: value for name, value in parameters.items() if value is not None}

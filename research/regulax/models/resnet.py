@@ -1,0 +1,112 @@
+"""Residual networks for small images. Each brings batch norm, which an arm may replace."""
+
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from regulax.errors import InputError
+from regulax.models.layers import conv, dense
+from regulax.regularizers.normalization import BatchNorm
+from regulax.sites import site
+
+_HE_OUT = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+_PYTORCH_NORM = BatchNorm(momentum=0.9, epsilon=1e-5)
+
+
+class ResNet18(nn.Module):
+    """The CIFAR ResNet-18: 11,173,962 parameters for 10 classes; pre-activated, 11,172,170."""
+
+    default_normalization: ClassVar = _PYTORCH_NORM
+    preactivation: bool = False
+    width: int = 64
+    classes: int = 0
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        widths = [self.width * factor for factor in (1, 2, 4, 8)]
+        return _network(x, self.width, widths, 2, self.classes, self.preactivation)
+
+
+class ResNet20(nn.Module):
+    """He et al.'s CIFAR net, whose shortcuts have no weights: 269,722 parameters for 10 classes."""
+
+    default_normalization: ClassVar = _PYTORCH_NORM
+    classes: int = 0
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return _network(x, 16, [16, 32, 64], 3, self.classes, preactivation=False, project=False)
+
+
+class WideResNet(nn.Module):
+    """Zagoruyko and Komodakis's WRN-`depth`-`widen`: 2,748,890 parameters at 16-4, 10 classes."""
+
+    default_normalization: ClassVar = _PYTORCH_NORM
+    depth: int = 16
+    widen: int = 4
+    classes: int = 0
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        if self.depth < 10 or self.depth % 6 != 4:
+            raise InputError(f"A WideResNet's depth is 10, 16, 22, 28, ..., not {self.depth}.")
+        widths = [self.widen * width for width in (16, 32, 64)]
+        return _network(x, 16, widths, (self.depth - 4) // 6, self.classes, preactivation=True)
+
+
+class _Block(nn.Module):
+    """Two convolutions and a shortcut. Dropout is suggested between the convolutions."""
+
+    width: int
+    stride: int
+    preactivation: bool
+    project: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        entry = nn.relu(site(x, "entry", "preactivation")) if self.preactivation else x
+        y = site(_conv(entry, self.width, 3, "conv1", self.stride), "conv1", "preactivation")
+        y = _conv(site(nn.relu(y), "conv1", dropout=0.3), self.width, 3, "conv2")
+        y = site(self._normalized(y, "conv2"), "residual", "branch")
+        y += x if x.shape == y.shape and self.stride == 1 else self._shortcut(entry)
+        return site(y if self.preactivation else nn.relu(y), "sum", dropout=None)
+
+    def _normalized(self, x: jax.Array, name: str) -> jax.Array:
+        return x if self.preactivation else site(x, name, "preactivation")
+
+    def _shortcut(self, x: jax.Array) -> jax.Array:
+        if self.project:
+            return self._normalized(_conv(x, self.width, 1, "shortcut", self.stride), "shortcut")
+        extra = (self.width - x.shape[-1]) // 2
+        return jnp.pad(x[:, :: self.stride, :: self.stride], (*[(0, 0)] * 3, (extra, extra)))
+
+
+def _network(
+    x: jax.Array,
+    stem: int,
+    widths: list[int],
+    blocks: int,
+    classes: int,
+    preactivation: bool,
+    project: bool = True,
+) -> jax.Array:
+    x = _conv(x, stem, 3, "stem")
+    if not preactivation:
+        x = nn.relu(site(x, "stem", "preactivation"))
+    for stage, width in enumerate(widths):
+        for block in range(blocks):
+            stride = 2 if stage and not block else 1
+            name = f"block{stage * blocks + block + 1}"
+            x = _Block(width, stride, preactivation, project, name=name)(x)
+    if preactivation:
+        x = nn.relu(site(x, "last", "preactivation"))
+    return dense(site(x.mean((1, 2)), "pooled", dropout=None), classes, "logits")
+
+
+def _conv(x: jax.Array, width: int, size: int, name: str, stride: int = 1) -> jax.Array:
+    # Padded on both sides, as in PyTorch; "SAME" pads a strided layer on one.
+    return conv(
+        x, width, size, name, size // 2, strides=stride, use_bias=False, kernel_init=_HE_OUT
+    )

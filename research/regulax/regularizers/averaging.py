@@ -1,0 +1,65 @@
+"""Evaluating an average of the weights along training, with batch statistics taken for it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from regulax.errors import InputError
+from regulax.regularizers.arguments import Params, Task, Weights
+from regulax.regularizers.base import Regularizer
+from regulax.study.ranges import Choice, Uniform
+from regulax.study.values import hyper
+
+
+class EMA(Regularizer):
+    """Evaluate a moving average of the weights, in which the initial ones have no part.
+
+    Formula: average += (w - average) x (1 - decay) / (1 - decay^t), at every step t
+    Paper: Polyak and Juditsky 1992, Acceleration of stochastic approximation by averaging
+    """
+
+    order = 10
+    decay: float = hyper(
+        0.99, at_least=0, below=1, neutral=0.0, search=Choice(0.9, 0.97, 0.99, 0.997, 0.999)
+    )
+
+    def init_state(self, params: Params) -> Params:
+        return params
+
+    def update_state(self, state: Params, params: Params, step: jax.Array) -> Params:
+        share = (1 - self.decay) / (1 - self.decay ** (step + 1))
+        return optax.incremental_update(params, state, share)
+
+    def for_evaluation(
+        self, weights: Weights, state: Params, statistics: Callable[..., Any]
+    ) -> Weights:
+        return Weights(state, statistics(state))
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if sum(isinstance(method, EMA | SWA) for method in task.regularizers) > 1:
+            raise InputError("Only one average of the weights can be evaluated: use ema or swa.")
+
+
+class SWA(Regularizer):
+    """Evaluate the plain average of the weights from `start`, a fraction of training, onward.
+
+    It needs a learning rate that is still high by then, such as a constant one.
+
+    Formula: the mean of w over all steps from start x total_steps
+    Paper: Izmailov, Podoprikhin, Garipov, Vetrov and Wilson 2018, Averaging weights
+    """
+
+    order = 10
+    start: float = hyper(0.75, at_least=0, at_most=1, neutral=1.0, search=Uniform(0.3, 0.9))
+
+    init_state, for_evaluation = EMA.init_state, EMA.for_evaluation
+
+    def update_state(
+        self, state: Params, params: Params, step: jax.Array, total_steps: jax.Array
+    ) -> Params:
+        count = jnp.maximum(1, step + 1 - jnp.floor(self.start * total_steps))
+        return optax.incremental_update(params, state, 1 / count)

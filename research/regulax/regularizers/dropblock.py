@@ -1,0 +1,41 @@
+"""DropBlock."""
+
+import jax
+import jax.numpy as jnp
+
+from regulax.errors import InputError
+from regulax.regularizers.base import SiteRegularizer
+from regulax.sites import Site
+from regulax.study.ranges import Uniform
+from regulax.study.values import hyper
+
+
+class DropBlock(SiteRegularizer):
+    """Drop squares of `size` pixels from each feature map, about `rate` of it in all.
+
+    Formula: squares start with probability rate x h x w / (size^2 (h - size + 1)(w - size + 1))
+    Paper: Ghiasi, Lin and Le 2018, DropBlock
+    """
+
+    spelling = "dropblock"
+    needs = "feature maps larger than its blocks"
+    rate: float = hyper(0.1, at_least=0, below=1, neutral=0.0, search=Uniform(0.02, 0.3))
+    size: int = hyper(3, at_least=1)
+
+    def suits(self, site: Site) -> bool:
+        return site.dropout is not None and self._fits(site)
+
+    def at_site(self, x: jax.Array, site: Site, key: jax.Array) -> jax.Array:
+        if not self._fits(site):
+            raise InputError(f"DropBlock needs {self.needs}, and {site.id} has shape {site.shape}.")
+        count, height, width, channels = x.shape
+        rows, columns = height - self.size + 1, width - self.size + 1
+        chance = self.rate * height * width / (self.size**2 * rows * columns)
+        corners = jax.random.uniform(key, (count, rows, columns, channels)) < chance
+        window, margin = (1, self.size, self.size, 1), (self.size - 1, self.size - 1)
+        padding = ((0, 0), margin, margin, (0, 0))
+        kept = 1 - jax.lax.reduce_window(1.0 * corners, 0.0, jax.lax.max, window, (1,) * 4, padding)
+        return x * kept / jnp.maximum(kept.mean(), 1e-6)
+
+    def _fits(self, site: Site) -> bool:
+        return len(site.shape) == 3 and min(site.shape[:2]) > self.size

@@ -1,0 +1,31 @@
+"""A constraint on weights."""
+
+import jax
+import jax.numpy as jnp
+
+from regulax.errors import InputError
+from regulax.regularizers.arguments import Params
+from regulax.regularizers.selection import WeightRegularizer
+from regulax.study.ranges import LogUniform
+from regulax.study.values import hyper
+
+
+class MaxNorm(WeightRegularizer):
+    """After each step, shrink any unit whose incoming weights are longer than `limit`.
+
+    Formula: w <- w x min(1, limit / |w|), per output unit or filter
+    Paper: Srebro and Shraibman 2005, Rank, trace-norm and max-norm; Srivastava et al. 2014
+    """
+
+    limit: float = hyper(2.0, above=0, neutral=1e9, search=LogUniform(0.3, 4.0))
+
+    def validate(self) -> None:
+        if self.biases or self.norms:
+            raise InputError("MaxNorm bounds the length of kernels, not biases or norms.")
+
+    def on_update(self, params: Params) -> Params:
+        def bounded(w: jax.Array, chosen: bool) -> jax.Array:
+            length = jnp.sqrt(jnp.square(w).sum(tuple(range(w.ndim - 1))))
+            return w * (self.limit / jnp.maximum(length, self.limit)) if chosen else w
+
+        return jax.tree.map(bounded, params, self.mask(params))
