@@ -149,7 +149,7 @@ def test_measures_are_drawn_where_their_shape_is_plain(new_study):
     values = {
         "norm": [1.0, float("nan"), 3.0],
         "quartiles": [[1, 2]] * 3,
-        "layers": {"histogram": [1, 5, 9, 2]},
+        "layers/histogram": [1, 5, 9, 2],
         "sparsity": 0.5,
         "image": [[0] * 4] * 4,
         "ragged": [[1], [1, 2]],

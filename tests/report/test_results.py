@@ -6,6 +6,8 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.formula.api import ols
 from statsmodels.stats.multitest import multipletests
@@ -73,6 +75,24 @@ def test_lost_runs_are_left_out_of_means_and_pairs(study):
     assert row.outcome == "incomplete"
     assert results.runs.query("status != 'ok'").test_accuracy.isna().all()
     assert (len(results.runs), results.failures, results.finished) == (9, 2, False)
+
+
+STATES = st.sampled_from(["ok"] * 5 + ["diverged", "failed", "missing"])
+
+
+@given(st.lists(st.lists(STATES, min_size=3, max_size=3), min_size=1, max_size=4), st.booleans())
+def test_any_mix_of_states_is_counted_and_never_praised(new_study, states, tested):
+    study = new_study(seeds=3, counts=(40, 40), epochs=1)
+    for index, own in enumerate(states):
+        levels = {"a": index % 2 == 1, "b": index > 1}
+        study.arm(str(index), 0.2 + index / 4, status=dict(enumerate(own)), levels=levels)
+    results = study.read(tested=tested)
+    assert list(results.table.n) == [own.count("ok") for own in states]
+    for row, own in zip(results.table[1:].itertuples(), states[1:], strict=True):
+        assert row.pairs == sum(pair == ("ok", "ok") for pair in zip(own, states[0], strict=True))
+        assert np.isnan(row.p_holm) == (row.pairs < 2)
+        assert (row.outcome == "incomplete") == bool({"diverged", "failed"} & set(own))
+    assert results.verdict and "nan" not in str(results) + results._repr_html_()
 
 
 def test_identical_arms_differ_by_exactly_nothing(study):

@@ -71,7 +71,7 @@ def _floats(groups: list[Group], caption: list[str]) -> Iterator[str]:
                 r"\begin{table}[htbp]",
                 r"\centering",
                 rf"\caption{{{'Continued.' if index else latex(' '.join(caption))}}}",
-                r"\smallskip\footnotesize\setlength{\tabcolsep}{3pt}",
+                r"\medskip\footnotesize\setlength{\tabcolsep}{3pt}",
                 rf"\begin{{tabular}}{{@{{}}l{'r' * columns}@{{}}}}",
                 r"\toprule",
                 *_header(groups),

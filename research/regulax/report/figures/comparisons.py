@@ -53,7 +53,7 @@ def _forest(name: str, title: str, rows: dict[str, Contrast], setting: Setting) 
     keys = [key for key in (*_LOOKS.values(), _UNCLEAR) if key in looks]
     if any(contrast.seeds for contrast in rows.values()):
         keys.append(Key("95% over seeds", GREY, width=4))
-    if any(contrast.joint for contrast in rows.values()):
+    if any(contrast.joint and not contrast.identical for contrast in rows.values()):
         keys.append(Key("95% joint", GREY, width=1.2))
     caption = "Intervals are for one comparison each; colours follow the adjusted verdict."
     sheet = Sheet(name, title, caption, 1, keys, cell)

@@ -39,17 +39,14 @@ def measures(analysis: Analysis) -> Iterator[Sheet]:
             yield _lines(name, title, arms, per_epoch)
 
 
-def _arrays(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _arrays(value, f"{prefix}{key}.")
-            continue
+def _arrays(stored: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
+    for name, value in stored.items():
         try:
             values = np.asarray(value, float)
         except (TypeError, ValueError):  # ragged, or not numbers
             continue
         if np.isfinite(values).any():
-            yield f"{prefix}{key}", np.where(np.isfinite(values), values, np.nan)
+            yield name, np.where(np.isfinite(values), values, np.nan)
 
 
 def _scalars(name: str, title: str, arms: dict[Arm, Runs]) -> Sheet:
