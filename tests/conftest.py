@@ -15,3 +15,19 @@ def private_cache(tmp_path_factory):
     """Tests neither read nor fill the user's cache."""
     os.environ["REGULAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("REGULAX_DATA", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_once(private_cache):
+    """Many tests compile the same tiny programs."""
+    from regulax.execution.compilation import use_cache
+
+    use_cache()
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing takes longer than training a tiny study, and has tests of its own."""
+    from regulax.report import figures
+
+    monkeypatch.setattr(figures, "draw", lambda *_: [])

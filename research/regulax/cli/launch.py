@@ -66,16 +66,18 @@ class Launch:
             output_folder(study, self.out).path,
             shlex.join(["regulax", *sys.argv[1:]]),
         )
-        if announce or self.dry_run:
-            print(_described(study), file=sys.stdout if self.dry_run else sys.stderr)
         if self.dry_run:
             with session(study, folder, options) as checked:
-                print(checked.estimate())
+                print(_described(study), checked.estimate(), sep="\n")
             return
         if self.slurm:
             self._submit(study, folder, options, command)
             return
-        tell = functools.partial(print, file=sys.stderr) if announce else None
+        tell = (
+            functools.partial(print, _described(study), sep="\n", file=sys.stderr)
+            if announce
+            else None
+        )
         try:
             results = api.execute(study, folder, options, command, tell)
         except KeyboardInterrupt:

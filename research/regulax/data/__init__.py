@@ -3,7 +3,7 @@
 from regulax.data.dataset import Dataset
 from regulax.data.loading import DEFAULT_MAX_SIDE, load
 from regulax.data.moments import standardization
-from regulax.data.new_images import read_images
+from regulax.data.new_images import read_arrays, read_images
 from regulax.data.spec import Data
 from regulax.data.splits import Part, Split, split
 
@@ -14,6 +14,7 @@ __all__ = [
     "Part",
     "Split",
     "load",
+    "read_arrays",
     "read_images",
     "split",
     "standardization",

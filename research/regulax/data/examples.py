@@ -13,6 +13,7 @@ from regulax.errors import InputError
 
 TRAIN, VALIDATION, TEST = range(3)
 SPLIT_NAMES = ("train", "validation", "test")
+USUAL_LEVELS = ((0, 1), (0, 255), (0, 65535))
 
 # A path, or a function that opens the encoded bytes.
 ImageFile = str | Callable[[], BinaryIO]
@@ -27,7 +28,7 @@ class Examples:
     places: Sequence[str]  # where a user finds each example: "train/cat/1.png", "x_test[7]"
     groups: Sequence[str | None] | None = None
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)  # path -> reason
-    # The values mapped to black and white, for arrays that are on no usual scale.
+    # The values mapped to black and white, for arrays of images.
     levels: tuple[float, float] | None = None
 
     def of_classes(self, wanted: Sequence[str] | None) -> Self:

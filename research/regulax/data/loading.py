@@ -11,7 +11,7 @@ import numpy as np
 from regulax.data import images, storage
 from regulax.data.arranging import arrange
 from regulax.data.dataset import Dataset, Findings
-from regulax.data.examples import Examples
+from regulax.data.examples import USUAL_LEVELS, Examples
 from regulax.data.readers import locate
 from regulax.data.resizing import Size, choose_size
 from regulax.data.spec import Data
@@ -19,7 +19,7 @@ from regulax.data.wording import counted, listed, printable
 from regulax.errors import InputError
 
 # What commands pass as `max_side` when the user names no size.
-DEFAULT_MAX_SIDE = 64
+DEFAULT_MAX_SIDE = 48
 
 
 def load(data: Data, *, max_side: int | None = None, progress: bool = False) -> Dataset:
@@ -113,6 +113,6 @@ def _source_notes(skipped: dict[str, str], levels: tuple[float, float] | None) -
         paths = [path for path in skipped if skipped[path] == reason]
         subject = counted(len(paths), "path was", "paths were")
         notes.append(f"{subject} skipped ({reason}): {listed(paths, 3)}.")
-    if levels:
+    if levels and levels not in USUAL_LEVELS:
         notes.append(f"Pixel values from {levels[0]:g} to {levels[1]:g} were mapped to 0 to 1.")
     return notes

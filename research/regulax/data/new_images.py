@@ -1,4 +1,4 @@
-"""Read images to classify, exactly as the training images were read."""
+"""Read files or arrays to classify, exactly as the training data was read."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -6,10 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from regulax.data.dataset import white
 from regulax.data.decoding import is_image_name
+from regulax.data.examples import USUAL_LEVELS
 from regulax.data.images import prepare
 from regulax.data.readers.listing import list_folder
+from regulax.data.readers.values import examples_of
 from regulax.data.resizing import with_depth
 from regulax.errors import InputError
 
@@ -21,7 +25,7 @@ def read_images(
     if len(preprocessing["shape"]) != 3:
         raise InputError("This model was trained on feature vectors, so it cannot take images.")
     height, width, channels = preprocessing["shape"]
-    if channels not in (1, 3) or preprocessing["levels"]:
+    if channels not in (1, 3) or tuple(preprocessing["levels"] or (0, 1)) not in USUAL_LEVELS:
         raise InputError(
             "This model was trained on arrays whose channels or values no image file can hold."
         )
@@ -32,6 +36,33 @@ def read_images(
     rows = prepare([*names], names, (height, width), preprocessing["fit"], channels).rows
     dtype = np.dtype(preprocessing["dtype"])
     return files, np.stack([with_depth(row, dtype) for row in rows])
+
+
+def read_arrays(x: ArrayLike, preprocessing: Mapping[str, Any]) -> np.ndarray:
+    """A batch of examples as an array like `Dataset.inputs`."""
+    batch, shape = examples_of("x", np.asarray(x)), tuple(preprocessing["shape"])
+    channels = {batch.shape[-1], shape[-1]}
+    convertible = len(channels) == 1 or (len(shape) == 3 and channels == {1, 3})
+    if not len(batch) or batch.ndim != len(shape) + 1 or not convertible:
+        raise InputError(f"x must be a batch of examples of shape {shape}, not {np.shape(x)}.")
+    if len(shape) == 1:
+        return batch.astype(np.float32)
+    dtype = np.dtype(preprocessing["dtype"])
+    pixels = with_depth(_in_unit_range(batch, preprocessing["levels"]), dtype)
+    places = [f"x[{row}]" for row in range(len(pixels))]
+    return np.stack(prepare(pixels, places, shape[:2], preprocessing["fit"], shape[2]).rows)  # type: ignore[arg-type]
+
+
+def _in_unit_range(images: np.ndarray, levels: Any) -> np.ndarray:
+    """On the training data's scale: a few new images say too little about their own."""
+    if levels is None or (images.dtype == np.uint8 and tuple(levels) in USUAL_LEVELS):
+        levels = (0, white(images.dtype) if images.dtype in (np.uint8, np.uint16) else 1)
+    low, high = levels
+    peak = float(images.max())
+    divided = high > 1 and images.dtype.kind == "f" and 0 < peak <= 1
+    if (low, high) in USUAL_LEVELS and (divided or peak > high or images.min() < 0):
+        raise InputError(f"Pixels must range from 0 to {high}, and these reach {peak:g}.")
+    return ((images.astype(np.float64) - low) / (high - low or 1)).astype(np.float32)
 
 
 def _expand(path: Path) -> list[Path]:

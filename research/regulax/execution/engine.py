@@ -15,6 +15,7 @@ from regulax.regularizers.arguments import Weights
 from regulax.training.program import Program
 from regulax.training.state import Log, State, Values
 
+_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # ignored without AVX-512
 _SCANNED_STEPS = 4096
 _LOOPED_STEPS = 16  # few, so that a signal is answered soon
 
@@ -63,7 +64,13 @@ class Compiled:
             result = one(*jax.tree.map(lambda leaf: leaf[0], packed))
             return jax.tree.map(lambda leaf: leaf[None], result)
 
-        return jax.jit(lifted, donate_argnums=donate, out_shardings=self.devices.by_run)
+        options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+        return jax.jit(
+            lifted,
+            donate_argnums=donate,
+            out_shardings=self.devices.by_run,
+            compiler_options=options,
+        )
 
 
 class PackEngine:

@@ -19,7 +19,8 @@ class Process:
     """A spawned worker. Calls travel by cloudpickle, so a notebook's classes arrive too."""
 
     def __init__(self, environment: dict[str, str]) -> None:
-        self._environment = environment
+        # loky would take a loaded data set for a leak, and restart the worker.
+        self._environment = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18", **environment}
         self._start()
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:

@@ -78,7 +78,7 @@ def _arm(study: Study, column: Column, row: Row) -> ArmEntry:
             text=repr(slot.range),
             log=isinstance(slot.range, LogUniform),
             chosen=_level(chosen[path]) if chosen else None,
-            at_edge=bool(chosen) and slot.range.near_edge(chosen[path], study.trials),
+            at_edge=bool(chosen) and slot.range.near_edge(chosen[path]),
         )
         for path, slot in (row.spec.slots.items() if row.trials else ())
     }

@@ -101,12 +101,14 @@ class Worker:
 
     def _pauser(self, jobs: list[Job], checkpoints: Checkpoints) -> Callable[[loop.Position], None]:
         steps = jobs[0].run.steps_per_epoch * jobs[0].run.epochs
-        saved = told = time.monotonic()
+        began = saved = told = time.monotonic()
 
         def pause(position: loop.Position) -> None:
             nonlocal saved, told
             now = time.monotonic()
             due = now - saved >= self._options.checkpoint_seconds
+            # A long run saves its end too, so that a kill while it is scored repeats no step.
+            due |= position.finished and now - began >= self._options.checkpoint_seconds
             stop, due = anywhere(signals.stop_requested.is_set(), due)
             if stop or due:
                 checkpoints.save(position)

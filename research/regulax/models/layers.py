@@ -1,9 +1,12 @@
 """Layers with Keras's defaults, and pooling that is quick on every platform."""
 
+import functools
 from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from regulax.errors import InputError, unknown
 
@@ -36,9 +39,25 @@ def flatten(x: jax.Array) -> jax.Array:
     return x.reshape(len(x), -1)
 
 
+@jax.custom_jvp
 def max_pool(x: jax.Array) -> jax.Array:
     """The largest of each 2x2 window. The gradient of `reduce_window` is slow on CPU."""
-    return _windows(x).max(axis=(2, 4))
+    return functools.reduce(jnp.maximum, _corners(x))
+
+
+@max_pool.defjvp
+def _max_pool_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[Any, Any]:
+    """The first of tied values takes the gradient, as in other frameworks."""
+    largest = max_pool(primals[0])
+    a, b, c, _ = (corner == largest for corner in _corners(primals[0]))
+    winner = jnp.where(a, 0, jnp.where(b, 1, jnp.where(c, 2, 3))).astype(jnp.int8)
+    chosen = winner[:, :, None, :, None] == np.arange(4, dtype=np.int8).reshape(2, 1, 2, 1)
+    return largest, jnp.where(chosen, _windows(tangents[0]), 0).sum(axis=(2, 4))
+
+
+def _corners(x: jax.Array) -> list[jax.Array]:
+    windows = _windows(x)
+    return [windows[:, :, row, :, column] for row in (0, 1) for column in (0, 1)]
 
 
 def average_pool(x: jax.Array) -> jax.Array:

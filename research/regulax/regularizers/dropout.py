@@ -1,5 +1,6 @@
 """Dropout and its multiplicative relatives."""
 
+import math
 from collections.abc import Iterable
 
 import jax
@@ -14,8 +15,12 @@ from regulax.study.values import hyper
 
 def drop(x: jax.Array, rate: float, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Zero `x` with probability `rate` by a mask of that shape, and keep its mean."""
-    scale = jnp.asarray(1 / (1 - rate), x.dtype)
-    return jnp.where(jax.random.uniform(key, shape) >= rate, x * scale, 0)
+    # Random bits are most of dropout's cost on CPU, so each 32 serve two units.
+    units = math.prod(shape[1:])
+    bits = jax.lax.optimization_barrier(jax.random.bits(key, (shape[0], -(-units // 2)), "uint32"))
+    draws = jnp.concatenate([bits >> 16, bits & 0xFFFF], axis=1)[:, :units]
+    kept = draws.reshape(shape) >= jnp.round(rate * 2**16).astype("uint32")
+    return jnp.where(kept, x * jnp.asarray(1 / (1 - rate), x.dtype), 0)
 
 
 class Dropout(SiteRegularizer):

@@ -123,8 +123,8 @@ class _BatchNormLayer(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, training: bool) -> jax.Array:
         channels = x.shape[-1:]
-        scale = self.param("scale", nn.initializers.ones, channels)
-        offset = self.param("bias", nn.initializers.zeros, channels)
+        scale = self.param("scale", nn.initializers.ones, channels).astype(jnp.float32)
+        offset = self.param("bias", nn.initializers.zeros, channels).astype(jnp.float32)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, channels)
         running_variance = self.variable("batch_stats", "var", jnp.ones, channels)
         count = self.variable("batch_stats", "count", jnp.zeros, ())
@@ -133,16 +133,38 @@ class _BatchNormLayer(nn.Module):
             return (x - running_mean.value) * gain + offset
 
         rows = x.astype(jnp.float32).reshape(self.parts, -1, *channels)
-        # Two passes: the mean of squares less the squared mean cancels to 0 for large inputs.
-        mean = rows.mean(1, keepdims=True)
-        variance = jnp.square(rows - mean).mean(1, keepdims=True)
+        normalized, mean, variance = _normalized(rows, scale, offset, self.epsilon)
         kept = jnp.minimum(self.momentum, count.value / (count.value + 9))
         whole_variance = variance.mean((0, 1)) + mean.var((0, 1))
         running_mean.value = kept * running_mean.value + (1 - kept) * mean.mean((0, 1))
         running_variance.value = kept * running_variance.value + (1 - kept) * whole_variance
         count.value += 1
-        gain = scale * jax.lax.rsqrt(variance + self.epsilon)
-        return ((rows - mean) * gain + offset).reshape(x.shape)
+        return normalized.reshape(x.shape)
+
+
+@jax.custom_vjp
+def _normalized(rows: jax.Array, scale: jax.Array, offset: jax.Array, epsilon: Any) -> Any:
+    return _forward(rows, scale, offset, epsilon)[0]
+
+
+def _forward(rows: jax.Array, scale: jax.Array, offset: jax.Array, epsilon: Any) -> Any:
+    # Two passes: the mean of squares less the squared mean cancels to 0 for large inputs.
+    mean = rows.mean(1, keepdims=True)
+    variance = jnp.square(rows - mean).mean(1, keepdims=True)
+    inverse = jax.lax.rsqrt(variance + epsilon)
+    standard = (rows - mean) * inverse
+    return (standard * scale + offset, mean, variance), (standard, scale * inverse)
+
+
+def _backward(saved: Any, cotangents: Any) -> Any:
+    """The closed form sums over the batch twice. Autodiff's sums cost more than a convolution."""
+    (standard, gain), gradient = saved, cotangents[0]
+    total, along = gradient.sum(1, keepdims=True), (gradient * standard).sum(1, keepdims=True)
+    change = gain * (gradient - (total + standard * along) / standard.shape[1])
+    return change, along.sum((0, 1)), total.sum((0, 1)), None
+
+
+_normalized.defvjp(_forward, _backward)
 
 
 class NoNormalization(Normalization):

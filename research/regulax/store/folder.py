@@ -61,10 +61,8 @@ class Folder:
         try:
             if not self._ledger.exists():
                 self._ledger.mkdir()
-                # A copied study brings no ledger. Its recipe may well have been edited.
-                for path in (self.path / name for name in (*_TABLES, "report.html")):
-                    if path.is_file():
-                        _write(self._entry(path), _digest(path.read_bytes()))
+                for path in filter(_was_copied, self._derived()):
+                    _write(self._entry(path), _digest(path.read_bytes()))
             yield
         finally:
             lock.release()
@@ -128,6 +126,15 @@ class Folder:
     def _is_ours(self, path: Path) -> bool:
         entry = self._entry(path)
         return entry.exists() and _digest(path.read_bytes()) in entry.read_bytes()
+
+
+def _was_copied(path: Path) -> bool:
+    """A copied study brings no ledger. Its figures carry a stamp; its recipe may be edited."""
+    return (
+        path.name != "recipe.py"
+        if path.name in _DERIVED
+        else f"regulax figure {path.stem}.".encode() in path.read_bytes()
+    )
 
 
 def _digest(content: bytes) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from regulax import models
-from regulax.data import Data, Dataset, load, split
+from regulax.data import DEFAULT_MAX_SIDE, Data, Dataset, load, split
 from regulax.errors import InputError, unknown
 from regulax.regularizers.catalogue import by_name
 from regulax.study import designs
@@ -18,7 +18,7 @@ from regulax.study.training import Training
 # Each model, and the most pixels that it is given along a side unless the user names a size.
 MODELS: dict[str, tuple[Callable[[], Any], int]] = {
     "mlp": (models.MLP, 32),
-    "cnn": (models.CNN, 48),
+    "cnn": (models.CNN, DEFAULT_MAX_SIDE),
     "scene-cnn": (models.SceneCNN, 28),
     "fruit-cnn": (models.FruitCNN, 20),
     "toy-mlp": (models.ToyMLP, 32),

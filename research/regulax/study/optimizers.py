@@ -58,7 +58,9 @@ class Adam(Optimizer):
             square = optax.tree.update_moment(gradients, state.nu, self.beta2, 2)
             # Correcting the rate instead of both moments saves two divisions per weight.
             size = rate * jnp.sqrt(1 - self.beta2**step) / (1 - self.beta1**step)
-            moves = jax.tree.map(lambda m, v: -size * m / (v**0.5 + self.epsilon), mean, square)
+            moves = jax.tree.map(
+                lambda m, v: -size * m / (jnp.sqrt(v) + self.epsilon), mean, square
+            )
             return moves, optax.ScaleByAdamState(step, mean, square)
 
         return optax.GradientTransformation(optax.scale_by_adam().init, update)

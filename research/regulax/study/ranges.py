@@ -21,8 +21,8 @@ class Range(ABC):
         """Values that are all valid only if the whole range is."""
 
     @abstractmethod
-    def near_edge(self, value: Any, trials: int) -> bool:
-        """Whether a better value may lie outside, as `value` was the outermost one tried."""
+    def near_edge(self, value: Any) -> bool:
+        """Whether `value` is so far out that a better one may lie beyond the range."""
 
     @abstractmethod
     def __contains__(self, value: Any) -> bool: ...
@@ -48,9 +48,9 @@ class Uniform(Range):
     def extremes(self) -> tuple[float, float]:
         return self.low, self.high
 
-    def near_edge(self, value: float, trials: int) -> bool:
-        margin = 1 / max(trials, 4)
-        return not self.at(margin) <= value <= self.at(1 - margin)
+    def near_edge(self, value: float) -> bool:
+        # There is nothing to try below a strength of 0.
+        return value > self.at(7 / 8) or (value < self.at(1 / 8) and self.low != 0)
 
     def _clip(self, value: float) -> float:
         return float(min(max(value, self.low), self.high))
@@ -93,7 +93,7 @@ class Choice(Range):
     def extremes(self) -> tuple[Any, ...]:
         return self.options
 
-    def near_edge(self, value: Any, trials: int) -> bool:
+    def near_edge(self, value: Any) -> bool:
         ordered = len(self.options) > 2 and all(type(o) in (int, float) for o in self.options)
         return ordered and value in (min(self.options), max(self.options))
 

@@ -13,7 +13,7 @@ from regulax.sites import Site
 from regulax.streams import stream_number
 
 # JAX's default, Threefry, is lowered to loops on CPU: slower to run, and much slower to compile.
-GENERATOR = "philox4x32"
+GENERATOR = "philox2x32"
 
 
 def stream(key: jax.Array, name: str) -> jax.Array:

@@ -63,9 +63,9 @@ def train(position: Position, engine: Engine, pause: Callable[[Position], None])
         epoch, within = divmod(position.step, first.steps_per_epoch)
         if not within and (epoch % first.evaluate_every == 0 or epoch == first.epochs):
             _evaluate(position, engine, epoch)
+        pause(position)
         if position.finished:
             return
-        pause(position)
 
 
 def score(position: Position, engine: Engine, fingerprint: str) -> list[dict[str, Any]]:

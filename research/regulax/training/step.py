@@ -68,4 +68,6 @@ def _log(
     """An epoch's last batch is filled up with repeats, which the history does not count."""
     fresh = jnp.minimum(size, values.examples - step % -(-values.examples // size) * size)
     loss = jnp.where(jnp.arange(size) < fresh, losses, 0).sum() / fresh
-    return Log(fresh, loss + penalty, penalty, optax.tree.norm(gradients))
+    # As dot products, no array of squares is written out.
+    norm = jnp.sqrt(sum(jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(gradients)))
+    return Log(fresh, loss + penalty, penalty, norm)

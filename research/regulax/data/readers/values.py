@@ -48,22 +48,24 @@ def standard_inputs(
 ) -> tuple[np.ndarray, tuple[float, float] | None]:
     """Features as float32; images as an image file would hold them, or else as floats in [0, 1].
 
-    Images on no usual scale are mapped from the range of the `fitted` rows, which is returned too.
+    Also returns the values that were black and white. On no usual scale, they are the extremes of
+    the `fitted` rows.
     """
     if x.ndim == 2:
         return _as_float(x), None
     low, high = float(x.min()), float(x.max())
     if x.dtype == np.uint8:
-        return x, None
+        return x, (0, 255)
     if low >= 0 and high <= 1:
         # Dividing by 255 before saving must not make it other data.
         tolerance = 0.07 if x.dtype == np.float16 else 1e-4
         whole = _is_whole(x, 255, tolerance)
-        return (_as_whole(x, 255, np.uint8) if whole else _as_float(x)), None
+        return (_as_whole(x, 255, np.uint8) if whole else _as_float(x)), (0, 1)
     if low >= 0 and high <= 65535 and _is_whole(x, 1, 0):
-        return _as_whole(x, 1, np.uint8 if high <= 255 else np.uint16), None
+        dtype, top = (np.uint8, 255) if high <= 255 else (np.uint16, 65535)
+        return _as_whole(x, 1, dtype), (0, top)
     if low >= 0 and 2 < high <= 255:
-        return _as_float(x, 0, 255), None
+        return _as_float(x, 0, 255), (0, 255)
     if fitted.any():
         low = float(x.min(axis=(1, 2, 3))[fitted].min())
         high = float(x.max(axis=(1, 2, 3))[fitted].max())

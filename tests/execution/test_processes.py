@@ -1,0 +1,125 @@
+"""Real commands, with real workers and signals."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+import tiny
+
+import regulax as rx
+from regulax.execution.compilation import sweep
+
+# Defined in the study file, so it reaches workers by value. It holds training while a file exists.
+GATE = """
+import pathlib, time
+class Gate(rx.Regularizer):
+    def stopping(self, history):
+        if len(history["epoch"]) == 2 and pathlib.Path("hold").exists():
+            pathlib.Path("waiting").touch()
+            while pathlib.Path("hold").exists():
+                time.sleep(0.02)
+        return rx.Decision(False, True)
+"""
+ARMS = "rx.add_one(base=Gate(), dropout=rx.Dropout())"
+RUN = ("run", "study.py", "--out", "out", "--keep", "none")
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    tiny.study_file(folder, ARMS, GATE, epochs=5)
+    assert tiny.regulax(*RUN, "--workers", 2, cwd=folder).returncode == 0
+    return tiny.outcomes(rx.read(folder / "out"))
+
+
+@contextlib.contextmanager
+def held(folder, *options):
+    """A command whose one worker is waiting in the second epoch of a run."""
+    tiny.study_file(folder, ARMS, GATE, epochs=5)
+    (folder / "hold").touch()
+    process = psutil.Popen(
+        tiny.command(*RUN, "--workers", 1, *options), cwd=folder, stdout=subprocess.DEVNULL
+    )
+    try:
+        until((folder / "waiting").exists)
+        yield process
+    finally:
+        process.kill() if process.poll() is None else None
+
+
+def finish(folder, undisturbed):
+    assert tiny.regulax(*RUN, "--workers", 1, cwd=folder).returncode == 0
+    assert tiny.outcomes(rx.read(folder / "out")) == undisturbed
+    assert not list(folder.glob("out/.regulax/checkpoints/*"))
+
+
+def test_a_second_command_is_refused_and_a_killed_worker_is_replaced(undisturbed, tmp_path):
+    with held(tmp_path) as process:
+        assert (
+            "0 done, 1 running, 0 failed, 3 left" in tiny.regulax("status", tmp_path / "out").stdout
+        )
+        second = tiny.regulax(*RUN, "--workers", 0, cwd=tmp_path)
+        assert second.returncode == 2 and "Another regulax command" in second.stderr
+        max(process.children(), key=lambda child: child.memory_info().rss).kill()
+        (tmp_path / "hold").unlink()
+        assert process.wait(120) == 0
+    assert tiny.outcomes(rx.read(tmp_path / "out")) == undisturbed
+
+
+def test_no_worker_outlives_a_killed_command(undisturbed, tmp_path):
+    with held(tmp_path, "--checkpoint-seconds", 0) as process:
+        children = process.children(recursive=True)
+        process.kill()
+        until(
+            lambda: all(not c.is_running() or c.status() == psutil.STATUS_ZOMBIE for c in children)
+        )
+    assert list(tmp_path.glob("out/.regulax/checkpoints/*"))
+    (tmp_path / "hold").unlink()
+    finish(tmp_path, undisturbed)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+)
+def test_a_signal_saves_the_run(number, undisturbed, tmp_path):
+    with held(tmp_path) as process:
+        process.send_signal(number)
+        time.sleep(1.5)  # for the request to reach the worker
+        (tmp_path / "hold").unlink()
+        assert process.wait(120) == 130
+    assert list(tmp_path.glob("out/.regulax/checkpoints/*"))
+    finish(tmp_path, undisturbed)
+
+
+def test_shards_make_one_table(undisturbed, tmp_path):
+    tiny.study_file(tmp_path, ARMS, GATE, epochs=5)
+    first = tiny.regulax(*RUN, "--workers", 1, "--shard", "1/2", cwd=tmp_path)
+    assert "Other shards are not done" in first.stdout and len(tiny.stamps(tmp_path / "out")) == 2
+    assert tiny.regulax(*RUN, "--workers", 1, "--shard", "0/2", cwd=tmp_path).returncode == 0
+    assert tiny.outcomes(rx.read(tmp_path / "out")) == undisturbed
+    assert (tmp_path / "out" / "table.csv").exists()
+
+
+def test_a_cut_entry_is_swept_from_the_compilation_cache(undisturbed, tmp_path):
+    from regulax.cache import cache_folder
+
+    # Copied from the real cache, so that this fails if JAX changes its layout.
+    used = sorted(cache_folder("programs").glob("*-atime"))[0]
+    whole = used.with_name(used.name.replace("-atime", "-cache"))
+    for path in (used, whole):
+        (tmp_path / path.name).write_bytes(path.read_bytes())
+    (tmp_path / "cut-cache").write_bytes(whole.read_bytes()[:50])
+    sweep(tmp_path)
+    assert [path.name for path in tmp_path.glob("*-cache")] == [whole.name]

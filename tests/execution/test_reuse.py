@@ -1,0 +1,116 @@
+"""A stored run is reused exactly when its settings, its data and its code are unchanged."""
+
+import dataclasses
+import sys
+import types
+
+import pytest
+import tiny
+
+import regulax as rx
+from regulax.execution.bytecode import code_digest
+from regulax.study.file import read_study
+
+METHODS = """
+import numpy as np
+import helper
+
+TABLE = np.linspace(0, 1, 5000, dtype="float32")
+TABLE[2500] = 0.5
+
+class Shrink(rx.Regularizer):
+    def penalty(self, params):
+        w = params["logits"]["kernel"]
+        return helper.size(w) + (w[0, 0] ** 2 * TABLE).mean()
+
+class Halt(rx.Regularizer):
+    def stopping(self, history):
+        return rx.Decision(len(history["epoch"]) >= helper.LIMIT, True)
+"""
+HELPER = "LIMIT = 2\ndef size(w):\n    return 0.01 * (w**4).sum()\n"
+
+
+def test_only_what_an_edit_touches_is_trained_again(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    out = tmp_path / "out"
+
+    def trained(methods=METHODS, helper=HELPER, more=""):
+        (tmp_path / "helper.py").write_text(helper)
+        sys.modules.pop("helper", None)
+        arms = f"rx.add_one(shrink=Shrink(), halt=Halt(), {more})"
+        study = read_study(tiny.study_file(tmp_path, arms, methods))
+        before = tiny.stamps(out)
+        runs = tiny.run(dataclasses.replace(study, seeds=1), out, progress=True).runs
+        new = {name[:-5] for name, stamp in tiny.stamps(out).items() if before.get(name) != stamp}
+        return set(runs.arm[runs.record.isin(new)])
+
+    assert trained() == {"baseline", "shrink", "halt"}
+    commented = METHODS.replace("history):", 'history):\n        """Why."""\n        # How.')
+    assert trained("# A remark.\n" + commented, "\n\n" + HELPER) == set()
+    assert trained(helper=HELPER.replace("**4", "**2")) == {"shrink"}
+    assert "because the code of the model, a method or a measure changed" in capsys.readouterr().err
+    assert trained(METHODS.replace("= 0.5", "= 0.6")) == {"shrink"}
+    assert trained(helper=HELPER.replace("= 2", "= 1")) == {"halt"}
+    assert trained(more="l2=rx.L2()") == {"l2"}
+    assert len(rx.read(out).runs) == 4 < len(tiny.stamps(out))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"data": tiny.data(label_noise=0.1)},
+        {"data": tiny.data(y_test=(tiny.blobs(31)[1] + 1) % 3)},
+        {"training": tiny.training(epochs=2)},
+        {"training": tiny.training(order="fixed")},
+        {"training": tiny.training(standardize="none")},
+        {"training": tiny.training(optimizer=rx.Adam(0.021))},
+        {"model": rx.models.MLP((8,), "tanh")},
+        {"arms": {"baseline": rx.EarlyStopping(min_delta=1)}},
+        {"refit": True},
+    ],
+)
+def test_another_setting_is_another_run(change, tmp_path_factory):
+    out = tmp_path_factory.getbasetemp() / "settings"
+    first = tiny.run(tiny.study(seeds=1), out).runs.record[0]
+    assert tiny.run(tiny.study(seeds=1, **change), out).runs.record[0] != first
+
+
+def test_identical_arms_and_other_strategies_share_runs(tmp_path):
+    study = tiny.study({"a": rx.L2(0.001), "b": rx.L2()})
+    tiny.run(study, tmp_path)
+    before = tiny.stamps(tmp_path)
+    assert len(tiny.run(study, tmp_path, strategy="pack").runs) == 4
+    assert tiny.stamps(tmp_path) == before and len(before) == 2
+
+
+def test_a_truncated_record_is_trained_again(tmp_path):
+    first = tiny.outcomes(tiny.run(tiny.study(), tmp_path))
+    victim = next(tmp_path.glob("records/*.json"))
+    victim.write_bytes(victim.read_bytes()[:200])
+    assert not rx.read(tmp_path).finished
+    assert tiny.outcomes(tiny.run(tiny.study(), tmp_path)) == first
+
+
+def loaded(source):
+    module = types.ModuleType("scratch")
+    exec(source, vars(module))
+    return module.root
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "LIMITS = {'a': [VALUE]}\ndef root(): return LIMITS['a']",
+        "def root(x=VALUE): return x",
+        "def make(v): return lambda: v\nroot = make(VALUE)",
+        "def root(): return [f(x) for x in ()]\ndef f(x): return root() + VALUE",
+        "class Base:\n    limit = VALUE\nclass root(Base): pass",
+        "class root:\n    @staticmethod\n    def f(): return VALUE",
+        "import functools\n@functools.cache\ndef f(): return VALUE\ndef root(): return f()",
+        "import types\nC = types.SimpleNamespace(v=VALUE)\ndef root(): return C.v",
+        "import numpy as np\nA = np.zeros(9999); A[5000] = VALUE\ndef root(): return A",
+    ],
+)
+def test_a_digest_of_host_code_follows_what_it_uses(source):
+    one, again, two = (code_digest(loaded(source.replace("VALUE", v))) for v in "112")
+    assert one == again != two

@@ -1,0 +1,109 @@
+"""Packs, streaming and resuming, on arms that combine most kinds of hook."""
+
+import shutil
+
+import numpy as np
+import pytest
+import tiny
+
+import regulax as rx
+from regulax.execution import signals
+from regulax.execution.checkpoints import Checkpoints
+from regulax.execution.engine import PackEngine
+from regulax.training import loop
+
+METHODS = (rx.Dropout(0.2), rx.BatchNorm(), rx.EMA(0.5), rx.SAM(), rx.Cutout(), rx.WeightDecay())
+STUDY = tiny.study(
+    {"all": (*METHODS, rx.EarlyStopping(patience=1, min_delta=0.1))},
+    data=rx.Data("digits", per_class=10),
+    training=rx.Training(rx.SGD(0.1, 0.9), epochs=8, batch_size=3),
+    seeds=3,
+)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    return tiny.run(STUDY, tmp_path_factory.mktemp("undisturbed"), strategy="steps")
+
+
+@pytest.mark.parametrize("strategy", ["scan", "pack"])
+def test_strategies_agree_to_rounding(strategy, tmp_path):
+    study = tiny.study(
+        STUDY.arms, data=STUDY.data, seeds=3, training=rx.Training(rx.SGD(0.1), 9, 24)
+    )
+    found = tiny.run(study, tmp_path / "out", strategy=strategy).runs
+    expected = tiny.run(study, tmp_path / "steps", strategy="steps").runs
+    assert list(found.epochs_trained) == list(expected.epochs_trained)
+    assert found.epochs_trained.nunique() > 1, "some run must stop before its neighbours"
+    np.testing.assert_allclose(found.test_loss, expected.test_loss, rtol=1e-4)
+
+
+def test_streamed_data_gives_the_same_bits(undisturbed, tmp_path):
+    results = tiny.run(STUDY, tmp_path, strategy="steps", stream=True)
+    assert tiny.outcomes(results) == tiny.outcomes(undisturbed)
+
+
+def interrupt(monkeypatch, study, out, after, **options):
+    """Ask for a stop once `after` chunks of steps are done."""
+    advance, calls = PackEngine.advance, []
+
+    def counting(self, *arguments):
+        calls.append(None)
+        if len(calls) == after:
+            signals.stop_requested.set()
+        return advance(self, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(signals.Interrupted):
+        patch.setattr(PackEngine, "advance", counting)
+        tiny.run(study, out, **options)
+
+
+def checkpoints(out):
+    return list((out / ".regulax" / "checkpoints").glob("*"))
+
+
+def test_resuming_within_an_epoch_gives_the_same_bits(undisturbed, tmp_path, monkeypatch):
+    interrupt(monkeypatch, STUDY, tmp_path, after=3, strategy="steps")
+    assert [path.name[-3:] for path in checkpoints(tmp_path)] == ["-43"]  # 27 steps, then 16
+    damaged = shutil.copytree(tmp_path, tmp_path.with_name("damaged"))
+    for file in damaged.glob(".regulax/checkpoints/*/arrays/**/d/*"):
+        file.write_bytes(file.read_bytes()[:20])
+    start, starts = loop.start, []
+    monkeypatch.setattr(loop, "start", lambda *a: starts.append(None) or start(*a))
+    for out, fresh in ((tmp_path, 2), (damaged, 5)):
+        assert tiny.outcomes(tiny.run(STUDY, out, strategy="steps")) == tiny.outcomes(undisturbed)
+        assert len(starts) == fresh and not checkpoints(out)
+
+
+class Scripted(rx.EarlyStopping):
+    def stopping(self, history):
+        return super().stopping(history | {self.monitor: [1, 2, 2, 2, 0][: len(history["epoch"])]})
+
+
+@pytest.mark.parametrize("strategy", ["scan", "pack"])
+def test_patience_and_best_weights_survive(strategy, tmp_path, monkeypatch):
+    study = tiny.study({"a": Scripted(patience=3)}, training=tiny.training(epochs=5))
+    interrupt(monkeypatch, study, tmp_path / "out", after=3, strategy=strategy)
+    results = tiny.run(study, tmp_path / "out", strategy=strategy)
+    assert (results.record("a", 0).epochs_trained, results.record("a", 0).chosen_epoch) == (4, 1)
+    assert tiny.outcomes(results) == tiny.outcomes(
+        tiny.run(study, tmp_path / "b", strategy=strategy)
+    )
+
+
+def test_a_kill_between_the_stop_and_the_test_costs_no_more_steps(tmp_path, monkeypatch):
+    study = tiny.study({"a": Scripted(patience=3)}, training=tiny.training(epochs=5), seeds=1)
+    write = Checkpoints.save
+
+    def killed_at_the_end(self, position):
+        write(self, position)
+        if position.finished:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoints, "save", killed_at_the_end)
+        tiny.run(study, tmp_path, checkpoint_seconds=0)
+    assert len(checkpoints(tmp_path)) == 1
+    monkeypatch.delattr(PackEngine, "advance")
+    record = tiny.run(study, tmp_path).record("a", 0)
+    assert (record.status, record.epochs_trained, record.chosen_epoch) == ("ok", 4, 1)

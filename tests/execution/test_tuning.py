@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+import tiny
+
+import regulax as rx
+from regulax.store.folder import Folder
+from regulax.study.file import read_study
+
+TUNED = tiny.training(optimizer=rx.Adam(rx.LogUniform(1e-4, 1e-1)), epochs=4)
+ARMS = rx.add_one(l2=rx.L2.tuned(), stop=rx.EarlyStopping(patience=1))
+
+
+def tuned(out, **fields):
+    return tiny.run(tiny.study(ARMS, **{"training": TUNED, "trials": 4, **fields}), out)
+
+
+def choices(results):
+    (setting,) = results.manifest.settings
+    values = {arm.name: (arm.methods, arm.changes, arm.ranges) for arm in setting.arms}
+    return values, setting.recommended, list(results.runs.chosen_epoch)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return tuned(tmp_path_factory.mktemp("tuned"), recipe=True)
+
+
+def test_every_arm_gets_the_same_trials_and_the_best_one_wins(results):
+    arms = results.manifest.settings[0].arms[:3]
+    rates = [[trial.values["learning_rate"] for trial in arm.trials] for arm in arms]
+    assert rates[0] == rates[1] == rates[2]
+    # Four Sobol points fall one in each quarter.
+    assert sorted((np.log10(rates[0]) + 4) // 0.75) == [0, 1, 2, 3]
+    for arm in arms:
+        chosen = {name: entry.chosen for name, entry in arm.ranges.items()}
+        (winner,) = (trial for trial in arm.trials if trial.values == chosen)
+        assert winner.score == max(trial.score for trial in arm.trials)
+        assert repr(chosen["learning_rate"]) in results.record(arm.name, 0).settings["training"]
+
+
+def test_trials_see_no_test_data_and_no_reported_seed(results):
+    folder, arms = Folder(results.path), results.manifest.settings[0].arms
+    trials = [folder.read_record(run) for arm in arms for t in arm.trials for run in t.runs]
+    assert len(trials) > 12
+    assert all(record.test is None and record.seed not in (0, 1) for record in trials)
+
+
+def test_other_test_labels_change_no_choice(results, tmp_path):
+    labels = np.random.default_rng(0).integers(0, 3, 31)
+    other = tuned(tmp_path, recipe=True, data=tiny.data(y_test=labels))
+    assert choices(other) == choices(results)
+    assert (other.table.test_accuracy < results.table.test_accuracy).all()
+
+
+def test_the_recipe_file_repeats_the_recipe_arm(tmp_path):
+    np.savez(tmp_path / "it's (data).npz", **dict(zip("xy", tiny.blobs(), strict=True)))
+    first = tuned(
+        tmp_path / "out", recipe=True, trials=2, data=rx.Data(tmp_path / "it's (data).npz")
+    )
+    again = tiny.run(read_study(tmp_path / "out" / "recipe.py"), tmp_path / "again")
+    for arm in ("baseline", "recipe"):
+        assert again.record(arm, 1).id == first.record(arm, 1).id
+
+
+def test_a_refit_trains_on_validation_data_too(tmp_path):
+    study = tiny.study(training=TUNED, trials=2, refit=True)
+    record = tiny.run(study, tmp_path).record("baseline", 0)
+    assert sum(record.train.class_counts) == 90 and record.validation is None
+
+
+def test_no_test_scores_none(tmp_path):
+    results = tiny.run(tiny.study(), tmp_path, test=False)
+    assert (
+        results.runs.test_accuracy.isna().all() and results.runs.validation_accuracy.notna().all()
+    )
+    assert all(record.test is None for record in Folder(tmp_path).records())
+
+
+def test_a_best_of_many_epochs_does_not_flatter_a_choice(tmp_path):
+    rng = np.random.default_rng(0)
+    noise = rx.Data.from_arrays(rng.normal(size=(125, 4)), np.arange(125) % 2)
+    stop = rx.EarlyStopping("validation_accuracy", patience=40)
+    how = tiny.training(optimizer=rx.Adam(0.3), epochs=40)
+    results = tiny.run(tiny.study({"a": stop}, data=noise, training=how, seeds=20), tmp_path)
+    records = [results.record("a", seed) for seed in range(20)]
+    typical = np.mean([record.history["validation_accuracy"] for record in records])
+    assert np.mean([record.validation.accuracy for record in records]) > typical + 0.1
+    assert np.mean([record.selection["accuracy"] for record in records]) < typical + 0.04
+
+
+def test_unequal_classes_are_judged_by_balanced_accuracy(tmp_path):
+    x, labels = tiny.blobs(classes=4)
+    data = {"even": tiny.data(), "skewed": rx.Data.from_arrays(x, labels == 0)}
+    settings = tiny.run(tiny.study(data=data), tmp_path).manifest.settings
+    assert [setting.metric for setting in settings] == ["accuracy", "balanced_accuracy"]
+
+
+def test_tuning_needs_validation_data(tmp_path):
+    with pytest.raises(rx.InputError, match="validation=0, but tuning"):
+        tuned(tmp_path, data=tiny.data(validation=0))
+
+
+def test_an_estimate_counts_what_is_left_and_writes_nothing(results, tmp_path):
+    study = tiny.study(ARMS, training=TUNED, trials=4)
+    fresh = rx.estimate(study, tmp_path / "out", workers=0)
+    assert (fresh.runs, fresh.left) == (18, 18) and not (tmp_path / "out").exists()
+    assert rx.estimate(study, results.path, workers=0).left == 0

@@ -1,0 +1,86 @@
+import jax
+import numpy as np
+import pytest
+import tiny
+from flax import linen as nn
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import regulax as rx
+from regulax.models.layers import max_pool
+from regulax.training.blueprint import Blueprint
+from regulax.training.program import Program
+from regulax.training.state import Values
+
+M, CIFAR = rx.models, (32, 32, 3)
+
+
+def parameters(model, shape, classes, *methods):
+    methods = methods or [m for m in [getattr(model, "default_normalization", None)] if m]
+    blueprint, leaves = Blueprint.of(model, rx.Training(), methods, classes, shape, "float32")
+    values = Values.of(0, 32, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves)
+    return sum(leaf.size for leaf in jax.tree.leaves(Program(blueprint, values).state.params))
+
+
+@pytest.mark.parametrize(
+    ("count", "arguments"),
+    [
+        (74_575, (M.SceneCNN(), (28, 28, 1), 15)),
+        (72_215, (M.FruitCNN(), (20, 20, 3), 23)),
+        (72_215, (M.FruitCNN("average"), (20, 20, 3), 23)),
+        (72_311, (M.FruitCNN(), (20, 20, 3), 23, rx.BatchNorm())),
+        (214_201, (M.ToyMLP(), (2,), 2)),
+        (11_173_962, (M.ResNet18(), CIFAR, 10)),
+        (11_172_170, (M.ResNet18(preactivation=True), CIFAR, 10)),
+        (269_722, (M.ResNet20(), CIFAR, 10)),
+        (2_748_890, (M.WideResNet(), CIFAR, 10)),
+        (36_479_194, (M.WideResNet(28, 10), CIFAR, 10)),
+        (5_717_416, (M.ViT(patch=16), (224, 224, 3), 1000)),
+    ],
+)
+def test_published_parameter_counts(count, arguments):
+    assert parameters(*arguments) == count
+
+
+@settings(max_examples=8)
+@given(st.integers(5, 40), st.integers(5, 40))
+def test_any_image_that_fits_works(height, width):
+    for model in (M.SceneCNN(), M.FruitCNN("global_average"), M.CNN()):
+        assert parameters(model, (height, width, 3), 4) > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((M.SceneCNN(), (4, 4, 1), 3), "too small"),
+        ((M.CNN(), (4,), 3), "needs images"),
+        ((M.ToyMLP(), (2,), 3), "one sigmoid output"),
+        ((M.FruitCNN("mean"), (8, 8, 3), 3), "no pooling 'mean'"),
+        ((M.WideResNet(17), CIFAR, 3), "depth"),
+    ],
+)
+def test_a_model_that_cannot_fit_says_why(arguments, message):
+    with pytest.raises(rx.InputError, match=message):
+        parameters(*arguments)
+
+
+def test_max_pool_matches_flax_with_ties_and_odd_sizes():
+    x = np.float32(np.random.default_rng(0).integers(0, 3, (2, 7, 5, 3)))
+    ours, theirs = jax.vjp(max_pool, x), jax.vjp(lambda x: nn.max_pool(x, (2, 2), (2, 2)), x)
+    tiny.assert_close((ours[0], ours[1](ours[0] + 1)), (theirs[0], theirs[1](ours[0] + 1)), 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "methods"),
+    [
+        (M.WideResNet(10, 1), [rx.Dropout(), rx.StochasticDepth(), rx.BatchNorm()]),
+        (M.ViT(width=12, depth=1), [rx.Dropout(), rx.StochasticDepth(), rx.LayerNorm()]),
+    ],
+)
+def test_residual_models_learn(model, methods):
+    labels = np.arange(8) % 2
+    x = np.random.default_rng(0).normal(size=(8, 6, 6, 3)) + 2 * labels[:, None, None, None] - 1
+    hand = tiny.Hand(model, methods, (6, 6, 3), 2, rx.Adam(0.01))
+    for _ in range(25):
+        hand.step(x, labels)
+    assert (hand.logits(x).argmax(1) == labels).all()
