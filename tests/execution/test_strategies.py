@@ -14,7 +14,7 @@ from regulax.training import loop
 
 METHODS = (rx.Dropout(0.2), rx.BatchNorm(), rx.EMA(0.5), rx.SAM(), rx.Cutout(), rx.WeightDecay())
 STUDY = tiny.study(
-    {"all": (*METHODS, rx.EarlyStopping(patience=1, min_delta=0.1))},
+    {"all": (*METHODS, rx.EarlyStopping(patience=1, min_delta=0.2))},
     data=rx.Data("digits", per_class=10),
     training=rx.Training(rx.SGD(0.1, 0.9), epochs=8, batch_size=3),
     seeds=3,
@@ -29,7 +29,7 @@ def undisturbed(tmp_path_factory):
 @pytest.mark.parametrize("strategy", ["scan", "pack"])
 def test_strategies_agree_to_rounding(strategy, tmp_path):
     study = tiny.study(
-        STUDY.arms, data=STUDY.data, seeds=3, training=rx.Training(rx.SGD(0.1), 9, 24)
+        STUDY.arms, data=STUDY.data, seeds=4, training=rx.Training(rx.SGD(0.1), 9, 24)
     )
     found = tiny.run(study, tmp_path / "out", strategy=strategy).runs
     expected = tiny.run(study, tmp_path / "steps", strategy="steps").runs

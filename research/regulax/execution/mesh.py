@@ -23,6 +23,9 @@ class Devices:
                 f"A {shape[0]}x{shape[1]} mesh does not fit the {len(devices)} devices here."
             )
         self.shape, self.several = shape, math.prod(shape) > 1
+        if self.several and jax.__version_info__ < (0, 12):
+            # Before 0.12, Shardy cannot partition the multiplication that Philox is made of.
+            jax.config.update("jax_use_shardy_partitioner", False)
         self.mesh = Mesh(np.reshape(devices[: math.prod(shape)], shape), ("runs", "data"))
         self.by_run = NamedSharding(self.mesh, PartitionSpec("runs")) if self.several else None
 
