@@ -57,6 +57,8 @@ def test_ten_steps_on_a_mesh_equal_those_on_one_device(mesh, devices, one_device
 
 @pytest.mark.parametrize("mesh", ["1x2", pytest.param("2x1", marks=pytest.mark.slow)])
 def test_two_hosts_train_checkpoint_and_write_once(mesh, one_device, tmp_path):
+    if not socket.gethostbyname(socket.gethostname()).startswith("127."):
+        pytest.skip("Gloo listens on the host name's address, which here is not loopback")
     (tmp_path / "study.py").write_text(STUDY)
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"

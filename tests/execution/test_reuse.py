@@ -32,6 +32,8 @@ HELPER = "LIMIT = 2\ndef size(w):\n    return 0.01 * (w**4).sum()\n"
 
 def test_only_what_an_edit_touches_is_trained_again(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", list(sys.path))
+    # Python trusts cached bytecode by size and whole seconds, and these edits are quicker.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     out = tmp_path / "out"
 
     def trained(methods=METHODS, helper=HELPER, more=""):

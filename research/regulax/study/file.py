@@ -34,8 +34,6 @@ def split_variable(path: str | Path) -> tuple[Path, str]:
 def _execute(file: Path) -> dict[str, Any]:
     whole = file.resolve()
     sys.path.insert(0, str(whole.parent))
-    # Python trusts cached bytecode by size and whole seconds, and so can miss a quick edit.
-    sys.dont_write_bytecode = True
     try:
         # Under a name that cannot be imported, its classes travel to workers by value.
         return runpy.run_path(str(whole), run_name="__study__")

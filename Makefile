@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
+
+.PHONY: demo test test-all lint packaging catalogue pins
+
+demo: $(VENV)/installed
+	$(BIN)/regulax run experiments/demo.py
+
+test: lint
+	$(PYTEST) -m "not slow"
+
+test-all: lint packaging
+	$(PYTEST)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+packaging: $(VENV)/installed-dev
+	bash tests/packaging.sh $(BIN)/python
+
+catalogue: $(VENV)/installed
+	$(BIN)/python -m regulax.regularizers.cards > docs/catalogue.md
+
+pins:
+	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
+	touch $@ $(VENV)/installed
