@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -103,6 +104,7 @@ def test_a_signal_saves_the_run(number, undisturbed, tmp_path):
     finish(tmp_path, undisturbed)
 
 
+@pytest.mark.slow
 def test_shards_make_one_table(undisturbed, tmp_path):
     tiny.study_file(tmp_path, ARMS, GATE, epochs=5)
     first = tiny.regulax(*RUN, "--workers", 1, "--shard", "1/2", cwd=tmp_path)
@@ -110,6 +112,36 @@ def test_shards_make_one_table(undisturbed, tmp_path):
     assert tiny.regulax(*RUN, "--workers", 1, "--shard", "0/2", cwd=tmp_path).returncode == 0
     assert tiny.outcomes(rx.read(tmp_path / "out")) == undisturbed
     assert (tmp_path / "out" / "table.csv").exists()
+
+
+HELPER = """
+import flax.linen as nn
+import regulax as rx
+LIMIT = 1
+
+class Halt(rx.Regularizer):
+    def stopping(self, history):
+        return rx.Decision(len(history["epoch"]) >= LIMIT, True)
+
+class Net(nn.Module):
+    classes: int = 0
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dense(self.classes)(x.reshape(len(x), -1))
+"""
+
+
+def test_a_script_needs_no_guard_and_its_workers_see_its_modules_as_it_does(tmp_path):
+    (tmp_path / "helper.py").write_text(HELPER)
+    arms = "{'a': rx.Arm(helper.Halt(), model=helper.Net())}"
+    script = tiny.study_file(tmp_path, arms, "import helper; helper.LIMIT = 2")
+    script.write_text(
+        script.read_text() + "for n in (1, 0): rx.run(study, 'out', workers=n, keep='none')"
+    )
+    assert subprocess.run([sys.executable, script], cwd=tmp_path).returncode == 0
+    assert list(rx.read(tmp_path / "out").runs.epochs_trained) == [2, 2]
+    assert len(tiny.stamps(tmp_path / "out")) == 2, "a worker must find the same identity"
 
 
 def test_a_cut_entry_is_swept_from_the_compilation_cache(undisturbed, tmp_path):

@@ -69,12 +69,24 @@ def test_only_what_an_edit_touches_is_trained_again(tmp_path, monkeypatch, capsy
         {"model": rx.models.MLP((8,), "tanh")},
         {"arms": {"baseline": rx.EarlyStopping(min_delta=1)}},
         {"refit": True},
+        {"measures": {"size": lambda model: model.inputs.sum()}},
     ],
 )
 def test_another_setting_is_another_run(change, tmp_path_factory):
     out = tmp_path_factory.getbasetemp() / "settings"
     first = tiny.run(tiny.study(seeds=1), out).runs.record[0]
     assert tiny.run(tiny.study(seeds=1, **change), out).runs.record[0] != first
+
+
+def test_a_renamed_measure_or_class_is_not_shown_under_its_old_name(tmp_path):
+    x, labels = tiny.blobs()
+    for measure, classes in (("a", "pqr"), ("b", "pqr"), ("b", "xyz")):
+        data = rx.Data.from_arrays(x, [classes[label] for label in labels])
+        study = tiny.study(data=data, measures={measure: lambda m: m.inputs.sum()}, seeds=1)
+        assert list(tiny.run(study, tmp_path, keep="best").record("baseline", 0).measures) == [
+            measure
+        ]
+        assert rx.load(tmp_path).classes == tuple(classes)
 
 
 def test_identical_arms_and_other_strategies_share_runs(tmp_path):
@@ -104,6 +116,8 @@ def loaded(source):
     [
         "LIMITS = {'a': [VALUE]}\ndef root(): return LIMITS['a']",
         "def root(x=VALUE): return x",
+        "import types\nm = types.ModuleType('m'); m.N = VALUE\n"
+        "class root:\n    config = m\n    def f(self): return self.config.N",
         "def make(v): return lambda: v\nroot = make(VALUE)",
         "def root(): return [f(x) for x in ()]\ndef f(x): return root() + VALUE",
         "class Base:\n    limit = VALUE\nclass root(Base): pass",

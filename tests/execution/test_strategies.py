@@ -26,16 +26,24 @@ def undisturbed(tmp_path_factory):
     return tiny.run(STUDY, tmp_path_factory.mktemp("undisturbed"), strategy="steps")
 
 
-@pytest.mark.parametrize("strategy", ["scan", "pack"])
-def test_strategies_agree_to_rounding(strategy, tmp_path):
-    study = tiny.study(
-        STUDY.arms, data=STUDY.data, seeds=4, training=rx.Training(rx.SGD(0.1), 9, 24)
+class Whimsical(rx.Regularizer):
+    """Stops at an epoch that depends on the seed."""
+
+    def stopping(self, history):
+        last = 1 + int(history["objective"][0] * 50) % 4
+        return rx.Decision(len(history["epoch"]) >= last, True)
+
+
+def test_strategies_agree_to_rounding(tmp_path):
+    how = rx.Training(rx.SGD(0.1), epochs=4, batch_size=24)
+    study = tiny.study({"all": (*METHODS, Whimsical())}, data=STUDY.data, seeds=4, training=how)
+    expected, *others = (
+        tiny.run(study, tmp_path / s, strategy=s).runs for s in ("steps", "scan", "pack")
     )
-    found = tiny.run(study, tmp_path / "out", strategy=strategy).runs
-    expected = tiny.run(study, tmp_path / "steps", strategy="steps").runs
-    assert list(found.epochs_trained) == list(expected.epochs_trained)
-    assert found.epochs_trained.nunique() > 1, "some run must stop before its neighbours"
-    np.testing.assert_allclose(found.test_loss, expected.test_loss, rtol=1e-4)
+    assert expected.epochs_trained.nunique() > 1, "some run must stop before its neighbours"
+    for found in others:
+        assert list(found.epochs_trained) == list(expected.epochs_trained)
+        np.testing.assert_allclose(found.test_loss, expected.test_loss, rtol=1e-4)
 
 
 def test_streamed_data_gives_the_same_bits(undisturbed, tmp_path):

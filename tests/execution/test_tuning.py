@@ -1,4 +1,5 @@
 import numpy as np
+import optax
 import pytest
 import tiny
 
@@ -54,8 +55,13 @@ def test_other_test_labels_change_no_choice(results, tmp_path):
 
 def test_the_recipe_file_repeats_the_recipe_arm(tmp_path):
     np.savez(tmp_path / "it's (data).npz", **dict(zip("xy", tiny.blobs(), strict=True)))
+    how = tiny.training(optimizer=rx.Optax(rx.Uniform(0.01, 0.1), optax.lion))
     first = tuned(
-        tmp_path / "out", recipe=True, trials=2, data=rx.Data(tmp_path / "it's (data).npz")
+        tmp_path / "out",
+        recipe=True,
+        trials=2,
+        training=how,
+        data=rx.Data(tmp_path / "it's (data).npz"),
     )
     again = tiny.run(read_study(tmp_path / "out" / "recipe.py"), tmp_path / "again")
     for arm in ("baseline", "recipe"):
@@ -63,8 +69,11 @@ def test_the_recipe_file_repeats_the_recipe_arm(tmp_path):
 
 
 def test_a_refit_trains_on_validation_data_too(tmp_path):
-    study = tiny.study(training=TUNED, trials=2, refit=True)
-    record = tiny.run(study, tmp_path).record("baseline", 0)
+    study = tiny.study(rx.add_one(l2=rx.L2(rx.Uniform(5, 9))), trials=2, refit=True)
+    results = tiny.run(study, tmp_path)
+    # The baseline was never judged on validation data, so the tuned arm must not win by default.
+    assert results.manifest.settings[0].recommended is None
+    record = results.record("baseline", 0)
     assert sum(record.train.class_counts) == 90 and record.validation is None
 
 

@@ -48,8 +48,8 @@ def test_the_contract_catches_a_faulty_method(cls, message):
         rx.testing.check(cls)
 
 
-class Misspelt(rx.Regularizer):
-    def penality(self, params): ...
+class Passive(rx.Regularizer):
+    def init_state(self, params): ...
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ class Misspelt(rx.Regularizer):
         (rx.Dropout(rate={"dense1": 0.5, "dense*": 0.1}), "two rates"),
         (rx.Dropout(sites="input"), "suggests no dropout rate"),
         (rx.Arm(rx.EarlyStopping(), data={"validation": 0}), "validation=0"),
-        (Misspelt(), "none of the hooks"),
+        (Passive(), "no hook that acts"),
     ],
 )
 def test_a_method_that_cannot_act_is_refused_before_training(methods, message, tmp_path):

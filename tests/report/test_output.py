@@ -25,7 +25,13 @@ def test_the_same_records_give_the_same_bytes_whatever_the_users_style(study):
     with matplotlib.rc_context({"font.size": 30, "savefig.bbox": "tight", "text.usetex": True}):
         report.write(report.read(path))
     assert contents(path) == first
-    assert {p.name for p in path.iterdir()} == {*TABLES, "figures", "records", "manifest.json"}
+    assert {p.name for p in path.iterdir()} == {
+        *TABLES,
+        "figures",
+        "records",
+        "manifest.json",
+        ".written",
+    }
     for name, columns in {
         "runs.csv": "setting,arm,seed,status,epochs_trained,train_accuracy,validation_accuracy,"
         "test_accuracy,test_loss,",

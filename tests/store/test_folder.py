@@ -22,6 +22,7 @@ def test_other_files_and_edits_survive(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     tiny.run(tiny.study(), tmp_path)
     (tmp_path / "table.tex").write_text("edited")
+    shutil.rmtree(tmp_path / ".regulax")
     tiny.run(tiny.study(seeds=3), tmp_path)
     assert (tmp_path / "notes.txt").read_text() == "mine"
     assert [path.read_text() for path in tmp_path.glob("*.yours-*")] == ["edited"]

@@ -6,6 +6,7 @@ import tiny
 from flax import linen as nn
 
 import regulax as rx
+from regulax.execution.worker import Worker
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 X, LABELS = tiny.blobs(31, seed=1)
@@ -34,7 +35,14 @@ def test_weights_that_are_wanted_and_missing_are_trained_again(tmp_path):
     with pytest.raises(rx.InputError, match="--keep best"):
         rx.load(tmp_path)
     tiny.run(tiny.study(), tmp_path, keep="all")
+    tiny.run(tiny.study(), tmp_path, keep="best")
     assert [rx.load(tmp_path, seed=seed).seed for seed in (0, 1)] == [0, 1]
+
+
+def test_a_failure_while_training_for_weights_loses_no_record(tmp_path, monkeypatch):
+    before = tiny.outcomes(tiny.run(tiny.study(), tmp_path))
+    monkeypatch.delattr(Worker, "_train")
+    assert tiny.outcomes(tiny.run(tiny.study(), tmp_path, keep="best")) == before
 
 
 class Mine(nn.Module):

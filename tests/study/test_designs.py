@@ -46,6 +46,22 @@ def test_a_sweep_can_change_anything_of_an_arm():
     assert (spec.regularizers, spec.training.epochs) == ((L2,), tiny.TRAINING.epochs)
 
 
+def test_combined_arms_keep_each_others_nested_changes():
+    base, own = (
+        rx.Arm(training={"optimizer": f}) for f in ({"learning_rate": 0.3}, {"beta1": 0.5})
+    )
+    study = tiny.study(rx.add_one(base=base, own=own))
+    spec = Spec.of(study.settings[0], study.training, study.rows["own"])
+    assert spec.training.optimizer == rx.Adam(0.3, beta1=0.5)
+
+
+def test_ablate_avoids_comparisons_that_mislead():
+    assert "early_stopping" not in ablation(rx.Data("moons"), refit=True).arms
+    assert ablation(rx.Data("moons"), methods=["swa"]).training.optimizer.schedule == rx.Constant()
+    with pytest.raises(rx.InputError, match="has BatchNorm already"):
+        ablation(rx.Data("digits"), methods=["batch_norm"], model="resnet20")
+
+
 def test_mappings_give_a_setting_for_each_pair():
     study = tiny.study(data={"a": "moons", "b": "circles"}, model={"m": tiny.MODEL})
     assert [setting.name for setting in study.settings] == ["a/m", "b/m"]

@@ -1,3 +1,5 @@
+import functools
+
 import jax.numpy as jnp
 import keras
 import numpy as np
@@ -51,3 +53,10 @@ def test_optimizers_match_keras(ours, theirs):
 def test_an_optax_optimizer_brings_no_hidden_decay(make):
     chain, weights = rx.Optax(0.1, make).build(0.1), jnp.ones(2)
     assert not chain.update(jnp.zeros(2), chain.init(weights), weights)[0].any()
+
+
+def test_a_decay_that_was_named_stays():
+    chain = rx.Optax(0.1, functools.partial(optax.adamw, weight_decay=0.5)).build(0.1)
+    assert chain.update(jnp.zeros(1), chain.init(jnp.ones(1)), jnp.ones(1))[0] == pytest.approx(
+        -0.05
+    )

@@ -63,6 +63,19 @@ def test_bad_values_are_refused_in_one_line(build):
         build()
 
 
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"penalty": jax.jit(lambda self, params: 0)}, "no decorator"),
+        ({"on_updates": lambda self, params: params}, "Did you mean 'on_update'"),
+        ({"strength": 0.1}, "needs a type annotation"),
+    ],
+)
+def test_a_subclass_is_never_silently_ignored_in_part(members, message):
+    with pytest.raises(rx.InputError, match=message):
+        type("Wrong", (rx.L2,), members)
+
+
 def test_a_hook_cannot_name_an_unknown_extra():
     with pytest.raises(rx.InputError, match="Did you mean 'total_steps'"):
 

@@ -1,5 +1,6 @@
 """The `regulax` command. Exit status: 0 done, 1 some runs failed, 2 bad input, 130 interrupted."""
 
+import os
 import sys
 
 import typer
@@ -27,6 +28,8 @@ for command in (
 
 
 def main() -> None:
+    # A study file may start JAX, and this process must leave the GPU's memory to its workers.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
         app(prog_name="regulax")
     except InputError as error:

@@ -47,7 +47,13 @@ def ablate(
     )
     trials = Study.trials if launch.trials is None else launch.trials
     study = ablation(
-        data, methods=names(methods), design=design, model=model, progress=True, trials=trials
+        data,
+        methods=names(methods),
+        design=design,
+        model=model,
+        progress=True,
+        trials=trials,
+        refit=launch.refit,
     )
     launch.start(study, announce=True)
 

@@ -8,7 +8,6 @@ import contextlib
 import dis
 import functools
 import hashlib
-import importlib
 import inspect
 import re
 import site
@@ -26,8 +25,13 @@ _SPECIAL_METHODS = ("__init__", "__post_init__", "__call__", "__getitem__")
 
 
 def code_digest(*roots: Any) -> str:
-    words = _Walk().words(roots, frozenset())
-    return hashlib.sha256("\0".join(words).encode(errors="replace")).hexdigest()
+    """Only what some code names is read from a module, so the walk repeats until none is new."""
+    names: set[str] = set()
+    while True:
+        known = len(names)
+        words = list(_Walk(names).words(roots))
+        if len(names) == known:
+            return hashlib.sha256("\0".join(words).encode(errors="replace")).hexdigest()
 
 
 @functools.cache
@@ -46,7 +50,8 @@ def is_installed(module: str) -> bool:
 
 @functools.cache
 def _in_library(file: str) -> bool:
-    return any(Path(file).resolve().is_relative_to(folder) for folder in _library_folders())
+    path = Path(file).resolve()
+    return "site-packages" in path.parts or any(map(path.is_relative_to, _library_folders()))
 
 
 def _is_opaque(module: str | None) -> bool:
@@ -54,34 +59,32 @@ def _is_opaque(module: str | None) -> bool:
 
 
 class _Walk:
-    def __init__(self) -> None:
-        self._seen: dict[tuple[int, frozenset[str]], Any] = {}
+    def __init__(self, names: set[str]) -> None:
+        self._names = names
+        self._seen: dict[int, Any] = {}
 
-    def words(self, value: Any, names: frozenset[str]) -> Iterator[str]:
-        """`names` are those that the code at hand uses: only they are read from a module."""
+    def words(self, value: Any) -> Iterator[str]:
         if isinstance(value, _PLAIN):
             yield repr(value)
         elif isinstance(value, set | frozenset):
-            yield from sorted("\0".join(_Walk().words(item, names)) for item in value)
+            yield from sorted("\0".join(_Walk(self._names).words(item)) for item in value)
         elif isinstance(value, tuple):
             yield f"({len(value)}"
             for item in value:
-                yield from self.words(item, names)
+                yield from self.words(item)
         elif hasattr(value, "__array__") and not isinstance(value, type | types.ModuleType):
             yield hashlib.sha256(repr(np.asarray(value).tolist()).encode()).hexdigest()
-        else:
-            key = (id(value), names if isinstance(value, types.ModuleType) else frozenset())
-            if key not in self._seen:
-                self._seen[key] = value
-                yield from self.words(self._parts(value, names), names)
+        elif id(value) not in self._seen:
+            self._seen[id(value)] = value
+            yield from self.words(self._parts(value))
 
-    def _parts(self, value: Any, names: frozenset[str]) -> tuple[Any, ...]:
+    def _parts(self, value: Any) -> tuple[Any, ...]:
         if isinstance(value, list):
             return tuple(value)
         if isinstance(value, dict | types.MappingProxyType):
             return tuple(value.items())
         if isinstance(value, types.ModuleType):
-            used = [] if _is_opaque(value.__name__) else sorted(names & set(vars(value)))
+            used = [] if _is_opaque(value.__name__) else sorted(self._names & set(vars(value)))
             return value.__name__, *(getattr(value, name) for name in used)
         if isinstance(value, functools.partial):
             return value.func, value.args, value.keywords
@@ -94,7 +97,7 @@ class _Walk:
         if isinstance(value, types.FunctionType) and not _is_opaque(
             value.__globals__.get("__name__")
         ):
-            return tuple(self._function(value))
+            return self._function(value)
         if isinstance(value, type):
             return _class(value)
         if inspect.getattr_static(value, "__wrapped__", None) is not None:
@@ -104,20 +107,23 @@ class _Walk:
             return type(value), getattr(value, "__dict__", None), *slots
         return (re.sub("0x[0-9a-f]+", "", repr(value)),)
 
-    def _function(self, function: types.FunctionType) -> Iterator[str]:
+    def _function(self, function: types.FunctionType) -> tuple[Any, ...]:
         instructions = list(_all_instructions(function.__code__))
-        names = frozenset(i.argval for i in instructions if isinstance(i.argval, str))
+        self._names.update(i.argval for i in instructions if isinstance(i.argval, str))
         used: list[Any] = [function.__code__, function.__defaults__, function.__kwdefaults__]
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # an empty cell
                 used.append(cell.cell_contents)
-        for instruction in instructions:
+        for place, instruction in enumerate(instructions):
             if instruction.opname == "LOAD_GLOBAL":
                 used.append(function.__globals__.get(instruction.argval))
             elif instruction.opname == "IMPORT_NAME":
-                with contextlib.suppress(ImportError, ValueError):
-                    used.append(importlib.import_module(instruction.argval))
-        return self.words(tuple(used), names)
+                level, members = (i.argval for i in instructions[place - 2 : place])
+                with contextlib.suppress(ImportError):
+                    used.append(
+                        __import__(instruction.argval, function.__globals__, {}, members, level)
+                    )
+        return tuple(used)
 
 
 def _class(cls: type) -> tuple[Any, ...]:

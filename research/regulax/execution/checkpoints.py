@@ -1,7 +1,7 @@
 """Saving a pack's position, and going on from it."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ class Checkpoints:
             }
             arrays.save(self._path(run, position.step), _flat(trees), {"notes": monitor.notes})
         # Older ones go only now, so that a kill always leaves a step that every run has.
-        self.discard(but=position.step)
+        discard(self._folder, self._ids, but=position.step)
 
     def restore(self, runs: list[Run], like: State) -> Position | None:
         """The latest step that all runs have saved. A damaged one is skipped."""
@@ -53,14 +53,15 @@ class Checkpoints:
             return Position(step, state, monitors)
         return None
 
-    def discard(self, but: int | None = None) -> None:
-        for run in self._ids if is_leader() else ():
-            for path in self._folder.checkpoints.glob(f"{run}-*"):
-                if path.name != f"{run}-{but}":
-                    shutil.rmtree(path, ignore_errors=True)
-
     def _path(self, run: str, step: int) -> Path:
         return self._folder.checkpoints / f"{run}-{step}"
+
+
+def discard(folder: Folder, runs: Container[str], but: int | None = None) -> None:
+    for path in folder.checkpoints.glob("*") if is_leader() else ():
+        run, _, step = path.name.partition("-")
+        if run in runs and step != str(but):
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def saved_steps(folder: Folder, run: str) -> list[int]:

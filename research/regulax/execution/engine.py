@@ -17,6 +17,7 @@ from regulax.training.state import Log, State, Values
 
 _CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # ignored without AVX-512
 _SCANNED_STEPS = 4096
+_SCANNED_NUMBERS = 5 * 10**10  # weights and activations that one chunk goes through
 _LOOPED_STEPS = 16  # few, so that a signal is answered soon
 
 
@@ -83,6 +84,10 @@ class PackEngine:
         blueprint = compiled.program.blueprint
         self.scans = compiled.scan
         self.chunk = _SCANNED_STEPS if compiled.scan else _LOOPED_STEPS
+        # Signals wait for the end of a chunk, so that of a large net is short.
+        held = sum(leaf.size for leaf in jax.tree.leaves(compiled.program.state.params))
+        active = blueprint.batch_size * compiled.program.activations
+        self.chunk = max(1, min(self.chunk, _SCANNED_NUMBERS // (compiled.size * (held + active))))
         if feed.streams:
             example = math.prod(blueprint.shape) * np.dtype(blueprint.dtype).itemsize
             fitting = STREAMED_BYTES // (example * blueprint.batch_size * compiled.size)

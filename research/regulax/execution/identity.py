@@ -2,12 +2,14 @@
 
 import functools
 import hashlib
+import json
 from typing import Any
 
 import jax
 import numpy as np
 
 from regulax.execution.bytecode import code_digest
+from regulax.execution.job import Source
 from regulax.training import loop
 from regulax.training.program import Program
 from regulax.training.run import Run
@@ -55,14 +57,16 @@ def host_digests(run: Run) -> dict[str, str]:
     return {"jax": jax.__version__, "loop": _loop_digest(), "stopping": stopping[:20]}
 
 
-def run_digests(run: Run, fingerprint: str) -> dict[str, str]:
+def run_digests(run: Run, source: Source) -> dict[str, str]:
     """Of the data and the values."""
+    # Class names and preprocessing are stored with the weights.
+    described = (source.fingerprint, json.dumps(source.about))
     parts = (run.train, run.validation)
     rules = code_digest(*map(vars, run.stoppers))
     host = (rules, run.order, run.evaluate_every, run.train_sample)
     test = () if run.test is None else (run.test.rows, run.test.labels)
     return {
-        "data": digest(fingerprint, *(a for part in parts for a in (part.rows, part.labels))),
+        "data": digest(*described, *(a for part in parts for a in (part.rows, part.labels))),
         "values": digest(*host, *jax.tree.leaves(run.values)),
         "test": digest(*test),
     }

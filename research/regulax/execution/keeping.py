@@ -1,5 +1,6 @@
 """Which runs keep their weights: by default, each arm's best seed on validation data."""
 
+import contextlib
 import shutil
 from collections.abc import Iterable
 
@@ -9,6 +10,10 @@ from regulax.regularizers.arguments import Weights
 from regulax.store import weights
 from regulax.store.folder import Folder
 from regulax.store.record import Record
+
+_PINNED = (
+    "keep"  # marks weights that were asked for by `--keep all`, which no later command deletes
+)
 
 
 def offer(folder: Folder, job: Job, record: Record, kept: Weights | None) -> None:
@@ -33,5 +38,9 @@ def settle(folder: Folder, arms: Iterable[tuple[list[Job], str]], keep: str) -> 
         if all(folder.weights(run).exists() for run in kept):
             beaten |= set(merits)
     for run in beaten - set(wanted):
-        shutil.rmtree(folder.weights(run), ignore_errors=True)
+        if not (folder.weights(run) / _PINNED).exists():
+            shutil.rmtree(folder.weights(run), ignore_errors=True)
+    for run in wanted if keep == "all" else ():
+        with contextlib.suppress(FileNotFoundError):
+            (folder.weights(run) / _PINNED).touch()
     return [job for job in wanted.values() if not folder.weights(job.id).exists()]

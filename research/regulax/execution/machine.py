@@ -47,7 +47,7 @@ def survey(options: Options, runs: int) -> Machine:
             raise InputError("A mesh is driven by one worker: leave out the number of workers.")
         return Machine(platform, mesh, [_threads(options.threads * mesh[0] * mesh[1])], packs)
     if platform == "cpu":
-        fitting = min(loky.cpu_count() // options.threads, int(free_memory() // _WORKER_BYTES))
+        fitting = min(_cores() // options.threads, int(free_memory() // _WORKER_BYTES))
         count = options.workers or max(1, fitting)
         return Machine(platform, mesh, [_threads(options.threads)] * min(count, runs), packs)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -74,6 +74,11 @@ def device_memory() -> int:
     """Bytes that one device can hold. CPU workers share the host, so each assumes a few GiB."""
     stats = jax.local_devices()[0].memory_stats()
     return stats["bytes_limit"] if stats and "bytes_limit" in stats else 2 * 2**30
+
+
+def _cores() -> int:
+    # Not every cluster binds a job to the cores that it was given.
+    return min(loky.cpu_count(), int(os.environ.get("SLURM_CPUS_PER_TASK") or loky.cpu_count()))
 
 
 def _has_plugins() -> bool:

@@ -63,7 +63,7 @@ class Planner:
 
     def _job(self, request: Request, run: Run, findings: Findings) -> Job:
         source, settings = self._datasets.source(request.spec.data), request.spec.described()
-        identity = findings.digests | run_digests(run, source.fingerprint)
+        identity = findings.digests | run_digests(run, source)
         name = digest(sorted(identity.items()), findings.error and settings)
         return Job(name, request.label, run, source, identity, findings, settings)
 

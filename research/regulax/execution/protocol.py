@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from regulax.errors import InputError
 from regulax.execution import keeping, recipe, table
+from regulax.execution.checkpoints import discard
 from regulax.execution.datasets import Datasets
 from regulax.execution.job import Job
 from regulax.execution.options import Options
@@ -52,8 +53,8 @@ class Protocol:
         for _, row in self._rows:
             self._check_validation(row)
         trials = [(row, trial) for _, row in self._rows for trial in row.trials]
-        # A tuned arm's reported runs are not known yet, so its untuned ones are checked instead.
-        stand_ins = [(row, Trial({}, row.spec.fixed({}))) for _, row in self._rows]
+        # A tuned arm's reported runs are not known yet, so those of a stand-in are checked.
+        stand_ins = [(row, Trial({}, row.stand_in.spec)) for _, row in self._rows]
         requests = [self._requests(row.name, trial, False) for row, trial in trials]
         requests += [self._requests(row.name, trial, True) for row, trial in stand_ins]
         jobs = iter(planner.jobs([request for own in requests for request in own]))
@@ -114,15 +115,10 @@ class Protocol:
     def conclude(self) -> list[Job]:
         """Recommend arms, and drop beaten weights. Returns the runs whose weights are missing."""
         for column in self.columns:
-            merits = {r.name: mean_merit(self._folder, r.jobs, column.metric) for r in column.rows}
-            if self._study.refit and self._options.test:  # only trials have seen validation data
-                merits = {row.name: row.chosen and row.chosen.merit for row in column.rows}  # type: ignore[misc]
-            # Scores on other data do not compare.
-            rows = [
-                r for r in column.rows if merits[r.name] and r.spec.data == column.rows[0].spec.data
-            ]
-            best = max(rows, key=lambda row: merits[row.name] or (), default=None)
-            column.recommended = best.name if best else None
+            column.recommended = self._recommended(column)
+        done = [job for _, row in self._rows for job in row.jobs]
+        done += [job for _, row in self._rows for trial in row.trials for job in trial.jobs]
+        discard(self._folder, {job.id for job in done})
         groups = [(row.jobs, column.metric) for column, row in self._rows]
         return keeping.settle(self._folder, groups, self._options.keep)
 
@@ -137,6 +133,20 @@ class Protocol:
             refit=refit,
             settings=[table.entry(study, c, self._datasets, refit) for c in self.columns],
         )
+
+    def _recommended(self, column: table.Column) -> str | None:
+        merits = {}
+        for row in column.rows:
+            records = [self._folder.read_record(job.id) for job in row.jobs]
+            whole = all(record and record.status == "ok" for record in records)
+            # Scores on other data do not compare.
+            if whole and row.chosen and row.spec.data == column.rows[0].spec.data:
+                # After a refit, only trials have seen validation data.
+                merit = mean_merit(self._folder, row.jobs, column.metric) or row.chosen.merit
+                if merit is None:
+                    return None
+                merits[row.name] = merit
+        return max(merits, key=merits.__getitem__, default=None)
 
     def _requests(self, label: str, trial: Trial, reported: bool) -> list[Request]:
         fresh = range(FIRST_TRIAL_SEED, FIRST_TRIAL_SEED + self._study.trial_seeds)

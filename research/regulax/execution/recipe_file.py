@@ -15,10 +15,10 @@ _HEADER = '''"""The best combination found on validation data, beside the refere
 regulax run recipe.py
 """
 
-import regulax as rx
+{imports}import regulax as rx
 '''
 # A quoted text, which stays as it is, or else a name that is called.
-_CALLS = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|(\w+)(?=\()""")
+_CALLS = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|(?<![.\w])(\w+)(?=\()""")
 
 
 def recipe_file(study: Study, columns: list[Column]) -> str | None:
@@ -29,7 +29,9 @@ def recipe_file(study: Study, columns: list[Column]) -> str | None:
     studies = [_CALLS.sub(lambda m: _qualified(m, missing), _study(study, c)) for c in found]
     names = ["study", *(f"study_{number}" for number in range(2, len(found) + 1))]
     needs = f"\n# Import or define: {', '.join(sorted(missing))}\n" if missing else ""
-    return _HEADER + needs + "".join(f"\n{n} = {s}\n" for n, s in zip(names, studies, strict=True))
+    used = [module for module in ("functools", "optax") if f"{module}." in "".join(studies)]
+    header = _HEADER.format(imports="".join(f"import {module}\n" for module in used))
+    return header + needs + "".join(f"\n{n} = {s}\n" for n, s in zip(names, studies, strict=True))
 
 
 def _study(study: Study, column: Column) -> str:
@@ -40,7 +42,7 @@ def _study(study: Study, column: Column) -> str:
     return (
         f"Study(\n    data={_data(recipe)},\n    model={as_python(recipe.model)},\n"
         f"    training={recipe.training!r},\n    arms={{\n{arms}    }},\n"
-        f"    seeds={study.seeds!r},\n    metric={column.metric!r},\n)"
+        f"    seeds={study.seeds!r},\n    metric={column.metric!r},\n    refit={study.refit},\n)"
     )
 
 

@@ -17,6 +17,7 @@ from regulax.execution.machine import survey
 from regulax.execution.options import Options
 from regulax.execution.packs import pack
 from regulax.execution.planner import Planner
+from regulax.execution.pool import neighbours_by_value
 from regulax.execution.progress import RunProgress
 from regulax.execution.protocol import Protocol, count_runs
 from regulax.execution.recipe_file import recipe_file
@@ -60,6 +61,7 @@ class Session:
     def run(self, command: str, trials_only: bool = False) -> report.Results:
         """A shard holds the folder only while it writes; any other command holds it throughout."""
         self._command, sharded = command, self._options.shard is not None
+        jobs: list[Job] = []
         with contextlib.nullcontext() if sharded else self._folder.claimed():
             with self._progress:
                 if trials_only:
@@ -71,6 +73,9 @@ class Session:
                     if not self._trainer.missing(jobs):
                         self._conclude()
             with self._writing():
+                # Asked again under the lock, since another shard may have finished meanwhile.
+                if jobs and not self._trainer.missing(jobs):
+                    self._protocol.conclude()
                 self._folder.write_manifest(self._protocol.manifest(command))
                 results = report.read(self._folder.path)
                 if text := recipe_file(self._study, self._protocol.columns):
@@ -97,10 +102,12 @@ class Session:
 
     def _conclude(self) -> None:
         if bare := self._protocol.conclude():
-            self._console.print(f"{len(bare)} runs are trained again, for their weights.")
+            self._console.print(
+                f"{len(bare)} runs are trained again for their weights (--keep none avoids it). "
+                "On another machine, that changes their scores a little."
+            )
             self._progress.begin("Weights", len(bare))
             self._trainer.train(bare, again=True)
-            self._protocol.conclude()
 
     def _share(self, jobs: list[Job]) -> list[Job]:
         index, count = self._options.shard or (0, 1)
@@ -116,7 +123,11 @@ def session(study: Study, out: str | Path | None, options: Options) -> Iterator[
     runs = count_runs(study)
     folder.check()
     # Workers start first, and import their libraries while the data is read.
-    with hosts.leading(), Crew(folder, options, survey(options, runs)) as crew:
+    with (
+        hosts.leading(),
+        neighbours_by_value(),
+        Crew(folder, options, survey(options, runs)) as crew,
+    ):
         yield Session(study, folder, options, crew)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from regulax.errors import InputError
 from regulax.execution import api, signals
 from regulax.execution.options import Options
+from regulax.execution.pool import neighbours_by_value
 from regulax.execution.session import session
 from regulax.execution.snapshot import snapshot
 from regulax.store.folder import Folder
@@ -86,7 +87,8 @@ def submit(study: Study, out: Path, options: Options, asked: Slurm, command: str
         own = [dataclasses.replace(options, shard=shard) for shard in shards]
         tasks = [_Task(study, out.resolve(), one, command, stage == "trials") for one in own]
         try:
-            submitted[stage] = executor.submit_array(tasks)[0].job_id.partition("_")[0]
+            with neighbours_by_value():
+                submitted[stage] = executor.submit_array(tasks)[0].job_id.partition("_")[0]
         except submitit.core.utils.FailedJobError as error:
             raise InputError(f"Slurm refused the {stage}: {error}") from None
     return submitted

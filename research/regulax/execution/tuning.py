@@ -39,10 +39,14 @@ class Row:
     chosen: Trial | None = None
     jobs: list[Job] = field(default_factory=list)
 
+    @property
+    def stand_in(self) -> Trial:
+        """Its first trial or, with none, its untuned values."""
+        return self.trials[0] if self.trials else Trial({}, self.spec.fixed({}))
+
     def choose(self) -> None:
-        """If no trial finished, the values stay untuned, and the table says so."""
-        values = {path: slot.untuned for path, slot in self.spec.slots.items()}
-        self.chosen = best(self.trials) or Trial(values, self.spec.fixed({}))
+        """Where every trial was lost, the first stands in, and the table flags the arm."""
+        self.chosen = best(self.trials) or self.stand_in
 
 
 def candidates(spec: Spec, count: int) -> list[Trial]:

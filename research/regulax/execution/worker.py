@@ -1,7 +1,6 @@
 """What a worker does: trace blueprints, train packs and write their records."""
 
 import functools
-import math
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -12,7 +11,7 @@ import jax
 
 from regulax.errors import InputError
 from regulax.execution import keeping, signals
-from regulax.execution.checkpoints import Checkpoints
+from regulax.execution.checkpoints import Checkpoints, discard
 from regulax.execution.engine import Compiled, PackEngine
 from regulax.execution.environment import environment
 from regulax.execution.feed import Feed
@@ -58,7 +57,7 @@ class Worker:
         except Exception as error:
             return [Findings({"program": "untraceable"}, **failure(error))] * len(runs)
         held = sum(leaf.size for leaf in jax.tree.leaves(program.state))
-        active = max(blueprint.batch_size, 256) * sum(math.prod(site.shape) for site in sites)
+        active = max(blueprint.batch_size, 256) * program.activations
         needs = (4 * (3 * held + 4 * active), device_memory())
         return [
             refusal or Findings({"program": name, **host_digests(run)}, *needs)
@@ -97,7 +96,7 @@ class Worker:
         seconds = (time.monotonic() - began) / len(jobs)
         for job, outcome, monitor in zip(jobs, outcomes, position.monitors, strict=True):
             self._write(job, outcome | {"seconds": seconds}, monitor.kept)
-        checkpoints.discard()
+        discard(self._folder, [job.id for job in jobs])
 
     def _pauser(self, jobs: list[Job], checkpoints: Checkpoints) -> Callable[[loop.Position], None]:
         steps = jobs[0].run.steps_per_epoch * jobs[0].run.epochs
@@ -123,6 +122,9 @@ class Worker:
 
     def _write(self, job: Job, outcome: dict[str, Any], weights: Any = None) -> None:
         record = record_of(job, outcome, trained=True)
+        earlier = self._folder.read_record(job.id)
+        if record.status != "ok" and earlier and earlier.status == "ok":
+            return  # it was trained again only for its weights
         # The record comes last: once it stands, the run is done.
         keeping.offer(self._folder, job, record, weights)
         if is_leader():

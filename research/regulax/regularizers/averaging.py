@@ -50,7 +50,7 @@ class SWA(Regularizer):
     It needs a learning rate that is still high by then, such as a constant one.
 
     Formula: the mean of w over all steps from start x total_steps
-    Paper: Izmailov, Podoprikhin, Garipov, Vetrov and Wilson 2018, Averaging weights
+    Paper: Izmailov et al. 2018, Averaging weights leads to wider optima and better generalization
     """
 
     order = 10

@@ -1,6 +1,7 @@
 """The base class of every method."""
 
 import dataclasses
+import difflib
 import inspect
 import re
 from collections.abc import Iterable
@@ -59,6 +60,14 @@ class Regularizer(Value):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        for name, member in vars(cls).items():
+            if name in HOOKS and callable(member) and not inspect.isfunction(member):
+                raise InputError(
+                    f"{cls.__name__}.{name} must be a plain method, with no decorator."
+                )
+            close = difflib.get_close_matches(name, HOOKS, n=1, cutoff=0.85)
+            if close and name not in HOOKS and name[0] != "_" and inspect.isfunction(member):
+                raise InputError(f"{cls.__name__}.{name} is no hook. Did you mean {close[0]!r}?")
         for hook in filter(cls.has, HOOKS):
             if extra := set(cls.extras(hook)) - set(HOOKS[hook][1]):
                 raise unknown(f"extra for {cls.__name__}.{hook} named", min(extra), HOOKS[hook][1])
@@ -84,10 +93,10 @@ class Regularizer(Value):
     def check(self, task: Task) -> None:
         """Raise `InputError` if this method cannot act on the task. Overrides call this one too."""
         name = type(self).__name__
-        if not any(map(self.has, HOOKS)):
-            raise InputError(
-                f"{name} would do nothing: it has none of the hooks {', '.join(HOOKS)}."
-            )
+        if not any(self.has(hook) for hook in HOOKS if not hook.endswith("_state")):
+            raise InputError(f"{name} would do nothing: it has no hook that acts on training.")
+        if self.has("update_state") and not self.has("init_state"):
+            raise InputError(f"{name} has update_state, and so needs init_state.")
         if self.needs_images and len(task.shape) != 3:
             raise InputError(f"{name} needs images, and the data are feature vectors.")
         for required in self.requires:

@@ -170,8 +170,10 @@ _normalized.defvjp(_forward, _backward)
 class NoNormalization(Normalization):
     """Remove the normalization that an architecture, such as a ResNet, brings by default.
 
+    The initial weights stay as they are, so a deep net may need a lower learning rate.
+
     Formula: x
-    Paper: Zhang, Dauphin and Ma 2019, Fixup initialization
+    Paper: none; this is a control
     """
 
     def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:

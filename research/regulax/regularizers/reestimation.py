@@ -14,7 +14,7 @@ class ReestimateStatistics(Regularizer):
     Dropout ahead of batch norm widens the variance that training stores.
 
     Formula: the mean of the statistics of 8 clean training batches
-    Paper: Li, Chen, Hu and Yang 2019, The disharmony between dropout and batch normalization
+    Paper: Li et al. 2019, Understanding the disharmony between dropout and batch normalization
     """
 
     requires = (BatchNorm,)

@@ -33,14 +33,14 @@ class Folder:
         self.path = Path(path).expanduser()
         self.private = self.path.resolve() / ".regulax"
         self.checkpoints = self.private / "checkpoints"
-        self._ledger = self.private / "written"
+        self._ledger = self.path / ".written"  # the digest of each table and figure ever published
 
     def check(self) -> None:
         """Refuse a folder in which a study would replace someone else's files."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"The output folder {self.path} is a file.")
         # Git and many copies drop the private folder, but keep the manifest.
-        if self._ledger.exists() or self.manifest() is not None:
+        if self.private.exists() or self.manifest() is not None:
             return
         if taken := [name for name in _RESERVED if (self.path / name).exists()]:
             raise InputError(
@@ -59,10 +59,6 @@ class Folder:
         except filelock.Timeout:
             raise InputError(f"Another regulax command is using {self.path}.") from None
         try:
-            if not self._ledger.exists():
-                self._ledger.mkdir()
-                for path in filter(_was_copied, self._derived()):
-                    _write(self._entry(path), _digest(path.read_bytes()))
             yield
         finally:
             lock.release()
@@ -70,13 +66,14 @@ class Folder:
     def publish(self, name: str, content: bytes) -> Path:
         """Write a table, figure or recipe. One that a user has edited is first moved aside."""
         target = self.path / name
-        if self._ledger.exists():
-            if target.exists() and target.read_bytes() != content and not self._is_ours(target):
-                names = (target.with_stem(f"{target.stem}.yours-{n}") for n in itertools.count(1))
-                target.rename(next(path for path in names if not path.exists()))
-            # Both versions count as ours, in case of a kill between the two writes.
-            old = _digest(target.read_bytes()) if target.exists() else b""
-            _write(self._entry(target), old + _digest(content))
+        if target.exists() and target.read_bytes() != content and not self._is_ours(target):
+            names = (target.with_stem(f"{target.stem}.yours-{n}") for n in itertools.count(1))
+            target.rename(next(path for path in names if not path.exists()))
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self._ledger.open("a+b") as ledger:
+            ledger.seek(0)
+            if _digest(content) not in ledger.read():
+                ledger.write(_digest(content) + b"\n")
         _write(target, content)
         return target
 
@@ -117,28 +114,23 @@ class Folder:
         return self.path.resolve() / "weights" / run
 
     def _derived(self) -> list[Path]:
-        paths = [*(self.path / name for name in _DERIVED), *self.path.glob("figures/*")]
+        paths = [
+            *(self.path / name for name in _DERIVED),
+            *filter(_is_figure, self.path.glob("figures/*")),
+        ]
         return [path for path in paths if path.is_file()]
 
-    def _entry(self, path: Path) -> Path:
-        return self._ledger / path.name
-
     def _is_ours(self, path: Path) -> bool:
-        entry = self._entry(path)
-        return entry.exists() and _digest(path.read_bytes()) in entry.read_bytes()
+        return self._ledger.exists() and _digest(path.read_bytes()) in self._ledger.read_bytes()
 
 
-def _was_copied(path: Path) -> bool:
-    """A copied study brings no ledger. Its figures carry a stamp; its recipe may be edited."""
-    return (
-        path.name != "recipe.py"
-        if path.name in _DERIVED
-        else f"regulax figure {path.stem}.".encode() in path.read_bytes()
-    )
+def _is_figure(path: Path) -> bool:
+    """Under its own name: a copy that a user made has the same digest."""
+    return path.is_file() and f"regulax figure {path.stem}.".encode() in path.read_bytes()
 
 
 def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).hexdigest().encode() + b"\n"
+    return hashlib.sha256(content).hexdigest().encode()
 
 
 def _write(target: Path, content: bytes) -> None:

@@ -67,12 +67,14 @@ def changed(value: Any, change: Any) -> Any:
     if value is None or not isinstance(change, Mapping):
         return change
     if isinstance(value, Mapping):
-        return {**value, **change}
+        return {**value, **{name: _nested(value.get(name), new) for name, new in change.items()}}
     known = {field.name for field in dataclasses.fields(value)}
     if unknown := sorted(set(change) - known):
         raise InputError(f"{type(value).__name__} has no field {unknown[0]!r} to change.")
-    fields = {
-        name: changed(old, new) if dataclasses.is_dataclass(old := getattr(value, name)) else new
-        for name, new in change.items()
-    }
+    fields = {name: _nested(getattr(value, name), new) for name, new in change.items()}
     return dataclasses.replace(value, **fields)
+
+
+def _nested(old: Any, new: Any) -> Any:
+    has_fields = dataclasses.is_dataclass(old) or isinstance(old, Mapping)
+    return changed(old, new) if has_fields and isinstance(new, Mapping) else new

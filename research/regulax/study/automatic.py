@@ -11,7 +11,7 @@ from regulax.regularizers.catalogue import by_name
 from regulax.study import designs
 from regulax.study.arms import Arm
 from regulax.study.optimizers import Adam
-from regulax.study.schedules import WarmupCosine
+from regulax.study.schedules import Constant, WarmupCosine
 from regulax.study.study import Study
 from regulax.study.training import Training
 
@@ -46,6 +46,7 @@ def ablation(
     design: str = "add-one",
     model: str | None = None,
     trials: int = 8,
+    refit: bool = False,
     progress: bool = False,
 ) -> Study:
     """A model, methods and a length of training that fit the data. With trials, all are tuned."""
@@ -64,7 +65,9 @@ def ablation(
     if dataset.is_image and data.image_size is None:
         data = dataclasses.replace(data, image_size=dataset.shape[:2])  # type: ignore[arg-type]
     network = MODELS[model or ("cnn" if dataset.is_image else "mlp")][0]()
-    classes = named or by_name(_fitting_methods(dataset, network, design))
+    classes = named or by_name(_fitting_methods(dataset, network, design, refit))
+    if (brought := type(getattr(network, "default_normalization", None))) in classes.values():
+        raise InputError(f"{model} has {brought.__name__} already: try no_normalization instead.")
     chosen: dict[str, Any] = {
         name: cls.tuned() if trials else cls() for name, cls in classes.items()
     }
@@ -72,8 +75,10 @@ def ablation(
     examples = len(split(dataset, data, 0).train)
     batch = 128 if examples > _LARGE else 32
     epochs = min(max(round(_STEPS / -(-examples // batch)), _EPOCHS[0]), _EPOCHS[1])
-    # A rate that ends near 0 makes the last epoch a steady one to compare.
-    optimizer = (Adam.tuned if trials else Adam)(schedule=WarmupCosine())
+    # A rate that ends near 0 makes the last epoch a steady one to compare, but leaves SWA
+    # nothing to average.
+    schedule = Constant() if "swa" in chosen else WarmupCosine()
+    optimizer = (Adam.tuned if trials else Adam)(schedule=schedule)
     return Study(
         data=data,
         model=network,
@@ -98,8 +103,10 @@ def _arms(chosen: dict[str, Any], design: str, model: Any) -> dict[str, Arm]:
     return arms
 
 
-def _fitting_methods(dataset: Dataset, model: Any, design: str) -> list[str]:
+def _fitting_methods(dataset: Dataset, model: Any, design: str, refit: bool) -> list[str]:
     names = (_FOR_IMAGES if dataset.is_image else _FOR_FEATURES).split()
+    if refit:  # it leaves no validation data to stop on
+        names.remove("early_stopping")
     if design == "factorial":  # 16 arms, where eight methods would give 256
         names = [name for name in _FACTORS if name in names][:4]
     if hasattr(model, "default_normalization"):  # a residual net, which is normalized already

@@ -70,7 +70,7 @@ class Optax(Optimizer):
     """Any optax optimizer: `Optax(3e-4, make=optax.lion, options={"b1": 0.95})`.
 
     `make` is called with the learning rate and `options`. A `weight_decay` argument is set to 0
-    unless `options` holds it, since an arm has no regularization that it does not name.
+    unless you give it, since an arm has no regularization that it does not name.
     """
 
     make: Callable[..., Any] = optax.adam
@@ -78,5 +78,6 @@ class Optax(Optimizer):
 
     def build(self, rate: jax.Array) -> optax.GradientTransformation:
         decay = inspect.signature(self.make).parameters.get("weight_decay")
-        hidden = {"weight_decay": 0.0} if decay and decay.default else {}
+        named = "weight_decay" in getattr(self.make, "keywords", {})
+        hidden = {"weight_decay": 0.0} if decay and decay.default and not named else {}
         return self.make(rate, **{**hidden, **(self.options or {})})

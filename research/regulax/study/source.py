@@ -1,10 +1,12 @@
 """Values written as the Python that builds them, for tables, records and recipes."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import optax
 
 _LINEN_FIELDS = ("parent", "name")
 
@@ -27,9 +29,15 @@ def as_python(value: Any) -> str:
         return "{" + ", ".join(f"{k!r}: {as_python(item)}" for k, item in value.items()) + "}"
     if isinstance(value, np.generic):
         return repr(value.item())
+    if isinstance(value, functools.partial):
+        named = [f"{name}={as_python(item)}" for name, item in value.keywords.items()]
+        return (
+            f"functools.partial({', '.join([*map(as_python, (value.func, *value.args)), *named])})"
+        )
     if callable(value):
         # The repr of a function holds its address, which differs in every process.
-        return getattr(value, "__name__", type(value).__name__)
+        name = getattr(value, "__name__", type(value).__name__)
+        return f"optax.{name}" if getattr(optax, name, None) is value else name
     return repr(value)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import math
 import operator
 import types
@@ -58,6 +59,10 @@ class Value:
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
+        inherited = getattr(cls, "__dataclass_fields__", {}).keys() & vars(cls).keys()
+        for name in inherited - inspect.get_annotations(cls).keys():
+            if name in {field.name for field in dataclasses.fields(cls)}:
+                raise InputError(f"{cls.__name__}.{name} needs a type annotation to take effect.")
         dataclasses.dataclass(frozen=True, repr=False)(cls)
         jax.tree_util.register_pytree_node(cls, _flatten, functools.partial(_unflatten, cls))
 

@@ -1,6 +1,7 @@
 """A blueprint's pure functions, each traced once."""
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -45,6 +46,11 @@ class Program:
             examples = self._examples(blueprint.measured)
             calls.append((self.measure[every], (weights, values, *examples)))
         return calls
+
+    @property
+    def activations(self) -> int:
+        """Numbers at all sites, for one example."""
+        return sum(math.prod(site.shape) for site in self.blueprint.sites)
 
     @property
     def convolves(self) -> bool:
