@@ -50,6 +50,8 @@ class Classifier:
 
     def probabilities(self, x: ArrayLike) -> np.ndarray:
         """A row per example and a column per class, for arrays in the form of the training data."""
+        if isinstance(x, str | os.PathLike):
+            raise InputError("For image files and folders, use classify(path).")
         return self._probabilities(read_arrays(x, self._preprocessing))
 
     def predict(self, x: ArrayLike) -> np.ndarray:

@@ -57,7 +57,10 @@ def check(method: Regularizer | type[Regularizer]) -> None:
     if neutral := method.declared("neutral"):
         own, values = _plan((*others, dataclasses.replace(method, **neutral)))
         idle = _train(program if own == blueprint else Program(own, values), values)
-        _require(not _differ(plain.logits, idle.logits), f"{name} is not neutral at {neutral}.")
+        _require(
+            not _differ(plain.logits, idle.logits),
+            f"{name} is not neutral at {neutral}: mend it, or declare no neutral value.",
+        )
 
 
 class _Net(nn.Module):

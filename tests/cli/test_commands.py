@@ -91,6 +91,13 @@ def test_a_dry_run_writes_nothing_and_a_failed_run_gives_status_1(call, tmp_path
     assert status == 1 and "diverged" in out
 
 
+def test_a_dry_run_names_the_line_that_will_fail(call, tmp_path):
+    method = "class M(rx.L2):\n    def penalty(self, params): return 1.0 if self.strength else 0.0"
+    tiny.study_file(tmp_path, "rx.add_one(m=M())", method)
+    status, out, _ = call("run", "study.py", "--dry-run", "--workers", 0)
+    assert status == 1 and "Arm 'm' will fail" in out and "instead of if. (study.py, line 3)" in out
+
+
 def test_methods_lists_the_catalogue(call):
     names = {line.split()[0] for line in call("methods")[1].splitlines()}
     assert {"dropout", "batch_norm", "kl_sparsity", "cutmix", "dropblock", "mc_dropout"} <= names

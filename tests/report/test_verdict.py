@@ -42,6 +42,13 @@ def test_it_asks_for_seeds_where_they_are_the_noise(new_study):
     assert said(study.read(), "More seeds") == "More seeds may settle a."
 
 
+def test_it_asks_for_seeds_where_two_of_them_leave_a_wide_interval_around_zero(new_study):
+    study, examples = new_study(seeds=2, counts=(500, 500)), np.arange(1000)
+    study.arm("baseline", correct=[examples < 800] * 2)
+    study.arm("a", correct=[examples < 790, examples < 810])
+    assert said(study.read(), "More seeds") == "More seeds may settle a."
+
+
 def test_an_arm_that_lost_runs_is_not_praised_even_if_recommended(study):
     study.arm("baseline", 0.6).arm("shaky", 0.95, status={3: "diverged"})
     results = study.setting(recommended="shaky").read()

@@ -56,6 +56,7 @@ def test_unflattening_checks_nothing():
         lambda: rx.LogUniform(0, 1),
         lambda: rx.Uniform(2, 1),
         lambda: rx.Choice(),
+        lambda: rx.Dropout(p=0.5),
     ],
 )
 def test_bad_values_are_refused_in_one_line(build):

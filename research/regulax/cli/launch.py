@@ -69,7 +69,7 @@ class Launch:
         if self.dry_run:
             with session(study, folder, options) as checked:
                 print(_described(study), checked.estimate(), sep="\n")
-            return
+            raise typer.Exit(1 if checked.problems else 0)
         if self.slurm:
             self._submit(study, folder, options, command)
             return
@@ -149,11 +149,11 @@ def _described(study: "Study") -> str:
 
     lines = [f"Setting:  {s.data!r} with {as_python(s.model)}" for s in study.settings]
     training = study.training
-    lines.append(f"Training: {training.epochs} epochs of batch {training.batch_size}")
+    lines.append(f"Training: epochs={training.epochs}, batch_size={training.batch_size}")
     lines.append(f"          {training.optimizer!r}")
     arms = [*study.arms, *["recipe"] * study.recipe]
     lines.append(f"Arms:     {', '.join(arms[:40])}{', ...' * (len(arms) > 40)}")
     lines.append(
-        f"Each arm: {study.trials} trials if it has ranges, then {len(study.seed_list)} seeds"
+        f"Each arm: trials={study.trials} if it has ranges, then seeds={len(study.seed_list)}"
     )
     return "\n".join(lines)

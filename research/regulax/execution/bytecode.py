@@ -45,11 +45,11 @@ def is_installed(module: str) -> bool:
     if module in sys.builtin_module_names:
         return True
     file = None if module == "__main__" else getattr(sys.modules.get(module), "__file__", None)
-    return file is not None and _in_library(file)
+    return file is not None and in_library(file)
 
 
 @functools.cache
-def _in_library(file: str) -> bool:
+def in_library(file: str) -> bool:
     path = Path(file).resolve()
     return "site-packages" in path.parts or any(map(path.is_relative_to, _library_folders()))
 

@@ -19,6 +19,7 @@ class Estimate:
     workers: int
     platform: str
     seconds: float
+    problems: tuple[str, ...] = ()  # a line for each arm whose runs would fail
 
     def __str__(self) -> str:
         amount, unit = next(
@@ -29,7 +30,8 @@ class Estimate:
         done = f", of which {self.left} are left" if self.left < self.runs else ""
         workers = f"{self.workers} {self.platform.upper()} worker{'s' * (self.workers > 1)}"
         time = f"{amount:.1f}" if unit == "h" else f"{amount:.0f}"
-        return f"Up to {self.runs} runs{done}: about {time} {unit} on {workers}, from a timing."
+        cost = f"Up to {self.runs} runs{done}: about {time} {unit} on {workers}, from a timing."
+        return "\n".join([cost, *self.problems])
 
 
 def seconds_for(packs: list[list[Job]], later: int, crew: Crew) -> float:

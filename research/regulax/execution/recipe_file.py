@@ -10,7 +10,7 @@ from regulax.study.source import as_python
 from regulax.study.spec import Spec
 from regulax.study.study import RECIPE, Study
 
-_HEADER = '''"""The best combination found on validation data, beside the reference.
+_HEADER = '''"""The reference, the best combination found, and the recommended arm.
 
 regulax run recipe.py
 """

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from regulax import report
+from regulax.data.wording import counted, listed
 from regulax.execution import hosts
 from regulax.execution.crew import Crew
 from regulax.execution.datasets import Datasets
@@ -42,6 +43,12 @@ class Session:
         self._trainer = Trainer(folder, crew, claims, self._progress, options.pack_size)
         self._command = ""
 
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """The arms whose code raises when it is traced."""
+        errors = {job.label: job.findings.error for job in self._protocol.likely_jobs}
+        return tuple(f"Arm {arm!r} will fail: {error}" for arm, error in errors.items() if error)
+
     def estimate(self) -> Estimate:
         machine, size = self._crew.machine, self._options.pack_size
         stages, later = self._protocol.outlook(self._trainer.missing)
@@ -49,7 +56,9 @@ class Session:
         packs = [own for jobs in traced for own in pack(jobs, machine, size, self._folder)]
         seconds = seconds_for(packs, later, self._crew)
         left = sum(map(len, stages)) + later
-        return Estimate(count_runs(self._study), left, self._crew.size, machine.platform, seconds)
+        return Estimate(
+            count_runs(self._study), left, self._crew.size, machine.platform, seconds, self.problems
+        )
 
     def announce(self, command: str) -> tuple[int, int]:
         """Write the manifest for others to fill. Returns the numbers of trial and reported runs."""
@@ -87,11 +96,11 @@ class Session:
     def _train(self, stage: str, jobs: list[Job], later: int, wait: bool = True) -> None:
         todo = self._trainer.missing(jobs)
         if reused := len({job.id for job in jobs}) - len(todo):
-            self._console.print(f"{stage}: {reused} finished runs are reused.")
+            self._console.print(f"{stage}: reusing {counted(reused, 'finished run')}.")
         if not todo:
             return
-        for reason, count in self._trainer.reasons(todo).items():
-            self._console.print(f"{stage}: {count} runs are trained again, because {reason}.")
+        for reason, arms in self._trainer.reasons(todo).items():
+            self._console.print(f"{stage}: repeating {listed(arms)}, because {reason}.")
         with self._writing():
             self._folder.withdraw()
             self._folder.write_manifest(self._protocol.manifest(self._command))
@@ -103,8 +112,8 @@ class Session:
     def _conclude(self) -> None:
         if bare := self._protocol.conclude():
             self._console.print(
-                f"{len(bare)} runs are trained again for their weights (--keep none avoids it). "
-                "On another machine, that changes their scores a little."
+                f"Repeating {counted(len(bare), 'run')} for the weights (--keep none avoids it). "
+                "On another machine, that changes scores a little."
             )
             self._progress.begin("Weights", len(bare))
             self._trainer.train(bare, again=True)

@@ -72,6 +72,8 @@ def submit(study: Study, out: Path, options: Options, asked: Slurm, command: str
     if options.shard or options.distributed:
         raise InputError("--slurm divides the study itself: drop --shard and --distributed.")
     with session(study, out, Options(workers=0, test=options.test)) as checked:
+        if checked.problems:
+            raise InputError(f"Nothing was submitted. {checked.problems[0]}")
         trials, reported = checked.announce(command)
     home = Folder(out).private / "slurm" / uuid.uuid4().hex[:8]
     snapshot(home / "code")

@@ -1,7 +1,6 @@
 """Getting a record for each job: reused where it stands, trained where it does not."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable
 
 from regulax.execution.crew import Call, Crew, WorkerDied
@@ -44,8 +43,8 @@ class Trainer:
             jobs = self.missing(jobs) if wait else []
             time.sleep(1 if jobs else 0)
 
-    def reasons(self, jobs: list[Job]) -> Counter[str]:
-        """Why jobs that have a record with the same settings must be trained anyway."""
+    def reasons(self, jobs: list[Job]) -> dict[str, list[str]]:
+        """Why arms that have a record with the same settings must be trained anyway."""
         wanted = {(job.run.seed, repr(job.settings)): job for job in jobs}
         closest: dict[str, list[str]] = {}
         for record in self._folder.records():
@@ -55,9 +54,12 @@ class Trainer:
                     for k, why in REASONS.items()
                     if record.identity.get(k) != job.identity.get(k)
                 ]
-                found = ["they failed before"] if record.status == "failed" else found
+                found = ["the last attempt failed"] if record.status == "failed" else found
                 closest[job.id] = min(closest.get(job.id, found), found, key=len)
-        return Counter(found[0] for found in closest.values() if found)
+        arms: dict[str, dict[str, None]] = {}
+        for job in filter(lambda job: closest.get(job.id), jobs):
+            arms.setdefault(closest[job.id][0], {})[job.label] = None
+        return {reason: list(names) for reason, names in arms.items()}
 
     def _is_done(self, job: Job) -> bool:
         record = self._folder.read_record(job.id)

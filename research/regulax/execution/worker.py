@@ -2,7 +2,6 @@
 
 import functools
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from regulax.execution import keeping, signals
 from regulax.execution.checkpoints import Checkpoints, discard
 from regulax.execution.engine import Compiled, PackEngine
 from regulax.execution.environment import environment
+from regulax.execution.failure import failure
 from regulax.execution.feed import Feed
 from regulax.execution.hosts import anywhere, is_leader
 from regulax.execution.identity import host_digests, program_digest
@@ -180,11 +180,6 @@ def _refusal(task: Task) -> InputError | None:
     except InputError as error:
         return error
     return None
-
-
-def failure(error: BaseException) -> dict[str, Any]:
-    line = f"{type(error).__name__}: {error}".splitlines()[0]
-    return {"error": line[:300], "traceback": "".join(traceback.format_exception(error))}
 
 
 def record_of(job: Job, outcome: dict[str, Any], trained: bool) -> Record:

@@ -21,6 +21,8 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        if not isinstance(self.hidden, tuple | list):
+            raise InputError(f"MLP takes a width per layer: write hidden=({self.hidden},).")
         init = nn.initializers.normal(self.init_deviation) if self.init_deviation else GLOROT
         x = flatten(x)
         for number, width in enumerate(self.hidden, 1):

@@ -120,9 +120,11 @@ def _remedies(analysis: Analysis, unclear: list[Arm]) -> Iterator[str]:
 
 
 def _seeds_would_tell(contrast: Contrast, alpha: float) -> bool:
-    """Whether many seeds would make the difference clear, if it kept its size."""
+    """Whether many seeds would make the difference clear, or are most of what blurs it."""
     assert contrast.joint is not None
     seeds, *examples = contrast.joint.noises
+    if seeds.margin(ALPHA) > 2 * Interval(0, tuple(examples)).margin():
+        return True
     shrunk = Noise(seeds.variance * len(contrast.by_seed) / _MANY_SEEDS, _MANY_SEEDS - 1)
     return Interval(contrast.mean, (shrunk, *examples)).p < alpha
 

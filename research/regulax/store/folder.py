@@ -91,7 +91,8 @@ class Folder:
     def read_manifest(self) -> Manifest:
         manifest = self.manifest()
         if manifest is None:
-            raise InputError(f"{self.path} holds no study: {MANIFEST} is missing or damaged.")
+            cause = f"{MANIFEST} is missing or damaged" if self.path.is_dir() else "it is no folder"
+            raise InputError(f"{self.path} holds no study: {cause}.")
         return manifest
 
     def write_record(self, record: Record) -> None:

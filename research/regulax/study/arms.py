@@ -36,7 +36,7 @@ class Arm:
         for item in regularizers:
             if not isinstance(item, Regularizer):
                 hint = f": write {item.__name__}()" if isinstance(item, type) else ""
-                raise InputError(f"An arm holds regularizers, and {as_python(item)} is none{hint}.")
+                raise InputError(f"An arm holds regularizer objects, not {as_python(item)}{hint}.")
         object.__setattr__(self, "regularizers", regularizers)
         for name, kind in (("model", nn.Module), ("training", Training), ("data", Data)):
             if not isinstance(getattr(self, name), kind | Mapping | None):

@@ -15,7 +15,7 @@ import numpy as np
 import pydantic
 from pydantic_core import core_schema
 
-from regulax.errors import InputError
+from regulax.errors import InputError, unknown
 from regulax.study.ranges import Range
 from regulax.study.source import as_python
 
@@ -65,6 +65,12 @@ class Value:
                 raise InputError(f"{cls.__name__}.{name} needs a type annotation to take effect.")
         dataclasses.dataclass(frozen=True, repr=False)(cls)
         jax.tree_util.register_pytree_node(cls, _flatten, functools.partial(_unflatten, cls))
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in given.keys() - set(known):
+            raise unknown(f"annotated field of {cls.__name__} named", name, known or ["(none)"])
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -119,11 +125,12 @@ def _checked(cls: type, field: dataclasses.Field, value: Any) -> Any:
         for option in value.extremes() if isinstance(value, Range) else ():
             _checked(cls, field, option)
         return value
-    label = f"{cls.__name__}({field.name}={value!r})"
+    label = f"{cls.__name__}({field.name}={as_python(value)})"
     try:
         (value,) = _adapter(cls, field.name).validate_python((value,))
     except pydantic.ValidationError as error:
         reason = error.errors()[0]["msg"].replace("Input should", "it must")
+        reason += ", such as rx.Adam() or rx.Optax(...)" * (field.name == "optimizer")
         raise InputError(f"{label} is not valid: {reason}.") from None
     limits = field.metadata.get("limits", {})
     for number in (item for item in _items(value) if isinstance(item, int | float)):

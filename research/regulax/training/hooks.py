@@ -8,6 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from regulax.errors import InputError
+from regulax.regularizers.arguments import Pass
 from regulax.regularizers.base import Regularizer
 from regulax.sites import Site
 from regulax.streams import stream_number
@@ -62,7 +64,12 @@ class Hooks:
                 def drawn(params: Any, batch: Any, draw: int = 0) -> Any:
                     return inner(params, batch, f"{path}{name}:{draw}," if draw else path)
 
-                return bound(drawn, params, batch)
+                output = bound(drawn, params, batch)
+                if not isinstance(output, Pass):
+                    raise InputError(
+                        f"The objective of {name} must return a Pass, as forward does."
+                    )
+                return output
 
             return outer
 
