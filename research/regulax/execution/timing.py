@@ -1,6 +1,7 @@
 """How long a pack will take, from timing a little of it."""
 
 import time
+import timeit
 from collections.abc import Callable
 
 from regulax.regularizers.arguments import Weights
@@ -38,6 +39,5 @@ def measure_pack(runs: list[Run], engine: Engine, scans: bool) -> tuple[float, f
 
 
 def _seconds(work: Callable[[], None]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
+    """The quicker of two, since anything else on the machine only adds time."""
+    return min(timeit.repeat(work, number=1, repeat=2))
