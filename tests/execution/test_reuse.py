@@ -4,12 +4,19 @@ import dataclasses
 import sys
 import types
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
 import tiny
 
 import regulax as rx
 from regulax.execution.bytecode import code_digest
+from regulax.execution.identity import program_digest
 from regulax.study.file import read_study
+from regulax.training.blueprint import Blueprint
+from regulax.training.program import Program
+from regulax.training.state import Values
 
 METHODS = """
 import numpy as np
@@ -103,6 +110,22 @@ def test_a_truncated_record_is_trained_again(tmp_path):
     victim.write_bytes(victim.read_bytes()[:200])
     assert not rx.read(tmp_path).finished
     assert tiny.outcomes(tiny.run(tiny.study(), tmp_path)) == first
+
+
+@pytest.mark.parametrize("kind", [np.asarray, jnp.asarray])
+def test_a_large_constant_counts_wherever_it_is_used(kind):
+    def digest(value):
+        table, key = kind(np.r_[np.zeros(3000), value, np.zeros(3000)]), jax.random.key(0)
+
+        class Deep(rx.Regularizer):
+            def penalty(self, params):
+                inner = jax.jit(lambda w: (w * table).sum() + jax.random.uniform(key))
+                return jax.lax.map(inner, params["logits"]["bias"]).sum()
+
+        blueprint, leaves = Blueprint.of(tiny.MODEL, tiny.TRAINING, [Deep()], 3, (4,), "float32")
+        return program_digest(Program(blueprint, Values.of(0, 9, 1, 1.0, 0.0, 1.0, leaves)))
+
+    assert digest(1) == digest(1) != digest(2)
 
 
 def loaded(source):

@@ -3,10 +3,12 @@
 import functools
 import hashlib
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import Literal
 
 from regulax.execution.bytecode import code_digest
 from regulax.execution.job import Source
@@ -37,18 +39,36 @@ def digest(*parts: Any) -> str:
 
 def program_digest(program: Program) -> str:
     """Of all that is traced, with its constants, and with no names of files or lines."""
-    texts = []
+    texts, constants = [], []
     for function, arguments in program.calls():
+        traced = function.trace(*arguments)
         # Always lowered for CPU, so that a login node and a GPU node agree.
-        lowered = function.trace(*arguments).lower(lowering_platforms=("cpu",))
-        # `as_text` would elide large constants.
-        module = lowered.compiler_ir().operation
+        module = traced.lower(lowering_platforms=("cpu",)).compiler_ir().operation
         texts.append(module.get_asm(large_elements_limit=None, enable_debug_info=False))
+        # From JAX 0.12, large constants are hidden arguments, and no part of the text.
+        constants += [_plain(constant) for constant in _constants(traced.jaxpr)]
     if any("_callback" in text for text in texts):
         blueprint = program.blueprint
         kinds = tuple(type(method) for method in blueprint.methods)
         texts.append(code_digest(type(blueprint.network.model), kinds, blueprint.measures))
-    return digest(*(np.frombuffer(text.encode(), np.uint8) for text in texts))
+    return digest(*(np.frombuffer(text.encode(), np.uint8) for text in texts), *constants)
+
+
+def _constants(jaxpr: Any) -> Iterator[Any]:
+    yield from getattr(jaxpr, "consts", ())
+    inner = getattr(jaxpr, "jaxpr", jaxpr)
+    for variable in [*(v for eqn in inner.eqns for v in eqn.invars), *inner.outvars]:
+        if isinstance(variable, Literal) and np.ndim(variable.val):
+            yield variable.val
+    for eqn in inner.eqns:
+        for nested in jax.tree.leaves(eqn.params):
+            if hasattr(nested, "eqns"):
+                yield from _constants(nested)
+
+
+def _plain(constant: Any) -> np.ndarray:
+    is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(constant) if is_key else constant)
 
 
 def host_digests(run: Run) -> dict[str, str]:
