@@ -8,6 +8,7 @@ environment. Timings are appended to a file, so a stopped benchmark goes on wher
 """
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -114,6 +115,7 @@ def main():
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--keras-seeds", type=int, help="Time Keras on fewer seeds, and scale up.")
+    parser.add_argument("--sides", help="Some of cold,torch,warm,keras,tutorial.")
     parser.add_argument("--peers", help="A Python that has the peers already.")
     parser.add_argument("--home", type=Path, default=Path("runs/speed"))
     options = parser.parse_args()
@@ -127,13 +129,16 @@ def main():
         if options.gpu
         else ["cold", "torch", "warm", "keras", "tutorial"]
     )
+    sides = options.sides.split(",") if options.sides else sides
     flops = {name: export(name, seeds, home) for name in names}
 
     log = home / ("gpu.jsonl" if options.gpu else "cpu.jsonl")
     log.touch()
     rows = [json.loads(line) for line in log.read_text().splitlines()]
-    plan = [(name, side) for _ in range(options.repeats) for name in names for side in sides]
-    for name, side in plan[len(rows) :]:
+    plan = itertools.product(range(options.repeats), names, sides)
+    for repeat, name, side in plan:
+        if sum((row["workload"], row["side"]) == (name, side) for row in rows) > repeat:
+            continue
         count = (options.keras_seeds or seeds) if side in ("keras", "tutorial") else seeds
         if side in SIDES:
             seconds, found = time_peer(name, side, count, home, python)
