@@ -1,6 +1,6 @@
 """Peak memory of the largest process: in the demo, as runs are added, and on streamed data.
 
-python experiments/benchmarks/memory.py      # about 6 minutes, and 4 GB of disk
+python experiments/benchmarks/memory.py      # about 4 minutes, and 4 GB of disk
 """
 
 import contextlib

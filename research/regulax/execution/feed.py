@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from regulax.data.rows import read_rows
+
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -17,14 +19,13 @@ class Feed:
     """Turns rows of the data set into an array on the devices, and rows of that array."""
 
     def __init__(self, file: Path, put: Callable[[np.ndarray], Any], stream: bool) -> None:
-        self._file, self._put, self.streams = file, put, stream
+        self._stored, self._put, self.streams = np.load(file, mmap_mode="r"), put, stream
         self._resident = None if stream else put(np.load(file, mmap_mode="r"))
 
     def __call__(self, rows: np.ndarray) -> tuple[Any, np.ndarray]:
         if self._resident is not None:
             return self._resident, rows
-        # Mapped anew for each chunk, so that the pages read do not pile up in this process.
-        examples = np.load(self._file, mmap_mode="r")[rows.ravel()]
+        examples = read_rows(self._stored, rows.ravel())
         return self._put(examples), np.arange(rows.size, dtype=np.int32).reshape(rows.shape)
 
 
