@@ -21,6 +21,12 @@ def test_dropout_drops_at_its_rate_and_scales_the_rest(rate, expected):
     assert (out == 0).mean() == pytest.approx(expected, abs=0.005)
 
 
+@pytest.mark.parametrize("strength", [0.0, 0.5, 3.0])
+def test_strength_multiplies_the_variance_of_the_noise(strength):
+    out = rx.Dropout(strength=strength).at_site(ONES, SITE, KEY)
+    assert (out.mean(), out.var()) == pytest.approx((1, strength * 0.25 / 0.75), abs=0.01)
+
+
 def test_units_that_share_random_bits_are_independent():
     out = np.asarray(rx.Dropout(0.5).at_site(jnp.ones((20_000, 6)), SITE, KEY))
     tiny.assert_close(np.corrcoef(out.T), np.eye(6), 0.03)

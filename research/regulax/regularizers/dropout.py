@@ -18,22 +18,24 @@ def drop(x: jax.Array, rate: float, key: jax.Array, shape: tuple[int, ...]) -> j
     # Random bits are most of dropout's cost on CPU, so each 32 serve two units.
     units = math.prod(shape[1:])
     bits = jax.lax.optimization_barrier(jax.random.bits(key, (shape[0], -(-units // 2)), "uint32"))
-    draws = jnp.concatenate([bits >> 16, bits & 0xFFFF], axis=1)[:, :units]
-    kept = draws.reshape(shape) >= jnp.round(rate * 2**16).astype("uint32")
-    return jnp.where(kept, x * jnp.asarray(1 / (1 - rate), x.dtype), 0)
+    bar = jnp.round(rate * 2**16).astype("uint32")
+    kept = jnp.concatenate([bits >> 16 >= bar, bits & 0xFFFF >= bar], axis=1)[:, :units]
+    return jnp.where(kept.reshape(shape), x * jnp.asarray(1 / (1 - rate), x.dtype), 0)
 
 
 class Dropout(SiteRegularizer):
     """Drop units at random. `rate` is one rate, a rate per site, or None for the model's own.
+
+    `strength` multiplies the variance of the noise, rate / (1 - rate), at every site. Tuning it
+    keeps the model's proportions: one rate that suits dense layers would cripple convolutions.
 
     Formula: x * mask / (1 - rate), mask ~ Bernoulli(1 - rate), per example, unit and step
     Paper: Srivastava, Hinton, Krizhevsky, Sutskever and Salakhutdinov 2014, Dropout
     """
 
     needs = "output sites with a suggested rate"
-    rate: float | dict[str, float] | None = hyper(
-        None, at_least=0, below=1, neutral=0.0, search=Uniform(0.05, 0.6)
-    )
+    rate: float | dict[str, float] | None = hyper(None, at_least=0, below=1, neutral=0.0)
+    strength: float = hyper(1.0, at_least=0, search=Uniform(0.1, 1.6))
 
     def validate(self) -> None:
         if isinstance(self.rate, dict) and self.sites is not None:
@@ -46,6 +48,10 @@ class Dropout(SiteRegularizer):
         return self.rate if isinstance(self.rate, dict) else super().patterns()
 
     def rate_at(self, site: Site) -> float:
+        rate = self._given_rate(site)
+        return rate * self.strength / (1 + rate * (self.strength - 1))
+
+    def _given_rate(self, site: Site) -> float:
         if isinstance(self.rate, dict):
             found = [pattern for pattern in self.rate if self.matches(pattern, site)]
             if len(found) > 1:
@@ -83,6 +89,7 @@ class ChannelDropout(Dropout):
     rate: float | dict[str, float] | None = hyper(
         0.1, at_least=0, below=1, neutral=0.0, search=Uniform(0.02, 0.4)
     )
+    strength: float = hyper(1.0, at_least=0)
 
     def suits(self, site: Site) -> bool:
         return super().suits(site) and len(site.shape) == 3
