@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import regulax as rx
-from regulax.models.layers import max_pool
+from regulax.models.layers import conv, max_pool
 from regulax.training.blueprint import Blueprint
 from regulax.training.program import Program
 from regulax.training.state import Values
@@ -68,6 +68,29 @@ def test_max_pool_matches_flax_with_ties_and_odd_sizes():
     x = np.float32(np.random.default_rng(0).integers(0, 3, (2, 7, 5, 3)))
     ours, theirs = jax.vjp(max_pool, x), jax.vjp(lambda x: nn.max_pool(x, (2, 2), (2, 2)), x)
     tiny.assert_close((ours[0], ours[1](ours[0] + 1)), (theirs[0], theirs[1](ours[0] + 1)), 0)
+
+
+@pytest.mark.parametrize(("size", "padding"), [(4, "SAME"), (3, "VALID"), (3, 1)])
+def test_a_convolution_of_few_channels_matches_flax(size, padding):
+    x = np.float32(np.random.default_rng(0).normal(size=(2, 7, 5, 3)))
+
+    class Ours(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return conv(x, 6, size, "conv", padding)
+
+    theirs = nn.Conv(6, (size, size), padding=padding)
+    params = theirs.init(jax.random.key(0), x)["params"]
+
+    def with_gradients(function):
+        out, backward = jax.vjp(function, params, x)
+        return out, backward(out)
+
+    tiny.assert_close(
+        jax.jit(lambda: with_gradients(lambda p, x: Ours().apply({"params": {"conv": p}}, x)))(),
+        jax.jit(lambda: with_gradients(lambda p, x: theirs.apply({"params": p}, x)))(),
+        1e-4,
+    )
 
 
 @pytest.mark.parametrize(

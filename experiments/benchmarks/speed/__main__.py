@@ -68,7 +68,8 @@ def time_regulax(name, side, seeds, home):
     return time.perf_counter() - began, list(pd.read_csv(home / "out" / "runs.csv").test_accuracy)
 
 
-def time_peer(name, side, seeds, home, python):
+def time_peer(name, side, seeds, wanted, home, python):
+    """Seeds that are wanted but not run count at the others' mean time, without start-up."""
     script, variables, per_core = SIDES[side]
     cores = psutil.Process().cpu_affinity() if per_core else [None]
     command = [python, HERE / script, home, name, str(WORKLOADS[name].epochs)]
@@ -82,10 +83,12 @@ def time_peer(name, side, seeds, home, python):
             )
             process.cpu_affinity([] if core is None else [core])
             processes.append(process)
-        found = [float(line) for process in processes for line in process.communicate()[0].split()]
-    if len(found) < seeds:
+        lines = [line for process in processes for line in process.communicate()[0].splitlines()]
+    if len(lines) < seeds:
         sys.exit(f"{side} failed: see {home / 'peers.log'}")
-    return time.perf_counter() - began, found
+    accuracies, seconds = np.loadtxt(lines, ndmin=2).T
+    skipped = (wanted - seeds) * seconds.mean() / len(cores)
+    return time.perf_counter() - began + skipped, accuracies
 
 
 def install_peers(home, gpu):
@@ -98,9 +101,9 @@ def install_peers(home, gpu):
 
 
 def summarize(rows, seeds, flops):
-    """A side that ran fewer seeds is scaled to all of them."""
-    table = pd.DataFrame(rows).assign(seconds=lambda t: t.seconds * seeds / t.seeds)
+    table = pd.DataFrame(rows)
     columns = {"repeats": ("seconds", "size"), "seconds": ("seconds", "median")}
+    columns |= {"least": ("seconds", "min"), "most": ("seconds", "max")}
     columns |= {"seeds": ("seeds", "min"), "accuracy": ("accuracy", "mean")}
     for name, timed in table.groupby("workload", sort=False):
         own = timed.groupby("side", sort=False).agg(**columns)
@@ -141,7 +144,7 @@ def main():
             continue
         count = (options.keras_seeds or seeds) if side in ("keras", "tutorial") else seeds
         if side in SIDES:
-            seconds, found = time_peer(name, side, count, home, python)
+            seconds, found = time_peer(name, side, count, seeds, home, python)
         else:
             seconds, found = time_regulax(name, side, count, home)
         rows.append(

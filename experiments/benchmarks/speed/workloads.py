@@ -1,7 +1,7 @@
 """The studies that every side runs. This file imports nothing that a peer's environment lacks."""
 
-import json
 import sys
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +18,9 @@ class Workload:
 
 
 WORKLOADS = {
-    "scene": Workload("scene15", 28, 32, 45, 6_188_640, 93_312),
-    "mlp": Workload("mnist", 28, 32, 15, 268_800, 200_704),
-    "fruit": Workload("fruits360", 20, 20, 8, 2_173_342, 614_400),
+    "scene": Workload("scene15", 28, 32, 30, 6_188_640, 93_312),
+    "mlp": Workload("mnist", 28, 32, 12, 268_800, 200_704),
+    "fruit": Workload("fruits360", 20, 20, 10, 2_173_342, 614_400),
 }
 
 
@@ -33,7 +33,9 @@ def parts(folder: str, name: str, seed: int) -> dict[str, tuple[np.ndarray, np.n
 
 
 def serve(train) -> None:
-    """A peer's command line: FOLDER NAME EPOCHS SEED... It prints each test accuracy."""
+    """A peer's command line: FOLDER NAME EPOCHS SEED... It prints each run's accuracy and time."""
     folder, name, epochs, *seeds = sys.argv[1:]
     for seed in map(int, seeds):
-        print(json.dumps(train(name, parts(folder, name, seed), int(epochs), seed)), flush=True)
+        began = time.perf_counter()
+        accuracy = train(name, parts(folder, name, seed), int(epochs), seed)
+        print(accuracy, time.perf_counter() - began, flush=True)

@@ -1,5 +1,6 @@
 """Normalization layers."""
 
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -132,12 +133,17 @@ class _BatchNormLayer(nn.Module):
             gain = scale * jax.lax.rsqrt(running_variance.value + self.epsilon)
             return (x - running_mean.value) * gain + offset
 
-        rows = x.astype(jnp.float32).reshape(self.parts, -1, *channels)
-        normalized, mean, variance = _normalized(rows, scale, offset, self.epsilon)
+        # XLA sums a matrix 20 times as fast as the same numbers with a leading axis of 1.
+        layer = functools.partial(_normalized, scale=scale, offset=offset, epsilon=self.epsilon)
+        rows = x.astype(jnp.float32).reshape(-1, *channels)
+        if self.parts == 1:
+            normalized, mean, variance = layer(rows)
+        else:
+            normalized, means, variances = jax.vmap(layer)(rows.reshape(self.parts, -1, *channels))
+            mean, variance = means.mean(0), variances.mean(0) + means.var(0)
         kept = jnp.minimum(self.momentum, count.value / (count.value + 9))
-        whole_variance = variance.mean((0, 1)) + mean.var((0, 1))
-        running_mean.value = kept * running_mean.value + (1 - kept) * mean.mean((0, 1))
-        running_variance.value = kept * running_variance.value + (1 - kept) * whole_variance
+        running_mean.value = kept * running_mean.value + (1 - kept) * mean
+        running_variance.value = kept * running_variance.value + (1 - kept) * variance
         count.value += 1
         return normalized.reshape(x.shape)
 
@@ -149,8 +155,8 @@ def _normalized(rows: jax.Array, scale: jax.Array, offset: jax.Array, epsilon: A
 
 def _forward(rows: jax.Array, scale: jax.Array, offset: jax.Array, epsilon: Any) -> Any:
     # Two passes: the mean of squares less the squared mean cancels to 0 for large inputs.
-    mean = rows.mean(1, keepdims=True)
-    variance = jnp.square(rows - mean).mean(1, keepdims=True)
+    mean = rows.mean(0)
+    variance = jnp.square(rows - mean).mean(0)
     inverse = jax.lax.rsqrt(variance + epsilon)
     standard = (rows - mean) * inverse
     return (standard * scale + offset, mean, variance), (standard, scale * inverse)
@@ -159,9 +165,9 @@ def _forward(rows: jax.Array, scale: jax.Array, offset: jax.Array, epsilon: Any)
 def _backward(saved: Any, cotangents: Any) -> Any:
     """The closed form sums over the batch twice. Autodiff's sums cost more than a convolution."""
     (standard, gain), gradient = saved, cotangents[0]
-    total, along = gradient.sum(1, keepdims=True), (gradient * standard).sum(1, keepdims=True)
-    change = gain * (gradient - (total + standard * along) / standard.shape[1])
-    return change, along.sum((0, 1)), total.sum((0, 1)), None
+    total, along = gradient.sum(0), (gradient * standard).sum(0)
+    change = gain * (gradient - (total + standard * along) / len(standard))
+    return change, along, total, None
 
 
 _normalized.defvjp(_forward, _backward)

@@ -21,29 +21,26 @@ def warp(
     y = m[:, 0, 0] * rows + m[:, 0, 1] * columns + offset[:, 0]
     x = m[:, 1, 0] * rows + m[:, 1, 1] * columns + offset[:, 1]
 
-    pixels = images.reshape(count, -1, channels)
-    result = jnp.zeros_like(images)
-    for row, row_share, row_inside in _neighbours(y, height, fill):
-        for column, column_share, column_inside in _neighbours(x, width, fill):
-            places = (row * width + column).reshape(count, -1, 1)
-            read = jnp.take_along_axis(pixels, places, 1, mode="promise_in_bounds")
-            read = read.reshape(images.shape)
-            if fill == "constant":
-                read = jnp.where((row_inside & column_inside)[..., None], read, value)
-            result += (row_share * column_share)[..., None] * read
-    return result
+    (row, down), (column, right) = _cell(y, height, fill), _cell(x, width, fill)
+    margins = ((0, 0), (1, 1), (1, 1), (0, 0))
+    if fill == "constant":
+        padded = jnp.pad(images, margins, constant_values=value)
+    else:
+        padded = jnp.pad(images, margins, "wrap" if fill == "wrap" else "edge")
+    # A gather costs the same for 4 numbers as for 1, so a cell's corners are read together.
+    corners = [padded[:, i : i + height + 1, j : j + width + 1] for i in (0, 1) for j in (0, 1)]
+    cells = jnp.concatenate(corners, -1).reshape(count, -1, 4 * channels)
+    places = (row * (width + 1) + column).reshape(count, -1, 1)
+    read = jnp.take_along_axis(cells, places, 1, mode="promise_in_bounds")
+    a, b, c, d = jnp.split(read.reshape(count, height, width, -1), 4, -1)
+    return (a * (1 - right) + b * right) * (1 - down) + (c * (1 - right) + d * right) * down
 
 
-def _neighbours(position: jax.Array, size: int, fill: Fill) -> list[tuple[jax.Array, ...]]:
-    """The pixels on either side: their indices, their weights, and whether they lie inside."""
-    lower = jnp.floor(position)
-    share = position - lower
-    found: list[tuple[jax.Array, ...]] = []
-    for index, weight in ((lower.astype(int), 1 - share), (lower.astype(int) + 1, share)):
-        inside = (index >= 0) & (index < size)
-        if fill == "wrap":
-            index %= size
-        elif fill == "reflect":
-            index = jnp.minimum(index % (2 * size), (-1 - index) % (2 * size))
-        found.append((jnp.clip(index, 0, size - 1), weight, inside))
-    return found
+def _cell(position: jax.Array, size: int, fill: Fill) -> tuple[jax.Array, jax.Array]:
+    """The pixel before a position, in an image with a margin of 1, and the share of the next."""
+    if fill == "wrap":
+        position %= size
+    elif fill == "reflect":
+        position = size - 0.5 - jnp.abs((position + 0.5) % (2 * size) - size)
+    lower = jnp.clip(jnp.floor(position), -1, size - 1)
+    return jnp.clip(lower.astype(int) + 1, 0, size), jnp.clip(position - lower, 0, 1)[..., None]
