@@ -1,26 +1,28 @@
-"""Each part of the tutorials' 15-Scene recipe alone, and batch norm, at the tutorials' values.
+"""The tutorials' 15-Scene recipe as written, and without each of its parts.
 
-    regulax run experiments/scene15.py      # 30 runs, about 10 minutes on two cores
+    regulax run experiments/scene15.py      # 25 runs, 10 minutes on two cores
 
-It reads the class folders in $REGULAX_DATA/scene15; results/README.md says where they come from.
+The tutorials give no number of epochs. Their early stopping watches the training loss and keeps the
+last weights; scene15_factorial.py has the usual kind.
 """
 
 import regulax as rx
+
+L2 = rx.L2(strength=0.01, layers=("dense1", "dense2"), biases=True)
 
 study = rx.Study(
     data=rx.Data("scene15", image_size=28),
     model=rx.models.SceneCNN(),
     training=rx.Training(
         optimizer=rx.Adam(learning_rate=1e-3, schedule=rx.InverseTime(1e-6)),
-        epochs=60,
+        epochs=50,
         batch_size=32,
     ),
-    arms=rx.add_one(
+    arms=rx.leave_one_out(
         dropout=rx.Dropout(),
-        batch_norm=rx.BatchNorm(),
-        l2=rx.L2(strength=0.01, layers=("dense1", "dense2"), biases=True),
+        l2=L2,
         flip=rx.Flip(),
-        early_stopping=rx.EarlyStopping(patience=10),
+        early_stopping=rx.EarlyStopping("objective", patience=10, restore_best_weights=False),
     ),
     seeds=5,
 )
