@@ -1,6 +1,6 @@
 """Every combination of five regularizers on 15-Scene, at the tutorials' values.
 
-    regulax run experiments/scene15_factorial.py      # 160 runs, 55 minutes on two cores
+    regulax run experiments/scene15_factorial.py      # 160 runs, 45 minutes on two cores
 
 Early stopping watches the validation loss, and restores the best weights.
 """
