@@ -41,6 +41,8 @@ def call(monkeypatch, capsys, tmp_path, no_figures):
         ("run missing.py", "no study file"),
         ("run study.py", "study.py, line 4: Dropout(rate=1.5) is out of range"),
         ("report .", "holds no study"),
+        ("rerun .", "holds no study"),
+        ("export . copy", "holds no study"),
         ("status .", "holds no study"),
         ("methods l3", "no method 'l3'"),
     ],
@@ -50,6 +52,21 @@ def test_bad_input_gives_one_line_and_status_2(arguments, message, call, tmp_pat
     status, out, error = call(*arguments.split())
     assert (status, out, error.count("\n")) == (2, "", 1) and message in error
     assert not (tmp_path / "runs").exists()
+
+
+def test_an_exported_table_is_rerun_with_its_values(call, tmp_path):
+    tiny.study_file(tmp_path, "rx.add_one(l2=rx.L2.tuned(), l1=rx.L1())")
+    first = "run study.py --arms l2, --epochs 2 --trials 2 --shard 0/1 --workers 0 --keep none"
+    assert call(*first.split())[0] == call("export", "runs/study", "results/my table")[0] == 0
+    assert "6 done, 0 running, 0 failed, 0 left" in call("status", "results/my table")[1]
+    status, out, _ = call("rerun", "results/my table", "--workers", 0, "--keep", "none")
+    assert status == 0 and out.count("identical") == 2 and "No difference." in out
+    assert len(tiny.stamps(tmp_path / "runs/my table-rerun")) == 4
+
+    status, out, _ = call("report", "runs/study", "--against", "results/my table")
+    assert status == 0 and out.count("identical") == 2
+    status, _, error = call("rerun", "results/my table", "--out", "results/my table")
+    assert status == 2 and "would replace the table" in error
 
 
 def test_from_a_folder_to_a_table_and_predictions(call, tmp_path):

@@ -68,6 +68,31 @@ def test_the_recipe_file_repeats_the_recipe_arm(tmp_path):
         assert again.record(arm, 1).id == first.record(arm, 1).id
 
 
+def test_a_table_gives_its_values_to_a_study_with_other_ranges(results, tmp_path):
+    arms = rx.add_one(l2=rx.L2(), stop=rx.EarlyStopping(patience=1))
+    study = tiny.study(arms, training=TUNED, recipe=True)
+    again = tiny.run(study, tmp_path, values=results.path)
+    assert list(again.runs.record) == list(results.runs.record)
+    assert set(tiny.stamps(tmp_path)) == {f"{run}.json" for run in again.runs.record}
+    assert choices(again) == choices(results)
+
+
+def test_a_chosen_value_that_is_no_number_is_found_again(tmp_path):
+    study = tiny.study(model=rx.models.MLP(rx.Choice((3,), (4, 4))), trials=1, seeds=1)
+    first = tiny.run(study, tmp_path / "first")
+    again = tiny.run(study, tmp_path / "again", values=first.path)
+    assert again.record("baseline", 0).id == first.record("baseline", 0).id
+
+
+@pytest.mark.parametrize(
+    ("arms", "message"),
+    [({"new": rx.L1.tuned()}, "no values for the arm 'new'"), ({"l2": rx.L1()}, "no longer fits")],
+)
+def test_values_that_do_not_fit_are_refused(arms, message, results, tmp_path):
+    with pytest.raises(rx.InputError, match=message):
+        tiny.run(tiny.study(arms), tmp_path, values=results.path)
+
+
 def test_a_refit_trains_on_validation_data_too(tmp_path):
     study = tiny.study(rx.add_one(l2=rx.L2(rx.Uniform(5, 9))), trials=2, refit=True)
     results = tiny.run(study, tmp_path)

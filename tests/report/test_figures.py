@@ -166,3 +166,17 @@ def test_measures_are_drawn_where_their_shape_is_plain(new_study):
         "measure-3-layers-histogram": ("index", 1),
         "measure-4-sparsity": ("", 1),
     }
+
+
+def test_counts_with_edges_are_a_histogram(new_study):
+    values = {
+        "w/counts": [1, 3, 0],
+        "w/edges": [-1, 0, 1, 4],
+        "v/counts": [1, 2],
+        "v/edges": [0, 1],
+    }
+    results = new_study(seeds=1, epochs=3).arm("a", record={"measures": values}).read()
+    figures = draw(measures.measures, results)
+    assert list(figures) == ["measure-1-w-counts", "measure-2-v-counts", "measure-3-v-edges"]
+    heights, edges, _ = figures["measure-1-w-counts"][0].patches[0].get_data()
+    assert (list(heights), list(edges)) == ([25, 75, 0], [-1, 0, 1, 4])

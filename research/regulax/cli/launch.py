@@ -33,6 +33,9 @@ class Launch:
     metric: Annotated[Text, Option(help="accuracy or balanced_accuracy.")] = None
     refit: Annotated[bool, Option("--refit", help="Train reported runs on validation too.")] = False
     no_test: Annotated[bool, Option("--no-test", help="Report validation only.")] = False
+    values: Annotated[
+        Path | None, Option(metavar="DIR", help="Take that table's chosen values; tune nothing.")
+    ] = None
     dry_run: Annotated[bool, Option("--dry-run", help="Check the study, and time it.")] = False
     keep: Annotated[str, Option(help="Weights: each arm's best seed, all, or none.")] = "best"
     workers: Annotated[Count, Option(help="By default one per core or GPU; 0 for none.")] = None
@@ -58,6 +61,7 @@ class Launch:
     def start(self, study: "Study", announce: bool = False) -> None:
         from rich.console import Console
 
+        from regulax import report
         from regulax.execution import api, hosts
         from regulax.execution.session import output_folder, session
 
@@ -68,13 +72,13 @@ class Launch:
         )
         if self.dry_run:
             with session(study, folder, options) as checked:
-                print(_described(study), checked.estimate(), sep="\n")
+                print(_described(study, self.values), checked.estimate(), sep="\n")
             raise typer.Exit(1 if checked.problems else 0)
         if self.slurm:
             self._submit(study, folder, options, command)
             return
         tell = (
-            functools.partial(print, _described(study), sep="\n", file=sys.stderr)
+            functools.partial(print, _described(study, self.values), sep="\n", file=sys.stderr)
             if announce
             else None
         )
@@ -86,6 +90,9 @@ class Launch:
         if hosts.is_leader():
             Console().print(results)
             done = results.finished or not options.shard
+            earlier = report.read(self.values) if self.values and done else None
+            if earlier and earlier.manifest.tested == options.test:
+                Console().print(report.compare(results, earlier))
             print(f"\nReport: {folder / 'report.html'}" if done else "\nOther shards are not done.")
         raise typer.Exit(1 if results.failures else 0)
 
@@ -112,6 +119,7 @@ class Launch:
         pairs: dict[str, Any] = {
             "mesh": pair(self.mesh, "--mesh", "2x4"),
             "shard": pair(self.shard, "--shard", "0/4"),
+            "values": self.values and self.values.expanduser().resolve(),
         }
         return Options(**same | pairs, test=not self.no_test)
 
@@ -144,7 +152,7 @@ def launching(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def _described(study: "Study") -> str:
+def _described(study: "Study", values: Path | None) -> str:
     from regulax.study.source import as_python
 
     lines = [f"Setting:  {s.data!r} with {as_python(s.model)}" for s in study.settings]
@@ -153,7 +161,6 @@ def _described(study: "Study") -> str:
     lines.append(f"          {training.optimizer!r}")
     arms = [*study.arms, *["recipe"] * study.recipe]
     lines.append(f"Arms:     {', '.join(arms[:40])}{', ...' * (len(arms) > 40)}")
-    lines.append(
-        f"Each arm: trials={study.trials} if it has ranges, then seeds={len(study.seed_list)}"
-    )
+    tuning = f"its values in {values}" if values else f"trials={study.trials} if it has ranges"
+    lines.append(f"Each arm: {tuning}, then seeds={len(study.seed_list)}")
     return "\n".join(lines)

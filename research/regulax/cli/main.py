@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from regulax.cli import inspect, methods, predict, reports, studies
+from regulax.cli import inspect, methods, predict, reports, rerun, studies
 from regulax.errors import InputError
 
 app = typer.Typer(
@@ -18,7 +18,9 @@ app = typer.Typer(
 for command in (
     studies.ablate,
     studies.run,
+    rerun.rerun,
     reports.report,
+    reports.export,
     reports.status,
     inspect.inspect,
     predict.predict,

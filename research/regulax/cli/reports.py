@@ -1,5 +1,6 @@
-"""`regulax report` and `regulax status`. Neither needs JAX."""
+"""`regulax report`, `export` and `status`. None needs JAX."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,17 +13,31 @@ def report(
     reference: Annotated[
         str | None, typer.Option(metavar="ARM", help="By default the first arm.")
     ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Compare with an earlier table.")
+    ] = None,
 ) -> None:
     """Rebuild tables and figures from a study's records, also while it is unfinished."""
     from rich.console import Console
 
-    from regulax.report import read, write
+    from regulax.report import compare, read, write
 
     results = read(folder, reference)
-    Console().print(results)
+    comparison = compare(results, read(against)) if against else None
+    Console().print(*filter(None, (results, comparison)))
     write(results)
     print(f"\nReport: {folder / 'report.html'}")
     raise typer.Exit(1 if results.failures else 0)
+
+
+def export(
+    folder: StudyFolder,
+    target: Annotated[Path, typer.Argument(metavar="TO", help="Such as results/NAME.")],
+) -> None:
+    """Copy a finished study's tables, figures and compact records, to commit or share."""
+    from regulax import report
+
+    print(f"Report: {report.export(report.read(folder), target).path / 'report.html'}")
 
 
 def status(folder: StudyFolder) -> None:

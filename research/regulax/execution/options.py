@@ -1,5 +1,6 @@
-"""Where and how runs are computed. None of this is part of a run's identity."""
+"""How a study is carried out."""
 
+from pathlib import Path
 from typing import Literal
 
 from regulax.errors import InputError
@@ -20,6 +21,7 @@ class Options(Value):
     shard: tuple[int, int] | None = hyper(None, at_least=0)
     distributed: bool = False
     test: bool = True
+    values: Path | None = None
     progress: bool = True
 
     def validate(self) -> None:

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import cast
 
 from regulax.errors import InputError
 from regulax.execution.crew import Crew
@@ -35,16 +37,20 @@ class Planner:
         self._blueprints: list[Blueprint] = []
         self._findings: dict[tuple[int, str], Findings | InputError] = {}
 
-    def jobs(self, requests: Sequence[Request]) -> list[Job]:
+    def jobs(self, groups: Sequence[Sequence[Request]]) -> list[list[Job]]:
         """Raises `InputError` for a request that cannot be trained."""
-        jobs = []
-        for request, job in zip(requests, self.attempts(requests), strict=True):
+        attempts = self.attempts(groups)
+        for request, job in zip(chain(*groups), chain(*attempts), strict=True):
             if isinstance(job, InputError):
                 raise InputError(f"Arm {request.label!r}: {job}")
-            jobs.append(job)
-        return jobs
+        return cast(list[list[Job]], attempts)
 
-    def attempts(self, requests: Sequence[Request]) -> list[Job | InputError]:
+    def attempts(self, groups: Sequence[Sequence[Request]]) -> list[list[Job | InputError]]:
+        """All groups are traced together, so that every worker has some."""
+        found = iter(self._attempts(list(chain(*groups))))
+        return [[next(found) for _ in group] for group in groups]
+
+    def _attempts(self, requests: Sequence[Request]) -> list[Job | InputError]:
         runs = [self._run(request) for request in requests]
         keys = [self._key(run) for run in runs]
         new: dict[int, dict[tuple[int, str], Run]] = {}

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 from regulax.errors import InputError
-from regulax.execution import keeping, recipe, table
+from regulax.execution import chosen, keeping, recipe, table
 from regulax.execution.checkpoints import discard
 from regulax.execution.datasets import Datasets
 from regulax.execution.job import Job
@@ -24,12 +24,12 @@ class _Untrained(Exception):
     """Holds the jobs of a stage that has not been trained."""
 
 
-def count_runs(study: Study) -> int:
+def count_runs(study: Study, options: Options) -> int:
     """The most runs that a study can take. It needs no data, so a huge plan is refused at once."""
     arms = list(study.rows.values())
     ranged = sum(bool(Spec.of(study.settings[0], study.training, a).slots) for a in arms)
     searching = len(arms) - ranged * bool(study.trials) + recipe.most_trials(arms)
-    trials = ranged * study.trials + study.recipe * searching
+    trials = 0 if options.values else ranged * study.trials + study.recipe * searching
     reported = (len(arms) + study.recipe) * len(study.seed_list)
     runs = len(study.settings) * (trials * study.trial_seeds + reported)
     if runs > MAX_RUNS:
@@ -49,7 +49,10 @@ class Protocol:
         self._study, self._options, self._datasets = study, options, datasets
         self._planner, self._folder = planner, folder
         self.columns = table.columns(study, datasets)
-        self._rows = [(column, row) for column in self.columns for row in column.rows]
+        self._searches = study.recipe and not options.values
+        for column in self.columns:
+            if options.values:
+                chosen.adopt(column, options.values, study.recipe)
         for _, row in self._rows:
             self._check_validation(row)
         trials = [(row, trial) for _, row in self._rows for trial in row.trials]
@@ -57,12 +60,15 @@ class Protocol:
         stand_ins = [(row, Trial({}, row.stand_in.spec)) for _, row in self._rows]
         requests = [self._requests(row.name, trial, False) for row, trial in trials]
         requests += [self._requests(row.name, trial, True) for row, trial in stand_ins]
-        jobs = iter(planner.jobs([request for own in requests for request in own]))
-        for (_, trial), own in zip(trials + stand_ins, requests, strict=True):
-            trial.jobs = [next(jobs) for _ in own]
+        for (_, trial), jobs in zip(trials + stand_ins, planner.jobs(requests), strict=True):
+            trial.jobs = jobs
         self.trial_jobs = [job for _, trial in trials for job in trial.jobs]
         self.likely_jobs = [job for _, trial in stand_ins for job in trial.jobs]
-        self.later = count_runs(study) - len(self.trial_jobs) - len(self.likely_jobs)
+        self.later = count_runs(study, options) - len(self.trial_jobs) - len(self.likely_jobs)
+
+    @property
+    def _rows(self) -> list[tuple[table.Column, Row]]:
+        return [(column, row) for column in self.columns for row in column.rows]
 
     def outlook(self, missing: Callable[[list[Job]], list[Job]]) -> tuple[list[list[Job]], int]:
         """The jobs that are left, stage by stage, and how many more cannot be planned yet."""
@@ -86,7 +92,7 @@ class Protocol:
             for trial in row.trials:
                 trial.judge(self._folder, column.metric)
             row.choose()
-        for column in self.columns if self._study.recipe else ():
+        for column in self.columns if self._searches else ():
 
             def judge(trials: list[Trial], column: table.Column = column) -> None:
                 self._plan_trials(trials)
@@ -98,15 +104,12 @@ class Protocol:
 
             if found := recipe.search(column.rows, column.shared, judge):
                 column.rows.append(found)
-                self._rows.append((column, found))
 
     def plan_reported(self) -> list[Job]:
         requests = [
             self._requests(row.name, row.chosen, True) for _, row in self._rows if row.chosen
         ]
-        jobs = iter(self._planner.jobs([request for own in requests for request in own]))
-        for (column, row), own in zip(self._rows, requests, strict=True):
-            planned = [next(jobs) for _ in own]
+        for (column, row), planned in zip(self._rows, self._planner.jobs(requests), strict=True):
             rivals = {"best": tuple(job.id for job in planned), "all": (), "none": None}
             change = {"rivals": rivals[self._options.keep], "metric": column.metric}
             row.jobs = [dataclasses.replace(job, **change) for job in planned]  # type: ignore[arg-type]
@@ -156,14 +159,13 @@ class Protocol:
     def _plan_trials(self, trials: list[Trial]) -> None:
         """A combination that is refused, such as two normalizations, gets no runs."""
         requests = [self._requests("recipe", trial, False) for trial in trials]
-        jobs = iter(self._planner.attempts([request for own in requests for request in own]))
-        for trial, own in zip(trials, requests, strict=True):
-            trial.jobs = [job for job in [next(jobs) for _ in own] if isinstance(job, Job)]
+        for trial, attempts in zip(trials, self._planner.attempts(requests), strict=True):
+            trial.jobs = [job for job in attempts if isinstance(job, Job)]
 
     def _check_validation(self, row: Row) -> None:
         needs = {
             "tuning": row.trials,
-            "the search for a recipe": self._study.recipe,
+            "the search for a recipe": self._searches,
             "a table without test data": not self._options.test,
         }
         for purpose, needed in needs.items():

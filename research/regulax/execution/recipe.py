@@ -49,7 +49,7 @@ def search(rows: list[Row], shared: list[Regularizer], judge: Judge) -> Row | No
         for on, rate in new:
             chosen = base + tuple(m for name in ranked if name in on for m in methods[name])
             values = {name: name in on for name in ranked} | {"learning_rate": rate}
-            tried[on, rate] = Trial(values, _variant(top.spec, chosen, rate))
+            tried[on, rate] = Trial(values, variant(top.spec, chosen, rate))
         judge([tried[key] for key in new])
         return best(list(tried.values()))
 
@@ -81,6 +81,6 @@ def _promise(name: str, owned: list[tuple[dict[str, list[Regularizer]], Trial]])
     return statistics.fmean(trial.merit[0] for own, trial in owned if name in own and trial.merit)
 
 
-def _variant(spec: Spec, regularizers: tuple[Regularizer, ...], rate: float) -> Spec:
+def variant(spec: Spec, regularizers: tuple[Regularizer, ...], rate: float) -> Spec:
     training = changed(spec.training, {"optimizer": {"learning_rate": rate}})
     return dataclasses.replace(spec, training=training, regularizers=regularizers)

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from regulax import report
 from regulax.data.wording import counted, listed
+from regulax.errors import InputError
 from regulax.execution import hosts
 from regulax.execution.crew import Crew
 from regulax.execution.datasets import Datasets
@@ -56,9 +57,8 @@ class Session:
         packs = [own for jobs in traced for own in pack(jobs, machine, size, self._folder)]
         seconds = seconds_for(packs, later, self._crew)
         left = sum(map(len, stages)) + later
-        return Estimate(
-            count_runs(self._study), left, self._crew.size, machine.platform, seconds, self.problems
-        )
+        runs = count_runs(self._study, self._options)
+        return Estimate(runs, left, self._crew.size, machine.platform, seconds, self.problems)
 
     def announce(self, command: str) -> tuple[int, int]:
         """Write the manifest for others to fill. Returns the numbers of trial and reported runs."""
@@ -129,8 +129,10 @@ class Session:
 @contextlib.contextmanager
 def session(study: Study, out: str | Path | None, options: Options) -> Iterator[Session]:
     folder = output_folder(study, out)
-    runs = count_runs(study)
+    runs = count_runs(study, options)
     folder.check()
+    if options.values and Folder(options.values).path.resolve() == folder.path.resolve():
+        raise InputError(f"That would replace the table in {folder.path}: choose another --out.")
     # Workers start first, and import their libraries while the data is read.
     with (
         hosts.leading(),

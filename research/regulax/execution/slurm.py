@@ -71,7 +71,8 @@ def submit(study: Study, out: Path, options: Options, asked: Slurm, command: str
         raise InputError("--slurm needs Slurm's sbatch, which is not on the PATH.")
     if options.shard or options.distributed:
         raise InputError("--slurm divides the study itself: drop --shard and --distributed.")
-    with session(study, out, Options(workers=0, test=options.test)) as checked:
+    checking = Options(workers=0, test=options.test, values=options.values)
+    with session(study, out, checking) as checked:
         if checked.problems:
             raise InputError(f"Nothing was submitted. {checked.problems[0]}")
         trials, reported = checked.announce(command)

@@ -99,7 +99,7 @@ def _arm(study: Study, column: Column, row: Row) -> ArmEntry:
         changes=[as_python(getattr(spec, name)) for name in changes],
         levels={name: _level(value) for name, value in row.arm.levels.items()},
         runs={job.run.seed: job.id for job in row.jobs},
-        ranges=ranges,
+        ranges=ranges or row.adopted,
         trials=trials,
     )
 

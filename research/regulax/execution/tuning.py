@@ -8,6 +8,7 @@ from typing import Any
 
 from regulax.execution.job import Job
 from regulax.store.folder import Folder
+from regulax.store.manifest import RangeEntry
 from regulax.study.arms import Arm
 from regulax.study.spec import Spec
 
@@ -38,6 +39,7 @@ class Row:
     trials: list[Trial] = field(default_factory=list)
     chosen: Trial | None = None
     jobs: list[Job] = field(default_factory=list)
+    adopted: dict[str, RangeEntry] = field(default_factory=dict)  # tuned in another study
 
     @property
     def stand_in(self) -> Trial:

@@ -116,7 +116,7 @@ def legend(analysis: Analysis) -> list[str]:
     elif "seeds" in headings:
         sentences.append("The interval covers seeds only, and not the draw of the data.")
     if "seeds" in headings:
-        if any(arm.entry.trials for arm in setting.arms):
+        if any(arm.entry.ranges for arm in setting.arms):
             sentences.append("No interval covers the luck of tuning.")
         comparisons = count(len(analysis.differences), "comparison")
         sentences.append(f"p is Holm-adjusted for {comparisons}; intervals are not.")

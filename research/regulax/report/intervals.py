@@ -69,6 +69,15 @@ def seed_noise(values: np.ndarray, step: float) -> Noise:
     return Noise(float(values.var(ddof=1)) / seeds, seeds - 1)
 
 
+def pooled_noise(first: np.ndarray, second: np.ndarray, step: float) -> Noise:
+    """The error of the difference of two means whose seeds spread alike, as in Student's test."""
+    freedom = len(first) + len(second) - 2
+    variance = (first.var() * len(first) + second.var() * len(second)) / freedom
+    # As in `seed_noise`, seeds that agree count as one example apart.
+    variance = max(float(variance), step**2 / (freedom + 2))
+    return Noise(variance * (1 / len(first) + 1 / len(second)), freedom)
+
+
 def example_weights(class_counts: Sequence[int], balanced: bool) -> np.ndarray:
     """Each example's share of the metric, for examples sorted by class."""
     counts = np.array([count for count in class_counts if count])

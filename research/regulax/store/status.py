@@ -19,6 +19,8 @@ def tally(path: Path) -> tuple[dict[tuple[str, str], Counter[str]], list[str]]:
         for arm in setting.arms:
             name = f"{setting.name}: {arm.name}" if len(manifest.settings) > 1 else arm.name
             runs = [("trials", run) for trial in arm.trials for run in trial.runs]
+            # An exported study keeps a trial's score, and not its record.
+            scored = {run for trial in arm.trials if trial.score is not None for run in trial.runs}
             runs += [("reported", arm.runs.get(seed, "unplanned")) for seed in manifest.seeds]
             for stage, run in runs:
                 record = folder.read_record(run)
@@ -27,6 +29,6 @@ def tally(path: Path) -> tuple[dict[tuple[str, str], Counter[str]], list[str]]:
                 elif record and record.status != "ok":
                     state, problems[f"{name} {record.status}: {record.error}"] = "failed", None
                 else:
-                    state = "done" if record else "left"
+                    state = "done" if record or run in scored else "left"
                 counts.setdefault((name, stage), Counter())[state] += 1
     return counts, list(problems)

@@ -1,6 +1,7 @@
 """An arm within a setting: all that its runs need, apart from a seed."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -47,10 +48,17 @@ class Spec:
     @property
     def slots(self) -> dict[str, search.Slot]:
         """Its ranges. The optimizer's come first, so that all arms try the same learning rates."""
-        return search.slots(self._parts())
+        return search.slots(self.parts)
 
     def fixed(self, chosen: Mapping[str, Any]) -> Self:
-        parts = search.fixed(self._parts(), chosen)
+        """`chosen` may also name a field that holds no range, as after a method's ranges change."""
+        parts = search.fixed(self.parts, chosen)
+        for path in chosen.keys() - self.slots.keys():
+            part, *fields = path.split(".")
+            if part not in parts:
+                raise InputError(f"There is no {part} to give {path} = {chosen[path]}.")
+            change = functools.reduce(lambda inner, name: {name: inner}, fields[::-1], chosen[path])
+            parts[part] = changed(parts[part], change)
         training = dataclasses.replace(parts.pop("training"), optimizer=parts.pop("optimizer"))
         return type(self)(self.data, parts.pop("model"), training, tuple(parts.values()))
 
@@ -58,7 +66,8 @@ class Spec:
         texts = {name: as_python(getattr(self, name)) for name in ("data", "model", "training")}
         return {**texts, "regularizers": [as_python(method) for method in self.methods]}
 
-    def _parts(self) -> dict[str, Any]:
+    @property
+    def parts(self) -> dict[str, Any]:
         return {
             "optimizer": self.training.optimizer,
             "training": dataclasses.replace(self.training, optimizer=Optimizer()),

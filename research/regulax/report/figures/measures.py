@@ -27,8 +27,13 @@ def measures(analysis: Analysis) -> Iterator[Sheet]:
             for name, values in _arrays(record.measures):
                 found[name][arm].append((record, values))
     found.pop(BOUNDARY, None)
+    histograms = [name[:-7] for name in found if name.endswith("/counts")]
+    edges = {f"{n}/counts": found.pop(f"{n}/edges") for n in histograms if _is_binned(found, n)}
     for number, (title, arms) in enumerate(found.items(), 1):
         name = f"measure-{number}-{slug(title)}".rstrip("-")
+        if title in edges:
+            yield _histograms(name, title.removesuffix("/counts"), arms, edges[title])
+            continue
         runs = [run for own in arms.values() for run in own]
         ranks = {values.ndim for _, values in runs}
         per_epoch = all(v.shape[:1] == (len(r.history.get("epoch", [])),) for r, v in runs)
@@ -47,6 +52,30 @@ def _arrays(stored: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
             continue
         if np.isfinite(values).any():
             yield name, np.where(np.isfinite(values), values, np.nan)
+
+
+def _is_binned(found: dict[str, dict[Arm, Runs]], name: str) -> bool:
+    counts, edges = (
+        [
+            (record.id, values.shape)
+            for runs in found.get(key, {}).values()
+            for record, values in runs
+        ]
+        for key in (f"{name}/counts", f"{name}/edges")
+    )
+    return edges == [(run, (shape[0] + 1,) if len(shape) == 1 else None) for run, shape in counts]
+
+
+def _histograms(name: str, title: str, counts: dict[Arm, Runs], edges: dict[Arm, Runs]) -> Sheet:
+    sheet = Sheet(name, title, "An outline per seed.", len(counts))
+    panels = [sheet.panel(arm.label, title, "share (%)") for arm in counts]
+    for axes, arm in zip(panels, counts, strict=True):
+        for (_, heights), (_, bins) in zip(counts[arm], edges[arm], strict=True):
+            axes.stairs(100 * heights / (heights.sum() or 1), bins, color=BLUE, lw=0.9, alpha=0.6)
+    top = max(axes.get_ylim()[1] for axes in panels)
+    for axes in panels:
+        axes.set_ylim(0, top)
+    return sheet
 
 
 def _scalars(name: str, title: str, arms: dict[Arm, Runs]) -> Sheet:

@@ -152,6 +152,7 @@ class Sheet:
         canvas.draw()
         size = canvas.get_width_height()
         image = Image.frombuffer("RGBA", size, bytes(canvas.buffer_rgba())).convert("RGB")
+        image = image.quantize(method=Image.Quantize.FASTOCTREE)  # a third of the bytes
         pdf = io.BytesIO()
         metadata = {"Creator": stamp(name), "CreationDate": None}
         self.figure.savefig(pdf, format="pdf", metadata=metadata)
