@@ -151,8 +151,8 @@ class Sheet:
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
         size = canvas.get_width_height()
-        image = Image.frombuffer("RGBA", size, bytes(canvas.buffer_rgba())).convert("RGB")
-        image = image.quantize(method=Image.Quantize.FASTOCTREE)  # a third of the bytes
+        image = Image.frombuffer("RGBA", size, bytes(canvas.buffer_rgba()))
+        image = _in_256_colours(image.convert("RGB"))
         pdf = io.BytesIO()
         metadata = {"Creator": stamp(name), "CreationDate": None}
         self.figure.savefig(pdf, format="pdf", metadata=metadata)
@@ -183,6 +183,15 @@ def lettering(text: str, width: int, lines: int = 1) -> str:
     font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
     text = "".join(c if font.get_char_index(ord(c)) else spelled(c) for c in printable(text))
     return "\n".join(wrap(text, width, lines))
+
+
+def _in_256_colours(image: Image.Image) -> Image.Image:
+    """For a third of the bytes. White is restored, since it is averaged with paler greys."""
+    small = image.quantize(method=Image.Quantize.FASTOCTREE)
+    palette, paper = small.getpalette() or [], 3 * small.tobytes()[0]
+    palette[paper : paper + 3] = [255] * 3
+    small.putpalette(palette)
+    return small
 
 
 def _png(image: Image.Image, **options: Any) -> bytes:
