@@ -74,7 +74,12 @@ def test_a_table_gives_its_values_to_a_study_with_other_ranges(results, tmp_path
     again = tiny.run(study, tmp_path, values=results.path)
     assert list(again.runs.record) == list(results.runs.record)
     assert set(tiny.stamps(tmp_path)) == {f"{run}.json" for run in again.runs.record}
-    assert choices(again) == choices(results)
+    assert choices(again)[1:] == choices(results)[1:]
+    shorter = tiny.run(study.with_epochs(1), tmp_path / "shorter", values=again.path)
+    assert list(shorter.table.methods.str.count("L2")) == list(
+        results.table.methods.str.count("L2")
+    )
+    assert set(shorter.runs.epochs_trained) == {1}
 
 
 def test_a_chosen_value_that_is_no_number_is_found_again(tmp_path):
@@ -86,11 +91,15 @@ def test_a_chosen_value_that_is_no_number_is_found_again(tmp_path):
 
 @pytest.mark.parametrize(
     ("arms", "message"),
-    [({"new": rx.L1.tuned()}, "no values for the arm 'new'"), ({"l2": rx.L1()}, "no longer fits")],
+    [
+        ({"new": rx.L1.tuned()}, "no values for the arm 'new'"),
+        ({"l2": rx.L1()}, "no longer fits"),
+        ({"stop": rx.EarlyStopping.tuned()}, "chose no early_stopping.patience"),
+    ],
 )
 def test_values_that_do_not_fit_are_refused(arms, message, results, tmp_path):
     with pytest.raises(rx.InputError, match=message):
-        tiny.run(tiny.study(arms), tmp_path, values=results.path)
+        tiny.run(tiny.study(arms, training=TUNED), tmp_path, values=results.path)
 
 
 def test_a_refit_trains_on_validation_data_too(tmp_path):

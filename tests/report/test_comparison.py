@@ -41,6 +41,17 @@ def test_each_arm_gets_its_outcome(new_study):
     assert "[new]" in text.getvalue() and found.differences == []
 
 
+def test_a_change_in_every_seed_is_different_however_the_seeds_spread(new_study):
+    here = new_study().arm("a", correct=right(150, 181, 209, 240, 271)).read()
+    there = new_study().arm("a", correct=right(160, 190, 220, 250, 280)).read()
+    assert list(report.compare(here, there).table.outcome) == ["different"]
+
+
+def test_arms_without_a_good_run_are_not_identical(new_study):
+    lost = new_study(seeds=1).arm("a", status={0: "diverged"}).read()
+    assert list(report.compare(lost, lost).table.outcome) == ["too few runs"]
+
+
 def test_fewer_seeds_can_be_identical(new_study):
     found = report.compare(new_study(seeds=1).arm("a").read(), new_study().arm("a").read())
     assert list(found.table.outcome) == ["identical"]

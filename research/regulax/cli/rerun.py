@@ -20,9 +20,11 @@ _DEFINING = ("seeds", "epochs", "trials", "arms", "metric", "refit", "no_test")
 
 @launching
 def rerun(launch: Launch, folder: StudyFolder) -> None:
-    """Train a table anew with its chosen values, and compare. It runs the table's study file."""
+    """Train a table again with its chosen values, and compare. It runs the table's study file."""
     from regulax.store.folder import Folder
 
+    if launch.values:
+        raise InputError("rerun takes the table's own values: drop --values, or use `run`.")
     recorded = Folder(folder).read_manifest().command
     words = shlex.split(recorded) if recorded.startswith("regulax ") else []
     if len(words) < 2 or words[1] not in _COMMANDS:

@@ -1,5 +1,6 @@
 """Taking tuned values from a finished study, in place of trials."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,11 @@ from regulax.execution.recipe import variant
 from regulax.execution.table import Column
 from regulax.execution.tuning import Row
 from regulax.store.folder import Folder
-from regulax.store.manifest import ArmEntry
+from regulax.store.manifest import ArmEntry, RangeEntry
 from regulax.study.arms import Arm
 from regulax.study.ranges import Choice
 from regulax.study.source import as_python
+from regulax.study.spec import Spec
 from regulax.study.study import RECIPE
 
 
@@ -29,14 +31,14 @@ def adopt(column: Column, source: str | Path, with_recipe: bool) -> None:
         return entries[name]
 
     column.rows = [
-        _fixed(row, entry(row.name)) if row.spec.slots or row.name in entries else row
+        _fixed(row, entry(row.name), folder) if row.spec.slots or row.name in entries else row
         for row in column.rows
     ]
     if with_recipe:
         column.rows.append(_recipe(column.rows, entry(RECIPE), folder))
 
 
-def _fixed(row: Row, entry: ArmEntry) -> Row:
+def _fixed(row: Row, entry: ArmEntry, folder: Folder) -> Row:
     slots, values = row.spec.slots, dict[str, Any]()
     for name, tuned in entry.ranges.items():
         # The manifest leaves out the optimizer's name, and holds other values than numbers as text.
@@ -46,22 +48,43 @@ def _fixed(row: Row, entry: ArmEntry) -> Row:
         named = (option for option in options if as_python(option) == tuned.chosen)
         values[path] = next(named, tuned.chosen)
     try:
-        return Row(row.name, row.arm, row.spec.fixed(values), adopted=entry.ranges)
+        spec = row.spec.fixed(values)
     except InputError as error:
         raise InputError(f"Arm {row.name!r} no longer fits its chosen values: {error}") from None
+    if (open_paths := slots.keys() - values.keys()) and not _is_on_record(spec, entry, folder):
+        raise InputError(
+            f"{folder.path} chose no {min(open_paths)} for the arm {row.name!r}. "
+            "Write the value that it had in place of the range."
+        )
+    return Row(row.name, row.arm, spec, adopted=entry.ranges)
 
 
 def _recipe(rows: list[Row], entry: ArmEntry, folder: Folder) -> Row:
     """A recipe is some row with other rows' methods and another rate: find the one on record."""
-    record = next(filter(None, map(folder.read_record, entry.runs.values())), None)
-    wanted = record.settings if record else {}
     known = {as_python(method): method for row in rows for method in row.spec.regularizers}
-    methods = tuple(known[text] for text in wanted.get("regularizers", ()) if text in known)
-    rates = {float(trial.values["learning_rate"]) for trial in entry.trials}
-    for row in rows:
-        for rate in rates:
-            if (spec := variant(row.spec, methods, rate)).described() == wanted:
-                return Row(RECIPE, Arm(methods), spec)
+    texts = _recorded(entry, folder).get("regularizers", ())
+    methods = tuple(known[text] for text in texts if text in known)
+    rates: list[Any] = [trial.values["learning_rate"] for trial in entry.trials]
+    rates += [tuned.chosen for tuned in entry.ranges.values()]
+    for rate in set(rates):
+        for row in rows:
+            if _is_on_record(spec := variant(row.spec, methods, rate), entry, folder):
+                adopted = {"learning_rate": RangeEntry(text="the recipe's search", chosen=rate)}
+                return Row(RECIPE, Arm(methods), spec, adopted=adopted)
     raise InputError(
         f"The recipe in {folder.path} cannot be made from this study's arms: run its recipe.py."
     )
+
+
+def _recorded(entry: ArmEntry, folder: Folder) -> dict[str, Any]:
+    return next((r.settings for r in map(folder.read_record, entry.runs.values()) if r), {})
+
+
+def _is_on_record(spec: Spec, entry: ArmEntry, folder: Folder) -> bool:
+    """Apart from the data and the epochs, which a rerun may change."""
+
+    def essence(settings: dict[str, Any]) -> str:
+        parts = [settings.get(name) for name in ("model", "training", "regularizers")]
+        return re.sub(r"\bepochs=\d+|, ", "", str(parts))
+
+    return essence(spec.described()) == essence(_recorded(entry, folder))

@@ -15,15 +15,16 @@ from rich.text import Text
 from regulax.errors import InputError
 from regulax.report.escape import printable
 from regulax.report.evidence import Arm, Setting
-from regulax.report.intervals import ALPHA, Interval, holm, pooled_noise
+from regulax.report.intervals import ALPHA, Interval, holm, pooled_noise, seed_noise
 from regulax.report.results import Results
 from regulax.report.wording import bounds, count, listing, percent, signed
 
 _LEGEND = (
     "Identical: every shared seed has the same loss, and the same examples right. Different: the "
-    "means are further apart than the seeds' spread explains (Student's t, Holm-adjusted), or "
-    "other seeds were lost."
+    "scores are further apart than seeds explain (Student's t, Holm-adjusted), or a seed was lost "
+    "on one side only."
 )
+_PAIRS = 3
 _DATA = ("data", "fingerprint", "classes", "sizes", "metric")
 
 
@@ -61,7 +62,8 @@ class Comparison:
         named = len({match.setting for match in self.matches}) > 1
         for m in self.matches:
             name = printable(f"{m.setting}: {m.arm}" if named else m.arm)
-            cells = (percent(m.here, 2), percent(m.there, 2), signed(m.here - m.there, 2))
+            change = m.interval.mean if m.interval else m.here - m.there
+            cells = (percent(m.here, 2), percent(m.there, 2), signed(change, 2))
             row = map(Text, (name, *cells, bounds(m.interval, 2), m.outcome))
             table.add_row(*row, style="bold red" if m.outcome == "different" else None)
         yield table
@@ -107,17 +109,29 @@ def _match(name: str, setting: Setting, here: Arm, there: Arm) -> Match:
         return [own and (own.loss, own.accuracy, own.correct_bits) for own in scores]
 
     interval = None
-    if shared and outcomes(here) == outcomes(there):
-        outcome = "identical"
-    elif any((seed in here.lost) != (seed in there.lost) for seed in shared):
+    if any((seed in here.lost) != (seed in there.lost) for seed in shared):
         outcome = "different"
+    elif any(outcomes(here)) and outcomes(here) == outcomes(there):
+        outcome = "identical"
+        good = [scores for seed, scores in here.scores(setting.split).items() if seed in shared]
+        means = [float(np.mean([getattr(scores, setting.entry.metric) for scores in good]))] * 2
     elif not len(ours) or not len(theirs) or len(ours) + len(theirs) < 3:
         outcome = "too few runs"
     else:
-        examples = max(sum(s.class_counts) for s in there.scores(setting.split).values())
-        interval = Interval(means[0] - means[1], (pooled_noise(ours, theirs, 1 / examples),))
-        outcome = "within seed noise"
+        outcome, interval = "within seed noise", _difference(setting, here, there)
     return Match(name, here.name, outcome, means[0], means[1], interval)
+
+
+def _difference(setting: Setting, here: Arm, there: Arm) -> Interval:
+    """Paired where it can be: a shared seed has the same split and initial weights."""
+    ours, theirs = here.scores(setting.split), there.scores(setting.split)
+    step = 1 / max(sum(scores.class_counts) for scores in theirs.values())
+    if len(shared := sorted(ours.keys() & theirs.keys())) >= _PAIRS:
+        metric = setting.entry.metric
+        changes = np.array([getattr(ours[s], metric) - getattr(theirs[s], metric) for s in shared])
+        return Interval(float(changes.mean()), (seed_noise(changes, step),))
+    first, second = setting.values(here), setting.values(there)
+    return Interval(float(first.mean() - second.mean()), (pooled_noise(first, second, step),))
 
 
 def _environment(results: Results) -> dict[str, str]:
