@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test test-all lint packaging catalogue pins
+.PHONY: demo test test-all lint packaging catalogue claims pins
 
 demo: $(VENV)/installed
 	$(BIN)/regulax run experiments/demo.py
@@ -24,6 +24,9 @@ packaging: $(VENV)/installed-dev
 
 catalogue: $(VENV)/installed
 	$(BIN)/python -m regulax.regularizers.cards > docs/catalogue.md
+
+claims: $(VENV)/installed
+	$(BIN)/python experiments/pages/claims.py
 
 pins:
 	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \

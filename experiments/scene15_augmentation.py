@@ -12,7 +12,7 @@ import scene15
 import regulax as rx
 
 study = dataclasses.replace(
-    scene15.study,
+    scene15.study.with_epochs(40),
     arms=rx.add_one(
         flip=rx.Flip(),
         vertical_flip=rx.Flip(horizontal=False, vertical=True),

@@ -2,7 +2,8 @@
 
     regulax run experiments/scene15_factorial.py      # 160 runs, 45 minutes on two cores
 
-Early stopping watches the validation loss, and restores the best weights.
+Early stopping watches the validation loss, and restores the best weights. At 40 epochs, arms with
+dropout are still improving: scene15.py trains twice as long.
 """
 
 import dataclasses
@@ -12,7 +13,7 @@ import scene15
 import regulax as rx
 
 study = dataclasses.replace(
-    scene15.study,
+    scene15.study.with_epochs(40),
     arms=rx.factorial(
         dropout=rx.Dropout(),
         batch_norm=rx.BatchNorm(),

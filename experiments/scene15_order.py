@@ -14,7 +14,7 @@ import regulax as rx
 RECIPE = (rx.Dropout(), scene15.L2, rx.Flip())
 
 study = dataclasses.replace(
-    scene15.study,
+    scene15.study.with_epochs(40),
     arms={
         "reshuffled": RECIPE,
         "fixed": rx.Arm(RECIPE, training={"order": "fixed"}),

@@ -2,7 +2,8 @@
 
     regulax run experiments/size.py      # 120 runs, 3 minutes on two cores
 
-No arm has a regularizer. Training time is read from the curves.
+No arm has a regularizer. All have 50 epochs, so more data also means more steps. Training time is
+read from the curves.
 """
 
 import regulax as rx

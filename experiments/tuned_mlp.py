@@ -2,7 +2,8 @@
 
     regulax run experiments/tuned_mlp.py      # 364 runs, 6 minutes on two cores
 
-In the second setting, a fifth of the training and validation labels are wrong.
+In the second setting, a fifth of the training and validation labels are wrong. Every arm tunes its
+learning rate. An arm that stops early misses the end of the schedule.
 """
 
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ study = rx.Study(
         **rx.factorial(dropout=rx.Dropout.tuned(), batch_norm=rx.BatchNorm()),
         "l1": rx.L1.tuned(),
         "l2": rx.L2.tuned(),
-        "early_stopping": rx.EarlyStopping(patience=10),
+        "early_stopping": rx.EarlyStopping.tuned(),
     },
     measures={"weight length": weight_length},
     seeds=10,

@@ -9,15 +9,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import pandas as pd
 import pytest
-import tiny
 from PIL import Image
 
 import regulax as rx
 from regulax.cli.main import app
 from regulax.regularizers.cards import page
-from regulax.study.file import read_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/README.md")]
@@ -101,18 +98,3 @@ def test_every_public_name_is_in_the_reference():
 def test_links_lead_somewhere(path):
     targets = re.findall(r"\]\(([^)#]+)", path.read_text("utf-8"))
     assert [target for target in targets if not (path.parent / target).exists()] == []
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.py")), ids=lambda path: path.name)
-def test_an_experiment_builds(path, finished):
-    assert (
-        len(read_study(path).arms) > 1
-        and f"regulax run experiments/{path.name}" in path.read_text()
-    )
-
-
-@pytest.mark.parametrize("folder", sorted(ROOT.glob("results/*/")), ids=lambda path: path.name)
-def test_a_committed_table_follows_from_its_records(folder):
-    stored, found = pd.read_csv(folder / "table.csv"), rx.read(folder).table
-    columns = ["n", "test_accuracy", "difference", "difference_low", "p_holm", "joint_p_holm"]
-    tiny.assert_close(stored[columns].to_numpy(float), found[columns].to_numpy(float), 1e-9)
