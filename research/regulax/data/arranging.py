@@ -9,8 +9,8 @@ import numpy as np
 
 from regulax.data.examples import TRAIN, VALIDATION, Examples
 from regulax.data.images import digest
-from regulax.data.wording import counted, listed, printable
 from regulax.errors import InputError
+from regulax.wording import counted, listed, printable
 
 
 @dataclasses.dataclass(frozen=True)

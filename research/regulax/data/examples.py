@@ -8,8 +8,8 @@ from typing import BinaryIO, Self
 
 import numpy as np
 
-from regulax.data.wording import counted, listed
 from regulax.errors import InputError
+from regulax.wording import counted, listed
 
 TRAIN, VALIDATION, TEST = range(3)
 SPLIT_NAMES = ("train", "validation", "test")

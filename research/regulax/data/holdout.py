@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from regulax.data.dataset import Dataset
-from regulax.data.wording import counted, listed
 from regulax.errors import InputError
+from regulax.wording import counted, listed
 
 # With groups that span classes, an unlucky shuffle can leave a class out where another does not.
 _SHUFFLES = 20

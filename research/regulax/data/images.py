@@ -17,8 +17,8 @@ from regulax.data.decoding import decode, upright_size
 from regulax.data.examples import ImageFile
 from regulax.data.limits import check_bytes
 from regulax.data.resizing import Size, is_grey, resize, size_of, with_channels, with_depth
-from regulax.data.wording import counted, printable
 from regulax.errors import InputError
+from regulax.wording import counted, printable
 
 Images = np.ndarray | list[ImageFile]
 Result = TypeVar("Result")

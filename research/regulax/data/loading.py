@@ -15,8 +15,8 @@ from regulax.data.examples import USUAL_LEVELS, Examples
 from regulax.data.readers import locate
 from regulax.data.resizing import Size, choose_size
 from regulax.data.spec import Data
-from regulax.data.wording import counted, listed, printable
 from regulax.errors import InputError
+from regulax.wording import counted, listed, printable
 
 # What commands pass as `max_side` when the user names no size.
 DEFAULT_MAX_SIDE = 48

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from regulax.data.dataset import white
-from regulax.data.wording import listed
 from regulax.errors import InputError
+from regulax.wording import listed
 
 Size = tuple[int, int]  # height, width
 

@@ -8,9 +8,9 @@ from regulax.data.dataset import Dataset
 from regulax.data.examples import TEST, TRAIN, VALIDATION
 from regulax.data.holdout import hold_out, share
 from regulax.data.spec import Data
-from regulax.data.wording import listed
 from regulax.errors import InputError
 from regulax.streams import host_stream
+from regulax.wording import listed
 
 TEST_FRACTION = 0.2
 

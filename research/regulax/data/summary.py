@@ -10,8 +10,8 @@ from rich.text import Text
 from regulax.data.dataset import Dataset
 from regulax.data.spec import Data
 from regulax.data.splits import split
-from regulax.data.wording import counted, listed
 from regulax.errors import InputError
+from regulax.wording import counted, listed
 
 _MOST_LINES = 10
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from rich.console import Console
 
 from regulax import report
-from regulax.data.wording import counted, listed
 from regulax.errors import InputError
 from regulax.execution import hosts
 from regulax.execution.crew import Crew
@@ -27,6 +26,7 @@ from regulax.execution.trainer import Trainer
 from regulax.store.claims import Claims
 from regulax.store.folder import Folder
 from regulax.study.study import Study
+from regulax.wording import counted, listed
 
 
 class Session:

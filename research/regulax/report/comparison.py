@@ -17,7 +17,8 @@ from regulax.report.escape import printable
 from regulax.report.evidence import Arm, Setting
 from regulax.report.intervals import ALPHA, Interval, holm, pooled_noise, seed_noise
 from regulax.report.results import Results
-from regulax.report.wording import bounds, count, listing, percent, signed
+from regulax.report.wording import bounds, listing, percent, signed
+from regulax.wording import counted
 
 _LEGEND = (
     "Identical: every shared seed has the same loss, and the same examples right. Different: the "
@@ -159,7 +160,7 @@ def _in_setting(prefix: str, here: Setting, there: Setting) -> list[str]:
     lines = list(_differing(prefix, *facts))
     for line, names in arms.items():
         if prefix + line not in lines:
-            where = listing(names) if len(names) < 4 else count(len(names), "arm")
+            where = listing(names) if len(names) < 4 else counted(len(names), "arm")
             lines.append(f"{prefix}{where}: {line}")
     return lines
 

@@ -9,7 +9,8 @@ from regulax.report import frames
 from regulax.report.analysis import Analysis
 from regulax.report.contrasts import Contrast
 from regulax.report.evidence import Arm, Setting
-from regulax.report.wording import MISSING, bounds, count, listing, p_value, percent, signed
+from regulax.report.wording import MISSING, bounds, listing, p_value, percent, signed
+from regulax.wording import counted
 
 COMPARISON = ("difference", "seeds", "p", "joint", "joint_p")
 _HEADINGS = {
@@ -98,7 +99,7 @@ def effects_legend(analysis: Analysis) -> str:
     return (
         f"Effects on {setting.split} {setting.metric} in points, within each seed and averaged "
         "over the other factors. An interaction is the gain of both factors beyond the sum of "
-        f"their own. p is Holm-adjusted for {count(len(analysis.effects), 'effect')}."
+        f"their own. p is Holm-adjusted for {counted(len(analysis.effects), 'effect')}."
     )
 
 
@@ -118,7 +119,7 @@ def legend(analysis: Analysis) -> list[str]:
     if "seeds" in headings:
         if any(arm.entry.ranges for arm in setting.arms):
             sentences.append("No interval covers the luck of tuning.")
-        comparisons = count(len(analysis.differences), "comparison")
+        comparisons = counted(len(analysis.differences), "comparison")
         sentences.append(f"p is Holm-adjusted for {comparisons}; intervals are not.")
     return sentences
 
@@ -142,9 +143,10 @@ def notes(analysis: Analysis) -> list[str]:
         )
     groups = setting.entry.test_groups or []
     if setting.split == "test" and len(set(groups)) < len(groups):
+        units = counted(len(set(groups)), "independent group")
         found.append(
-            f"The {len(groups):,} test examples form {count(len(set(groups)), 'independent group')}"
-            ", which the joint interval takes as its units."
+            f"The {len(groups):,} test examples form {units}, which the joint interval takes as "
+            "its units."
         )
     return found
 

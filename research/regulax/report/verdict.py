@@ -7,7 +7,8 @@ from regulax.report.analysis import Analysis
 from regulax.report.contrasts import Contrast, guessing
 from regulax.report.evidence import Arm, Setting
 from regulax.report.intervals import ALPHA, Interval, Noise
-from regulax.report.wording import count, listing, percent, signed
+from regulax.report.wording import listing, percent, signed
+from regulax.wording import counted
 
 _MANY_SEEDS = 100  # the most that anyone would train to settle a comparison
 
@@ -19,7 +20,7 @@ def status(settings: list[Setting]) -> list[str]:
     sentences = []
     if done < planned:
         sentences.append(
-            f"This study is unfinished: {done} of {count(planned, 'run')} are done, so every "
+            f"This study is unfinished: {done} of {counted(planned, 'run')} are done, so every "
             "result is provisional."
         )
     if any(setting.split == "validation" for setting in settings):
@@ -132,7 +133,7 @@ def _seeds_would_tell(contrast: Contrast, alpha: float) -> bool:
 def _losses(setting: Setting) -> Iterator[str]:
     def lost(arm: Arm) -> str:
         statuses = sorted(Counter(record.status for record in arm.lost.values()).items())
-        return ", ".join(f"{n} of {count(arm.planned, 'run')} {word}" for word, n in statuses)
+        return ", ".join(f"{n} of {counted(arm.planned, 'run')} {word}" for word, n in statuses)
 
     reference, *others = setting.arms
     if reference.lost:

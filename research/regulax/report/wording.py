@@ -36,10 +36,6 @@ def level(value: Level | None) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def listing(items: Sequence[str], most: int = 8) -> str:
     """`a, b and c`, cut short where it would be too long to read."""
     if len(items) > most + 1:

@@ -7,8 +7,8 @@ import numpy as np
 from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, number_classes
 from regulax.data.limits import check_bytes
 from regulax.data.readers.values import class_names, examples_of, standard_inputs
-from regulax.data.wording import listed
 from regulax.errors import InputError
+from regulax.wording import listed
 
 _INPUT_WORDS = ("x", "images")
 _LABEL_WORDS = ("y", "labels")

@@ -9,8 +9,8 @@ import numpy as np
 from regulax.data.examples import Examples
 from regulax.data.limits import check_bytes
 from regulax.data.readers import arrays
-from regulax.data.wording import listed
 from regulax.errors import InputError
+from regulax.wording import listed
 
 _PIXELS = 3 * 32 * 32
 

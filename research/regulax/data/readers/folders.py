@@ -9,8 +9,8 @@ import numpy as np
 from regulax.data.decoding import is_image_name
 from regulax.data.examples import SPLIT_NAMES, TEST, TRAIN, VALIDATION, Examples, number_classes
 from regulax.data.readers.listing import Listing
-from regulax.data.wording import counted, listed, printable
 from regulax.errors import InputError
+from regulax.wording import counted, listed, printable
 
 _SPLIT_WORDS = {TRAIN: "train(ing)?", VALIDATION: "val(id(ation)?)?|dev", TEST: "test(ing)?"}
 

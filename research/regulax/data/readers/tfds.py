@@ -20,8 +20,8 @@ import numpy as np
 
 from regulax.cache import cache_folder
 from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, ImageFile
-from regulax.data.wording import listed
 from regulax.errors import InputError
+from regulax.wording import listed
 
 _SPLITS = {TRAIN: ("train",), VALIDATION: ("validation", "valid", "val", "dev"), TEST: ("test",)}
 _NAME = re.compile(r"(?P<set>[a-zA-Z]\w*)(/[\w.+-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?", re.ASCII)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from regulax.data.limits import MAX_CHANNELS, check_bytes
-from regulax.data.wording import counted, listed
 from regulax.errors import InputError
+from regulax.wording import counted, listed
 
 _CHUNK_VALUES = 2**20
 
