@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from regulax.report import display, verdict, wording
+from regulax.report import display, verdict
 from regulax.report.analysis import Analysis
 from regulax.report.escape import printable
 from regulax.store.manifest import Manifest
+from regulax.wording import counted
 
 if TYPE_CHECKING:
     from regulax.report.figures.sheet import Picture
@@ -47,6 +48,6 @@ def _template(name: str) -> jinja2.Template:
         # Exactly str: the output of a macro is a subclass, and its line breaks are real.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(display=display, findings=verdict.findings, count=wording.count)
+    environment.globals.update(display=display, findings=verdict.findings, count=counted)
     environment.filters.update(level=wording.level, base64=lambda b: base64.b64encode(b).decode())
     return environment.get_template(name)
