@@ -10,6 +10,7 @@ import jinja2
 from regulax.report import display, verdict
 from regulax.report.analysis import Analysis
 from regulax.report.escape import printable
+from regulax.report.wording import level
 from regulax.store.manifest import Manifest
 from regulax.wording import counted
 
@@ -49,5 +50,5 @@ def _template(name: str) -> jinja2.Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals.update(display=display, findings=verdict.findings, count=counted)
-    environment.filters.update(level=wording.level, base64=lambda b: base64.b64encode(b).decode())
+    environment.filters.update(level=level, base64=lambda b: base64.b64encode(b).decode())
     return environment.get_template(name)
