@@ -1,6 +1,6 @@
 """The tutorials' 15-Scene recipe as written, and without each of its parts.
 
-    regulax run experiments/scene15.py      # 25 runs, 16 minutes on two cores
+    regulax run experiments/scene15.py      # 25 runs, 12 minutes on two cores
 
 The tutorials give no number of epochs. Their early stopping watches the training loss and keeps the
 last weights; scene15_factorial.py has the usual kind.
@@ -15,7 +15,7 @@ study = rx.Study(
     model=rx.models.SceneCNN(),
     training=rx.Training(
         optimizer=rx.Adam(learning_rate=1e-3, schedule=rx.InverseTime(1e-6)),
-        epochs=80,
+        epochs=60,
         batch_size=32,
     ),
     arms=rx.leave_one_out(

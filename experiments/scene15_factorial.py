@@ -3,7 +3,7 @@
     regulax run experiments/scene15_factorial.py      # 160 runs, 45 minutes on two cores
 
 Early stopping watches the validation loss, and restores the best weights. At 40 epochs, arms with
-dropout are still improving: scene15.py trains twice as long.
+dropout are still improving: scene15.py trains for 60.
 """
 
 import dataclasses
