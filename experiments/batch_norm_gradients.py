@@ -1,6 +1,6 @@
 """The gradient's length at the initial weights, by depth and scale, with and without batch norm.
 
-    regulax run experiments/batch_norm_gradients.py      # 120 runs, 2 minutes on two cores
+    regulax run experiments/batch_norm_gradients.py      # 120 runs, a minute on two cores
 
 The learning rate is 0, so the scores are those of guessing: read `gradient_norm` in the history.
 """

@@ -1,6 +1,6 @@
 """How high a learning rate does a deep MLP bear, with and without batch norm?
 
-    regulax run experiments/batch_norm_rate.py      # 140 runs, 2 minutes on two cores
+    regulax run experiments/batch_norm_rate.py      # 140 runs, a minute on two cores
 
 Runs at the highest rates diverge, so the command ends with status 1.
 """

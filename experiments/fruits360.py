@@ -1,6 +1,6 @@
 """The tutorials' Fruits 360 recipe: batch norm x dropout x augmentation, on 20 images a class.
 
-    regulax run experiments/fruits360.py      # 80 runs, 4 minutes on two cores
+    regulax run experiments/fruits360.py      # 80 runs, 6 minutes on two cores
 
 As written, the recipe is `batch_norm+augmentation`. The optimizer, the epochs and the dropout rates
 are our choices.

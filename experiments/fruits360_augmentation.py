@@ -1,6 +1,6 @@
 """Each augmentation of the tutorials' Fruits 360 recipe alone, and all four.
 
-    regulax run experiments/fruits360_augmentation.py      # 60 runs, 3 minutes on two cores
+    regulax run experiments/fruits360_augmentation.py      # 60 runs, 5 minutes on two cores
 
 Every arm has the recipe's batch norm.
 """

@@ -1,6 +1,6 @@
 """The tutorials' oversized net on 200 noisy points in the plane.
 
-    regulax run experiments/toys.py      # 132 runs, 5 minutes on two cores
+    regulax run experiments/toys.py      # 132 runs, 8 minutes on two cores
 
 The report draws each arm's decision boundary, its curves and a histogram of its weights. The
 tutorials give no strength for L1, so that alone is tuned.

@@ -1,6 +1,6 @@
 """The tutorials' methods, each tuned, for an MLP on 100 Fashion-MNIST images a class.
 
-    regulax run experiments/tuned_mlp.py      # 364 runs, 6 minutes on two cores
+    regulax run experiments/tuned_mlp.py      # 364 runs, 5 minutes on two cores
 
 In the second setting, a fifth of the training and validation labels are wrong. Every arm tunes its
 learning rate. An arm that stops early misses the end of the schedule.
