@@ -2,7 +2,6 @@ import pytest
 import tiny
 
 import regulax as rx
-from regulax.execution.protocol import count_runs
 from regulax.study.automatic import ablation
 from regulax.study.spec import Spec
 
@@ -83,7 +82,7 @@ def test_epochs_reach_arms_with_their_own_training():
         (lambda: tiny.study(seeds=10**12), "limited to 20,000"),
         (lambda: tiny.study(model=rx.models.MLP), "instance"),
         (lambda: tiny.study().only(["basline"]), "Did you mean 'baseline'"),
-        (lambda: count_runs(tiny.study(rx.add_one(a=L2, b=FLIP), seeds=7000)), "21,000 runs"),
+        (lambda: rx.estimate(tiny.study(rx.add_one(a=L2, b=FLIP), seeds=7000)), "21,000 runs"),
     ],
 )
 def test_bad_studies_are_refused(build, message):
