@@ -1,6 +1,6 @@
 """The tutorials' 15-Scene recipe as written, and without each of its parts.
 
-    regulax run experiments/scene15.py      # 25 runs, 12 minutes on two cores
+    regulax run experiments/scene15.py      # 25 runs, 13 minutes on two cores
 
 The tutorials give no number of epochs. Their early stopping watches the training loss and keeps the
 last weights; scene15_factorial.py has the usual kind.

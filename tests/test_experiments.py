@@ -1,0 +1,84 @@
+"""The committed studies, tables and pages agree with the code and with each other."""
+
+import dataclasses
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import regulax as rx
+from regulax.regularizers.arguments import Task
+from regulax.report import markdown
+from regulax.study.file import read_study
+from regulax.study.spec import Spec
+from regulax.training.blueprint import Blueprint
+from regulax.training.program import Program
+from regulax.training.run import COLUMNS
+from regulax.training.state import Values
+
+ROOT = Path(__file__).parents[1]
+TABLES = sorted(ROOT.glob("results/*/"))
+# Shapes and classes, so that tracing needs no data.
+DATA = {
+    "digits": ((8, 8, 1), 10),
+    "moons": ((2,), 2),
+    "circles": ((2,), 2),
+    "scene15": ((28, 28, 1), 15),
+    "fruits360": ((20, 20, 3), 23),
+    "fashion_mnist": ((28, 28, 1), 10),
+}
+
+
+@pytest.fixture(scope="module")
+def traced():
+    """Many studies share programs."""
+    return []
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.py")), ids=lambda path: path.stem)
+def test_a_study_builds_and_traces(path, traced, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert f"regulax run experiments/{path.name}" in path.read_text("utf-8")
+    study = read_study(path)
+    for setting in study.settings:
+        for arm in study.rows.values():
+            spec = Spec.of(setting, study.training, arm).fixed({})
+            shape, classes = DATA[spec.data.source]
+            plain, leaves = Blueprint.of(
+                spec.model, spec.training, spec.methods, classes, shape, "float32"
+            )
+            for method in spec.methods:
+                method.check(
+                    Task(shape, classes, plain.batch_size, plain.sites, spec.methods, COLUMNS)
+                )
+            blueprint = dataclasses.replace(plain, measures=study.measure_map, measured=8)
+            if blueprint not in traced:
+                traced.append(blueprint)
+                values = Values.of(0, 100, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves)
+                for function, arguments in Program(blueprint, values).calls():
+                    assert function.eval_shape(*arguments) is not None
+
+
+@pytest.mark.parametrize("folder", TABLES, ids=lambda path: path.name)
+def test_a_table_follows_from_its_records(folder):
+    results = rx.read(folder)
+    assert results.finished
+    for name in ("runs", "table", "effects"):
+        if not (found := getattr(results, name).select_dtypes("number")).empty:
+            stored = pd.read_csv(folder / f"{name}.csv")[found.columns]
+            np.testing.assert_allclose(stored.astype(float), found.astype(float), 1e-7, 1e-12)
+    assert (folder / "table.md").read_text("utf-8") == markdown.render(results.analyses)
+    assert f"({folder.name}/table.md)" in (ROOT / "results/README.md").read_text("utf-8")
+
+
+def test_the_results_stay_small():
+    kept = [p for p in ROOT.glob("results/**/*") if p.suffix not in (".pdf", ".html")]
+    assert sum(path.stat().st_size for path in kept if path.is_file()) < 25e6
+
+
+def test_the_claims_page_is_current():
+    page = runpy.run_path(ROOT / "experiments/pages/claims.py")["page"]()
+    assert (ROOT / "docs/claims.md").read_text("utf-8") == page, "run `make claims`"
