@@ -8,10 +8,10 @@ from pathlib import Path
 
 import jinja2
 import numpy as np
-from scipy import stats
 
 from regulax import report
 from regulax.report import contrasts
+from regulax.report.intervals import Interval, seed_noise
 from regulax.report.wording import bounds, percent, signed
 
 HERE = Path(__file__).resolve().parent
@@ -41,10 +41,8 @@ class Table:
     def effect(self, *factors, quantity="accuracy"):
         """A factorial's main effect, or interaction."""
         blocks = contrasts.factorial_blocks(self._analysis.setting, factors)
-        corners = [(corner, arm) for block in blocks for corner, arm in block.items()]
-        return self.sum(
-            {a.name: (-1) ** c.count(False) / len(blocks) for c, a in corners}, quantity
-        )
+        terms = contrasts.effect_terms(blocks)
+        return self.sum({arm.name: weight for arm, weight in terms.items()}, quantity)
 
     def sum(self, terms, quantity="accuracy"):
         """Accuracy gets the joint interval; all else the one over seeds."""
@@ -86,9 +84,9 @@ def _read(name):
 
 
 def _over_seeds(each, quantity):
-    mean, margin = each.mean(), stats.t.ppf(0.975, len(each) - 1) * stats.sem(each)
-    low, high = (_number(end, quantity) for end in (mean - margin, mean + margin))
-    return f"{'+' * bool(mean > 0)}{_number(mean, quantity)} [{low}, {high}]"
+    found = Interval(each.mean(), (seed_noise(each, step=0),))
+    mean, low, high = (_number(value, quantity) for value in (found.mean, found.low, found.high))
+    return f"{'+' * bool(found.mean > 0)}{mean} [{low}, {high}]"
 
 
 def _number(value, quantity):

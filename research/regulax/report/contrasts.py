@@ -84,12 +84,7 @@ def effects(setting: Setting) -> list[Effect]:
     found = []
     for chosen in [*itertools.combinations(factors, 1), *itertools.combinations(factors, 2)]:
         if blocks := factorial_blocks(setting, chosen):
-            terms = {
-                arm: (-1) ** corner.count(False) / len(blocks)
-                for block in blocks
-                for corner, arm in block.items()
-            }
-            contrast = replace(estimate(setting, terms), incomplete=incomplete)
+            contrast = replace(estimate(setting, effect_terms(blocks)), incomplete=incomplete)
             found.append(Effect(chosen, len(blocks), contrast))
     adjusted = _adjusted([effect.contrast for effect in found])
     return [replace(effect, contrast=c) for effect, c in zip(found, adjusted, strict=True)]
@@ -103,6 +98,15 @@ def factorial_blocks(setting: Setting, factors: Sequence[str]) -> list[dict[tupl
             on = frozenset(factor for factor, level in arm.entry.levels.items() if level)
             blocks[on.difference(factors)][tuple(factor in on for factor in factors)] = arm
     return [block for block in blocks.values() if len(block) == 2 ** len(factors)]
+
+
+def effect_terms(blocks: list[dict[tuple[bool, ...], Arm]]) -> Terms:
+    """Each arm's weight in the effect that those blocks hold."""
+    return {
+        arm: (-1) ** corner.count(False) / len(blocks)
+        for block in blocks
+        for corner, arm in block.items()
+    }
 
 
 def estimate(setting: Setting, terms: Terms) -> Contrast:
