@@ -1,0 +1,40 @@
+"""Ioffe and Szegedy 2015, Figure 1: batch norm in a small sigmoid net, on binarized MNIST.
+
+    regulax run experiments/ioffe_figure1.py      # 26 runs, 5 minutes on two cores
+
+The paper gives no learning rate, initial scale or threshold. Each arm tunes its rate. The curves
+are those of 10,000 held-out training images, so 60 epochs are the paper's 50,000 steps.
+"""
+
+import jax.numpy as jnp
+
+import regulax as rx
+
+
+class BinaryMLP(rx.models.MLP):
+    def __call__(self, x):
+        return super().__call__(jnp.round(x))
+
+
+def sigmoid_inputs(model):
+    """The 15th, 50th and 85th percentiles in the last hidden layer."""
+    inputs = model.activations(model.inputs)["dense3:preactivation"]
+    low, median, high = percentiles = jnp.percentile(inputs, jnp.array([15, 50, 85]), axis=0)
+    return {
+        "first unit": percentiles[:, 0],
+        "offset": jnp.abs(median).mean(),
+        "spread": (high - low).mean(),
+    }
+
+
+study = rx.Study(
+    data=rx.Data("mnist", validation=1 / 6),
+    model=BinaryMLP(hidden=(100, 100, 100), activation="sigmoid", init_deviation=0.1),
+    training=rx.Training(
+        rx.SGD(rx.LogUniform(0.03, 10)), epochs=60, batch_size=60, standardize="none"
+    ),
+    arms=rx.add_one(batch_norm=rx.BatchNorm()),
+    measures={"sigmoid inputs": rx.Measure(sigmoid_inputs, every_epoch=True)},
+    seeds=5,
+    trials=8,
+)
