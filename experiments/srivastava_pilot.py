@@ -1,9 +1,10 @@
 """Choosing the values of the short Table 9, on narrower nets and on validation data alone.
 
-    regulax run experiments/srivastava_pilot.py --no-test      # 24 runs, 10 minutes on two cores
+    regulax run experiments/srivastava_pilot.py --no-test      # 25 runs, 10 minutes on two cores
 
 Trials on the table's own net would cost more than the table. These are all the candidates that
 were tried, one run each. Those named `half` have half its width, and the others a quarter.
+Pixels are standardized, or else `raw`: from 0 to 1.
 """
 
 from protocols.srivastava import HELD_OUT, LateL1, short
@@ -32,7 +33,8 @@ arms = {
     "dropout 0.25, norm 1": bounded(0.25, 1),
     "dropout 0.25, norm 2": bounded(0.25, 2),
     "dropout 0.25, norm 1, rate 0.04": bounded(0.25, 1, 0.04),
-    "dropout 0.25, norm 2, Adam": rx.Arm([dropout(0.25), rx.MaxNorm(2)]) + adam,
+    "dropout 0.25, norm 2, Adam": bounded(0.25, 2) + adam,
+    "dropout 0.25, norm 2, Adam, raw": bounded(0.25, 2, standardize="none") + adam,
     **{
         f"dropout 0.25, norm {limit}, rate {rate}, raw": bounded(0.25, limit, rate, 0.2, "none")
         for limit in (1, 2)

@@ -1,6 +1,7 @@
 """The committed studies, tables and pages agree with the code and with each other."""
 
 import dataclasses
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ from regulax.training.run import COLUMNS
 from regulax.training.state import Values
 
 ROOT = Path(__file__).parents[1]
+FILES = sorted(ROOT.glob("experiments/*.py"))
 TABLES = sorted(ROOT.glob("results/*/"))
 # Shapes and classes, so that tracing needs no data.
 DATA = {
@@ -40,11 +42,20 @@ def traced():
     return []
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.py")), ids=lambda path: path.stem)
-def test_a_study_builds_and_traces(path, traced, monkeypatch):
+def commanded(path):
+    """The studies that a file's docstring says how to run."""
+    return re.findall(rf"regulax run experiments/({path.name}\S*)", path.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_a_file_says_how_to_run_its_study(path):
+    assert path.name in commanded(path)
+
+
+@pytest.mark.parametrize("name", [name for path in FILES for name in commanded(path)])
+def test_a_study_builds_and_traces(name, traced, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    assert f"regulax run experiments/{path.name}" in path.read_text("utf-8")
-    study = read_study(path)
+    study = read_study(ROOT / "experiments" / name)
     for setting in study.settings:
         for arm in study.rows.values():
             spec = Spec.of(setting, study.training, arm).fixed({})
