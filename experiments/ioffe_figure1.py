@@ -1,9 +1,10 @@
 """Ioffe and Szegedy 2015, Figure 1: batch norm in a small sigmoid net, on binarized MNIST.
 
-    regulax run experiments/ioffe_figure1.py      # 26 runs, 5 minutes on two cores
+    regulax run experiments/ioffe_figure1.py      # 36 runs, 9 minutes on two cores
 
-The paper gives no learning rate, initial scale or threshold. Each arm tunes its rate. The curves
-are those of 10,000 held-out training images, so 60 epochs are the paper's 50,000 steps.
+The paper gives no learning rate, initial scale or threshold. Two arms tune their rates, and two
+share a low one. The curves are those of a held-out sixth of the training images, so 60 epochs are
+the paper's 50,000 steps.
 """
 
 import jax.numpy as jnp
@@ -33,7 +34,9 @@ study = rx.Study(
     training=rx.Training(
         rx.SGD(rx.LogUniform(0.03, 10)), epochs=60, batch_size=60, standardize="none"
     ),
-    arms=rx.add_one(batch_norm=rx.BatchNorm()),
+    arms=rx.factorial(
+        batch_norm=rx.BatchNorm(), low_rate=rx.Arm(training={"optimizer": {"learning_rate": 0.1}})
+    ),
     measures={"sigmoid inputs": rx.Measure(sigmoid_inputs, every_epoch=True)},
     seeds=5,
     trials=8,
