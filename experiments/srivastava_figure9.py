@@ -24,7 +24,7 @@ def arms(dropout, limit, keeps, narrower):
 study = rx.Study(
     data=WHOLE,
     model=rx.models.MLP(),
-    training=short(epochs=15),
+    training=short(epochs=12),
     arms=arms(rx.Dropout, 1, [1.0, 0.8, 0.6, 0.4, 0.2], narrower=4),
     seeds=2,
 )
