@@ -173,3 +173,12 @@ def test_the_page_works_offline_on_a_phone(awkward, tmp_path):
     command = ["chromium", *(f"--{flag}" for flag in flags.split())]
     command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "phone.html").as_uri()]
     assert "<body>true true true" in subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def test_the_caption_counts_the_examples_that_the_runs_had(study):
+    few = {"train": study.scores([True] * 30, counts=(10, 10, 10))}
+    same = study.arm("baseline").arm("dropout").setting("same")
+    results = same.arm("baseline").arm("few", record=few).setting("mixed").read()
+    first, second = (display.caption(analysis.setting) for analysis in results.analyses)
+    assert first.endswith("; 300 training, 300 validation and 300 test examples.")
+    assert second.endswith("; 30 to 300 training, 300 validation and 300 test examples.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from regulax.report import frames
 from regulax.report.analysis import Analysis
 from regulax.report.contrasts import Contrast
-from regulax.report.evidence import Arm, Setting
+from regulax.report.evidence import Arm, Setting, Split
 from regulax.report.wording import MISSING, bounds, listing, p_value, percent, signed
 from regulax.wording import counted
 
@@ -85,8 +85,11 @@ def caption(setting: Setting) -> str:
     """What the numbers of one setting are."""
     entry, seeds = setting.entry, setting.reference.planned
     spread = f"mean \N{PLUS-MINUS SIGN} standard deviation over {seeds} seeds"
-    splits = {"train": "training", "validation": "validation", "test": "test"}
-    sizes = [f"{entry.sizes[key]:,} {word}" for key, word in splits.items() if entry.sizes.get(key)]
+    words: dict[Split, str] = {"train": "training", "validation": "validation", "test": "test"}
+    found = {word: setting.sizes(split) for split, word in words.items()}
+    sizes = [
+        f"{n[0]:,} to " * (len(n) > 1) + f"{n[-1]:,} {word}" for word, n in found.items() if n[-1]
+    ]
     base = f" Every arm also has {listing(entry.base, most=20)}." if entry.base else ""
     return (
         f"{setting.split.capitalize()} {setting.metric} in percent, "

@@ -48,6 +48,10 @@ class Arm:
         found = {seed: getattr(record, split) for seed, record in self.ok.items()}
         return {seed: scores for seed, scores in found.items() if scores is not None}
 
+    def sizes(self, split: Split) -> set[int]:
+        """The numbers of examples that its runs had. An arm may have its own data."""
+        return {sum(scores.class_counts) for scores in self.scores(split).values()}
+
     def values(self, split: Split, field: str) -> np.ndarray:
         return np.array([getattr(scores, field) for scores in self.scores(split).values()])
 
@@ -80,6 +84,11 @@ class Setting:
     def metric(self) -> str:
         """The metric, in words."""
         return self.entry.metric.replace("_", " ")
+
+    def sizes(self, split: Split) -> list[int]:
+        """Those of all runs, in order, or else the planned one."""
+        found = set().union(*(arm.sizes(split) for arm in self.arms))
+        return sorted(found or {self.entry.sizes.get(split, 0)})
 
     def values(self, arm: Arm) -> np.ndarray:
         """The metric of each of an arm's good runs."""

@@ -59,8 +59,9 @@ def flags(setting: Setting) -> list[Flag]:
     return [flag for flag in found if flag.arms]
 
 
-def _is_saturated(arm: Arm, examples: int) -> bool:
+def _is_saturated(arm: Arm, planned: int) -> bool:
     """Whether even the runner-up is within two examples, or half a point, of perfect."""
+    examples = min(arm.sizes("validation"), default=planned)
     scores = sorted(trial.score for trial in arm.entry.trials if trial.score is not None)
     return len(scores) > 1 and examples > 0 and 1 - scores[-2] <= max(2 / examples, 0.005) + 1e-6
 
