@@ -3,7 +3,7 @@
     regulax run experiments/srivastava_figure11.py           # 10 runs, 3 minutes on two cores
     regulax run experiments/srivastava_figure11.py:full      # the paper's protocol, for a GPU
 
-With one seed, all arms train the very same weights, and differ only in how they predict. The full
+For each seed, all arms train the very same weights, and differ only in how they predict. The full
 study fixes its learning rate to keep that so: put in the one that the full Table 9 chose.
 """
 

@@ -28,8 +28,8 @@ full = rx.Study(
     model=MODEL,
     training=FULL,
     arms={
-        "bernoulli": (ScaledAtTest(RATES), rx.MaxNorm(2)),
-        # The paper does not scale these weights at test time, and gives no bound for them.
+        # Only the first is scaled at test time, so no one bound is fair to both.
+        "bernoulli": (ScaledAtTest(RATES), rx.MaxNorm.tuned()),
         "gaussian": (rx.GaussianDropout(RATES), rx.MaxNorm.tuned()),
     },
     seeds=10,

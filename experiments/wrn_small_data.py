@@ -2,9 +2,8 @@
 
     regulax run experiments/wrn_small_data.py      # 84 runs of 500 epochs, for a GPU
 
-The ranges are those of the authors' code, and `their values` those of its example. Trials train on
-30 images a class and are judged on 20; reported runs train on all 50. The paper tests on ciFAIR-10,
-which replaces near copies of training images: to do so, name a folder of its images here.
+The ranges are those of the authors' code, and `their values` those of an example in it. Each seed
+draws its own images. Trials train on 30 a class and are judged on 20; reported runs train on 50.
 """
 
 import regulax as rx

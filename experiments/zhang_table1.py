@@ -3,8 +3,8 @@
     regulax run experiments/zhang_table1.py           # 1x512: 6 runs, 13 minutes on two cores
     regulax run experiments/zhang_table1.py:deep      # 3x512
 
-The paper gives no batch size, decay or number of epochs. The first two are the defaults of the
-first author's public code. After 60 epochs, the rate is below a twentieth of its start.
+The paper gives no batch size, weight decay or number of epochs. The first two are the defaults of
+the first author's public code. After 60 epochs, the rate is below a twentieth of its start.
 """
 
 import dataclasses

@@ -6,7 +6,8 @@ RATES = {"input": 0.2, "dense*": 0.5}
 HELD_OUT = rx.Data("mnist", validation=1 / 6)
 WHOLE = rx.Data("mnist", validation=0)
 
-# The paper gives no learning rate. This decay is that of the first author's public example.
+# The paper gives no learning rate, and only the final momentum. This decay is that of the first
+# author's public example.
 FULL = rx.Training(
     rx.SGD(rx.LogUniform(3e-3, 1), momentum=0.95, schedule=rx.InverseTime(1e-4)),
     epochs=1667,  # a million updates on 60,000 images
