@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test test-all lint packaging catalogue claims pins
+.PHONY: demo test test-all lint packaging catalogue pages pins
 
 demo: $(VENV)/installed
 	$(BIN)/regulax run experiments/demo.py
@@ -25,8 +25,8 @@ packaging: $(VENV)/installed-dev
 catalogue: $(VENV)/installed
 	$(BIN)/python -m regulax.regularizers.cards > docs/catalogue.md
 
-claims: $(VENV)/installed
-	$(BIN)/python experiments/pages/claims.py
+pages: $(VENV)/installed
+	$(BIN)/python experiments/pages/write.py
 
 pins:
 	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \

@@ -92,6 +92,26 @@ def test_the_results_stay_small():
     assert sum(path.stat().st_size for path in kept if path.is_file()) < 25e6
 
 
-def test_the_claims_page_is_current():
-    page = runpy.run_path(ROOT / "experiments/pages/claims.py")["page"]()
-    assert (ROOT / "docs/claims.md").read_text("utf-8") == page, "run `make claims`"
+@pytest.fixture
+def pages(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "experiments/pages")
+    return runpy.run_path(ROOT / "experiments/pages/write.py")
+
+
+@pytest.mark.parametrize("name", ["claims.md"])
+def test_a_page_is_current(pages, name):
+    assert (ROOT / "docs" / name).read_text("utf-8") == pages["page"](name), "run `make pages`"
+
+
+@pytest.mark.parametrize(
+    ("ours", "expected"),
+    [
+        ([1.7, 1.6, 1.0], ["reproduced"] * 3),
+        ([2.1, 2.3, 1.5], ["in order only"] * 3),  # the paper's first two are a tie
+        ([2.3, 1.9, 2.1], ["in order only", "not reproduced", "not reproduced"]),
+        ([2.0, 2.0, 2.0], ["not reproduced"] * 3),
+        ([1.75, 1.9, 1.8], ["reproduced", "in order only", "not reproduced"]),
+    ],
+)
+def test_a_figure_is_judged_by_its_distance_and_its_place(pages, ours, expected):
+    assert pages["judge"]([1.62, 1.60, 1.05], ours, tolerance=0.15, tie=0.1) == expected
