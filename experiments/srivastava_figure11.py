@@ -1,6 +1,6 @@
 """Srivastava et al. 2014, Figure 11: averaging sampled networks, against scaling the weights.
 
-    regulax run experiments/srivastava_figure11.py           # 10 runs, 3 minutes on two cores
+    regulax run experiments/srivastava_figure11.py           # 15 runs, 3 minutes on two cores
     regulax run experiments/srivastava_figure11.py:full      # the paper's protocol, for a GPU
 
 For each seed, all arms train the very same weights, and differ only in how they predict. The full
@@ -23,7 +23,7 @@ study = rx.Study(
     model=rx.models.MLP(hidden=(256, 256, 512)),
     training=dataclasses.replace(short(epochs=10), evaluate_every=2),
     arms=arms((rx.Dropout(RATES), rx.MaxNorm(1)), [2, 10, 50, 120]),
-    seeds=2,
+    seeds=3,
 )
 
 full = rx.Study(

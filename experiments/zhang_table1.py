@@ -1,6 +1,6 @@
 """Zhang et al. 2017, Table 1: an MLP fits CIFAR-10 with or without weight decay, or true labels.
 
-    regulax run experiments/zhang_table1.py           # 1x512: 6 runs, 13 minutes on two cores
+    regulax run experiments/zhang_table1.py           # 1x512: 9 runs, 13 minutes on two cores
     regulax run experiments/zhang_table1.py:deep      # 3x512
 
 The paper gives no batch size, weight decay or number of epochs. The first two are the defaults of
@@ -37,6 +37,6 @@ study = rx.Study(
         # A label drawn from all ten classes is wrong nine times in ten.
         random_labels=rx.Arm(data={"label_noise": 0.9}),
     ),
-    seeds=2,
+    seeds=3,
 )
 deep = dataclasses.replace(study, model=CroppedMLP(hidden=(512, 512, 512)))
