@@ -46,7 +46,7 @@ anew = rx.ReestimateStatistics()
 study = rx.Study(
     data=rx.Data("cifar10", per_class=1000, validation=0.05),
     model=StridedCNN(),
-    training=rx.Training(rx.Adam(3e-3, schedule=rx.WarmupCosine()), epochs=10, batch_size=64),
+    training=rx.Training(rx.Adam(3e-3, schedule=rx.WarmupCosine()), epochs=15, batch_size=64),
     arms=rx.add_one(
         base=rx.BatchNorm(),
         anew=anew,

@@ -1,6 +1,6 @@
 """Srivastava et al. 2014, Figure 10: what dropout gains on MNIST, against the number of examples.
 
-    regulax run experiments/srivastava_figure10.py           # 24 runs, 7 minutes on two cores
+    regulax run experiments/srivastava_figure10.py           # 36 runs, 7 minutes on two cores
     regulax run experiments/srivastava_figure10.py:full      # the paper's protocol, for a GPU
 
 Every size gets the same number of updates, as far as the limit of 100,000 epochs allows. Both arms
@@ -28,8 +28,8 @@ study = rx.Study(
     data=WHOLE,
     model=rx.models.MLP(hidden=(256, 256, 512)),
     training=short(epochs=1),
-    arms=arms(rx.Dropout, 1, updates=5000, validation=0),
-    seeds=2,
+    arms=arms(rx.Dropout, 1, updates=10_000, validation=0),
+    seeds=3,
 )
 
 full = rx.Study(

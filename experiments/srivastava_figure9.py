@@ -1,6 +1,6 @@
 """Srivastava et al. 2014, Figure 9: MNIST error against the probability of keeping a hidden unit.
 
-    regulax run experiments/srivastava_figure9.py           # 20 runs, 7 minutes on two cores
+    regulax run experiments/srivastava_figure9.py           # 30 runs, 7 minutes on two cores
     regulax run experiments/srivastava_figure9.py:full      # the paper's protocol, for a GPU
 
 Either the width is fixed, or the number of units that are kept. No input is dropped. The short
@@ -24,9 +24,9 @@ def arms(dropout, limit, keeps, narrower):
 study = rx.Study(
     data=WHOLE,
     model=rx.models.MLP(),
-    training=short(epochs=12),
+    training=short(epochs=20),
     arms=arms(rx.Dropout, 1, [1.0, 0.8, 0.6, 0.4, 0.2], narrower=4),
-    seeds=2,
+    seeds=3,
 )
 
 full = rx.Study(

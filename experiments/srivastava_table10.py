@@ -15,7 +15,7 @@ MODEL = rx.models.MLP(hidden=(1024, 1024))
 study = rx.Study(
     data=WHOLE,
     model=MODEL,
-    training=short(epochs=20),
+    training=short(epochs=40),
     arms={
         "bernoulli": (rx.Dropout(RATES), rx.MaxNorm(1)),
         "gaussian": (rx.GaussianDropout(RATES), rx.MaxNorm(1)),
