@@ -1,10 +1,11 @@
 """Srivastava et al. 2014, Figure 10: what dropout gains on MNIST, against the number of examples.
 
-    regulax run experiments/srivastava_figure10.py           # 36 runs, 7 minutes on two cores
+    regulax run experiments/srivastava_figure10.py           # 84 runs, 7 minutes on two cores
     regulax run experiments/srivastava_figure10.py:full      # the paper's protocol, for a GPU
 
 Every size gets the same number of updates, as far as the limit of 100,000 epochs allows. Both arms
-have max-norm. The short study's net has a quarter of the paper's width.
+have max-norm, and each tunes its learning rate: at one that suits the plain net, dropout fails to
+fit the training set. The short study's net has a quarter of the paper's width.
 """
 
 from protocols.srivastava import FULL, RATES, WHOLE, ScaledAtTest, short
@@ -12,12 +13,12 @@ from protocols.srivastava import FULL, RATES, WHOLE, ScaledAtTest, short
 import regulax as rx
 
 
-def arms(method, limit, updates, validation):
+def arms(method, limit, updates):
     def arm(examples, dropout):
         epochs = min(updates * 100 // examples, 100_000)
         return rx.Arm(
             [rx.MaxNorm(limit), *[method(RATES)] * dropout],
-            data={"per_class": examples // 10, "validation": validation},
+            data={"per_class": examples // 10, "validation": 1 / 6},
             training={"epochs": epochs, "batch_size": 100, "evaluate_every": -(-epochs // 20)},
         )
 
@@ -27,16 +28,18 @@ def arms(method, limit, updates, validation):
 study = rx.Study(
     data=WHOLE,
     model=rx.models.MLP(hidden=(256, 256, 512)),
-    training=short(epochs=1),
-    arms=arms(rx.Dropout, 1, updates=10_000, validation=0),
+    training=short(epochs=1, rate=rx.Choice(0.003, 0.01, 0.03, 0.1)),
+    arms=arms(rx.Dropout, 1, updates=10_000),
     seeds=3,
+    trials=4,
+    refit=True,
 )
 
 full = rx.Study(
     data=WHOLE,
     model=rx.models.MLP(hidden=(1024, 1024, 2048)),
     training=FULL,
-    arms=arms(ScaledAtTest, 2, updates=1_000_000, validation=1 / 6),
+    arms=arms(ScaledAtTest, 2, updates=1_000_000),
     seeds=3,
     refit=True,
 )

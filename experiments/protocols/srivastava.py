@@ -17,9 +17,9 @@ FULL = rx.Training(
 )
 
 
-def short(epochs):
+def short(epochs, rate=0.1):
     """The cosine ends at a rate of 0, which a short run needs in order to settle."""
-    return rx.Training(rx.SGD(0.1, 0.9, schedule=rx.WarmupCosine()), epochs, batch_size=200)
+    return rx.Training(rx.SGD(rate, 0.9, schedule=rx.WarmupCosine()), epochs, batch_size=200)
 
 
 class ScaledAtTest(rx.Dropout):
