@@ -4,11 +4,10 @@
     regulax run experiments/srivastava_figure10.py:full      # the paper's protocol, for a GPU
 
 Every size gets the same number of updates, as far as the limit of 100,000 epochs allows. Both arms
-have max-norm, and each tunes its learning rate: at one that suits the plain net, dropout fails to
-fit the training set. The short study's net has a quarter of the paper's width.
+have max-norm. The short study's net has a quarter of the paper's width.
 """
 
-from protocols.srivastava import FULL, RATES, WHOLE, ScaledAtTest, short
+from protocols.srivastava import FULL, RATES, TUNED, WHOLE, ScaledAtTest, short
 
 import regulax as rx
 
@@ -28,7 +27,7 @@ def arms(method, limit, updates):
 study = rx.Study(
     data=WHOLE,
     model=rx.models.MLP(hidden=(256, 256, 512)),
-    training=short(epochs=1, rate=rx.Choice(0.003, 0.01, 0.03, 0.1)),
+    training=short(epochs=1, rate=TUNED),
     arms=arms(rx.Dropout, 1, updates=10_000),
     seeds=3,
     trials=4,

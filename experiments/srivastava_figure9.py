@@ -1,13 +1,13 @@
 """Srivastava et al. 2014, Figure 9: MNIST error against the probability of keeping a hidden unit.
 
-    regulax run experiments/srivastava_figure9.py           # 30 runs, 7 minutes on two cores
+    regulax run experiments/srivastava_figure9.py           # 70 runs, 7 minutes on two cores
     regulax run experiments/srivastava_figure9.py:full      # the paper's protocol, for a GPU
 
 Either the width is fixed, or the number of units that are kept. No input is dropped. The short
 study's nets have a quarter of the paper's width.
 """
 
-from protocols.srivastava import FULL, HELD_OUT, WHOLE, ScaledAtTest, short
+from protocols.srivastava import FULL, HELD_OUT, TUNED, ScaledAtTest, short
 
 import regulax as rx
 
@@ -22,11 +22,13 @@ def arms(dropout, limit, keeps, narrower):
 
 
 study = rx.Study(
-    data=WHOLE,
+    data=HELD_OUT,
     model=rx.models.MLP(),
-    training=short(epochs=20),
+    training=short(epochs=20, rate=TUNED),
     arms=arms(rx.Dropout, 1, [1.0, 0.8, 0.6, 0.4, 0.2], narrower=4),
     seeds=3,
+    trials=4,
+    refit=True,
 )
 
 full = rx.Study(
