@@ -6,6 +6,7 @@ import matplotlib.style
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 
 from regulax.report.figures import comparisons, measures, predictions, training
 from regulax.report.figures.scales import Scale
@@ -94,6 +95,13 @@ def test_a_sweep_runs_along_its_longest_key_in_order(new_study, widths, panels):
 def test_a_scale_has_a_place_for_every_value(values, kind):
     scale = Scale(values)
     assert scale.kind == kind and len(set(scale.at.values())) == len(values)
+
+
+def test_a_log_scale_writes_thousands_out():
+    axes = Figure().subplots()
+    axes.set_xlim(80, 60_000)
+    Scale([100, 50_000]).label(axes)
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["100", "1000", "10000"]
 
 
 def test_curves_mark_the_chosen_epoch_on_the_validation_curve(study):

@@ -36,6 +36,11 @@ class Arm:
         return self.name if len(self.ok) == self.planned else f"{self.name} {share}"
 
     @property
+    def data(self) -> str | None:
+        """Its own data as Python, if it has any."""
+        return next((change for change in self.entry.changes if change.startswith("Data(")), None)
+
+    @property
     def ok(self) -> dict[int, Record]:
         return {seed: record for seed, record in self.records.items() if record.status == "ok"}
 

@@ -188,6 +188,8 @@ def _recommendation(analysis: Analysis) -> Iterator[str]:
         yield f"Validation data chose {named}, but it lost runs: do not rely on it."
         return
     yield f"Recommended, on validation data alone: {named}."
+    if any(other.data != arm.data for other in analysis.setting.arms):
+        yield "Only arms with the same data took part in that choice."
     contrast = analysis.differences.get(arm)
     if contrast and contrast.outcome in ("worse", "unclear"):
         yield f"The comparison above does not confirm that {arm.name} helps."

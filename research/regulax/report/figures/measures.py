@@ -105,5 +105,5 @@ def _lines(name: str, title: str, arms: dict[Arm, Runs], per_epoch: bool) -> She
             axes.plot(x, values, lw=0.9, alpha=0.75, marker="." if len(values) == 1 else "")
         axes.update_datalim(limits, updatex=False)
         whole_numbers(axes)
-        axes.yaxis.set_major_formatter("{x:.3g}")
+        axes.yaxis.set_major_formatter("{x:g}")
     return sheet

@@ -30,7 +30,7 @@ class Scale:
         if self.kind == "log":
             axes.set_xscale("log")
             axes.set_xticks(_log_ticks(*axes.get_xlim()))
-            axes.xaxis.set_major_formatter("{x:.3g}")  # the default needs mathtext
+            axes.xaxis.set_major_formatter("{x:g}")  # the default needs mathtext
             axes.xaxis.set_minor_locator(ticker.NullLocator())
         elif self.kind == "steps":
             room = max(1, int(15 * axes.bbox.width / axes.figure.dpi / len(self.at)))
