@@ -1,6 +1,6 @@
 """Every method of the catalogue, each tuned alone, on 50 Fashion-MNIST images a class.
 
-    regulax run experiments/fashion_catalogue.py      # 429 runs, 30 minutes on two cores
+    regulax run experiments/fashion_catalogue.py      # 429 runs, 24 minutes on two cores
 
 Data, net and training are those of `regulax ablate fashion_mnist --per-class 50`. A method that
 builds on another comes with it. Two need another schedule or net, which gets a row of its own: read

@@ -1,6 +1,6 @@
 """Li et al. 2019: dropout ahead of batch norm shifts the variance between training and evaluation.
 
-    regulax run experiments/li_disharmony.py      # 21 runs, 7 minutes on two cores
+    regulax run experiments/li_disharmony.py      # 21 runs, 6 minutes on two cores
 
 A small net on 1,000 CIFAR-10 images a class stands in for their DenseNet on CIFAR-100. Every arm
 has batch norm. Dropout of 0.5 goes directly `before` each batch norm, directly `after` each (and so

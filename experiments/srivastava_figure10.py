@@ -1,6 +1,6 @@
 """Srivastava et al. 2014, Figure 10: what dropout gains on MNIST, against the number of examples.
 
-    regulax run experiments/srivastava_figure10.py           # 84 runs, 7 minutes on two cores
+    regulax run experiments/srivastava_figure10.py           # 84 runs, 10 minutes on two cores
     regulax run experiments/srivastava_figure10.py:full      # the paper's protocol, for a GPU
 
 Every size gets the same number of updates, as far as the limit of 100,000 epochs allows. Both arms

@@ -1,6 +1,6 @@
 """Srivastava et al. 2014, Figure 9: MNIST error against the probability of keeping a hidden unit.
 
-    regulax run experiments/srivastava_figure9.py           # 70 runs, 7 minutes on two cores
+    regulax run experiments/srivastava_figure9.py           # 70 runs, 12 minutes on two cores
     regulax run experiments/srivastava_figure9.py:full      # the paper's protocol, for a GPU
 
 Either the width is fixed, or the number of units that are kept. No input is dropped. The short

@@ -1,6 +1,6 @@
 """Choosing the values of the short Table 9, on narrower nets and on validation data alone.
 
-    regulax run experiments/srivastava_pilot.py --no-test      # 25 runs, 8 minutes on two cores
+    regulax run experiments/srivastava_pilot.py --no-test      # 25 runs, 5 minutes on two cores
 
 Trials on the table's own net would cost more than the table. These are all the candidates that
 were tried, one run each. Those named `half` have half its width, and the others a quarter.

@@ -1,6 +1,6 @@
 """Srivastava et al. 2014, Table 10: Bernoulli against Gaussian dropout, in a 2x1024 net on MNIST.
 
-    regulax run experiments/srivastava_table10.py           # 6 runs, 9 minutes on two cores
+    regulax run experiments/srivastava_table10.py           # 6 runs, 10 minutes on two cores
     regulax run experiments/srivastava_table10.py:full      # the paper's protocol, for a GPU
 
 The short study has the paper's rates, and the learning rate and norm bound of the short Table 9.

@@ -1,6 +1,6 @@
 """Srivastava et al. 2014, Table 9: dropout against other regularizers, on MNIST.
 
-    regulax run experiments/srivastava_table9.py           # 18 runs, an hour on two cores
+    regulax run experiments/srivastava_table9.py           # 18 runs, 31 minutes on two cores
     regulax run experiments/srivastava_table9.py:full      # the paper's protocol, for a GPU
 
 The short study takes each row's best candidate from srivastava_pilot.py, and the best dropout rates

@@ -98,7 +98,7 @@ def pages(monkeypatch):
     return runpy.run_path(ROOT / "experiments/pages/write.py")
 
 
-@pytest.mark.parametrize("name", ["claims.md"])
+@pytest.mark.parametrize("name", ["claims.md", "published.md"])
 def test_a_page_is_current(pages, name):
     assert (ROOT / "docs" / name).read_text("utf-8") == pages["page"](name), "run `make pages`"
 

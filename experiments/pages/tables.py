@@ -24,8 +24,9 @@ class Table:
         self._arms = {arm.name: arm for arm in self._analysis.setting.arms}
 
     @property
-    def arms(self):
-        return list(self._arms)
+    def ranked(self):
+        """The arms, from the most accurate."""
+        return sorted(self._arms, key=self.value, reverse=True)
 
     def each(self, arm, quantity="accuracy"):
         """An array with a row per seed."""

@@ -25,7 +25,7 @@ def page(name):
     text = (HERE / f"{name}.jinja").read_text("utf-8")
     options = {"trim_blocks": True, "keep_trailing_newline": True}
     template = jinja2.Template(text, undefined=jinja2.StrictUndefined, **options)
-    return template.render(Table=Table, judge=judge, np=np, zip=zip)
+    return template.render(Table=Table, judge=judge, zip=zip)
 
 
 if __name__ == "__main__":
