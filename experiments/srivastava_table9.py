@@ -4,7 +4,7 @@
     regulax run experiments/srivastava_table9.py:full      # the paper's protocol, for a GPU
 
 The short study takes each row's best candidate from srivastava_pilot.py, and the best dropout rates
-for both of those rows. On a short schedule they are far from the paper's, which `full` has.
+for both of those rows. They are not the paper's, which `full` has.
 """
 
 from protocols.srivastava import FULL, HELD_OUT, RATES, WHOLE, LateL1, ScaledAtTest, short
