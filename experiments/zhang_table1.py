@@ -1,7 +1,7 @@
 """Zhang et al. 2017, Table 1: an MLP fits CIFAR-10 with or without weight decay, or true labels.
 
     regulax run experiments/zhang_table1.py           # 1x512: 9 runs, 10 minutes on two cores
-    regulax run experiments/zhang_table1.py:deep      # 3x512
+    regulax run experiments/zhang_table1.py:deep      # 3x512: 9 runs, 13 minutes
 
 The paper gives no batch size, weight decay or number of epochs. The first two are the defaults of
 the first author's public code. After 60 epochs, the rate is below a twentieth of its start.
