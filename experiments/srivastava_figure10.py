@@ -7,7 +7,7 @@ Every size gets the same number of updates, as far as the limit of 100,000 epoch
 have max-norm. The short study's net has a quarter of the paper's width.
 """
 
-from protocols.srivastava import FULL, RATES, TUNED, WHOLE, ScaledAtTest, short
+from protocols.srivastava import FULL, HELD_OUT, RATES, TUNED, ScaledAtTest, short
 
 import regulax as rx
 
@@ -17,7 +17,7 @@ def arms(method, limit, updates):
         epochs = min(updates * 100 // examples, 100_000)
         return rx.Arm(
             [rx.MaxNorm(limit), *[method(RATES)] * dropout],
-            data={"per_class": examples // 10, "validation": 1 / 6},
+            data={"per_class": examples // 10},
             training={"epochs": epochs, "batch_size": 100, "evaluate_every": -(-epochs // 20)},
         )
 
@@ -25,7 +25,7 @@ def arms(method, limit, updates):
 
 
 study = rx.Study(
-    data=WHOLE,
+    data=HELD_OUT,
     model=rx.models.MLP(hidden=(256, 256, 512)),
     training=short(epochs=1, rate=TUNED),
     arms=arms(rx.Dropout, 1, updates=10_000),
@@ -35,7 +35,7 @@ study = rx.Study(
 )
 
 full = rx.Study(
-    data=WHOLE,
+    data=HELD_OUT,
     model=rx.models.MLP(hidden=(1024, 1024, 2048)),
     training=FULL,
     arms=arms(ScaledAtTest, 2, updates=1_000_000),
