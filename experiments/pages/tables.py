@@ -7,8 +7,8 @@ import numpy as np
 
 from regulax import report
 from regulax.report import contrasts
-from regulax.report.intervals import Interval, seed_noise
 from regulax.report.wording import bounds, percent, signed
+from regulax.stats.intervals import Interval, seed_noise
 
 ROOT = Path(__file__).resolve().parents[2]
 

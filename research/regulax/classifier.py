@@ -82,7 +82,7 @@ def load(
     setting: str | None = None,
     study: Study | None = None,
 ) -> Classifier:
-    """By default, the recommended arm's best seed on validation data.
+    """By default, the recommended arm's best seed on validation data or, with folds, its final run.
 
     `study` is needed only where the model, or a method that acts at evaluation, is your own class.
     """
@@ -104,7 +104,9 @@ def load(
         which = "no weights" if seed is None else f"no weights for seed {seed}"
         keep = "best" if seed is None else "all"
         raise InputError(f"Arm {arm!r} has {which}. Run the study again with --keep {keep}.")
-    best = max(kept, key=lambda record: record.merit(entry.metric))
+    best = max(
+        kept, key=lambda record: (record.seed == entry.final_seed, record.merit(entry.metric))
+    )
     return Classifier(
         folder.weights(best.id), arm, _examples(study, entry.name, arm) if study else {}
     )

@@ -18,6 +18,7 @@ from regulax.study.optimizers import SGD
 from regulax.study.training import Training
 from regulax.training.blueprint import Blueprint
 from regulax.training.evaluation import STATISTICS_BATCHES
+from regulax.training.monitor import Stopping
 from regulax.training.program import Program
 from regulax.training.run import COLUMNS
 from regulax.training.state import Values
@@ -127,9 +128,11 @@ def _baseline(methods: tuple[Regularizer, ...]) -> _Outcome:
 
 def _stops(method: Any) -> bool:
     """Whether it ends a run that only gets worse, or else reports earlier weights of it."""
-    epochs = range(1, 1001) if method.has("stopping") else ()
+    if not method.has("stopping"):
+        return False
+    epochs, decide = range(1, 1001), Stopping([method])
     worse = {c: [1 / e if "accuracy" in c else float(e) for e in epochs] for c in COLUMNS}
-    decisions = (method.stopping({c: own[:epoch] for c, own in worse.items()}) for epoch in epochs)
+    decisions = (decide({c: own[:epoch] for c, own in worse.items()}) for epoch in epochs)
     return any(stop or not keep for stop, keep in decisions)
 
 

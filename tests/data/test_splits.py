@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regulax.data import Data, load, split, standardization
+from regulax.data import Data, load, split, split_notes, standardization
 from regulax.errors import InputError
 
 
@@ -213,3 +213,52 @@ def test_standardization_sees_only_its_rows_and_survives_a_constant(level):
     dataset = load(Data.from_arrays(x, y, x_validation=np.ones_like(x), y_validation=y))
     mean, deviation = standardization(dataset, np.arange(6))
     assert (mean, deviation) == (np.float32(level), 1)
+
+
+@given(st.lists(st.integers(6, 30), min_size=2, max_size=4), st.integers(2, 6), st.integers(1, 3))
+def test_folds_test_every_example_once_and_part_no_group(counts, folds, size):
+    labels = np.repeat(range(len(counts)), np.multiply(counts, size))
+    data = numbered(labels, groups=np.arange(len(labels)) // size, folds=folds)
+    dataset = load(data)
+    splits = [split(dataset, data, fold, fold) for fold in range(folds)]
+    assert sorted(row for parts in splits for row in parts.test.rows) == list(range(len(labels)))
+    by_class = np.array([np.bincount(parts.test.labels) for parts in splits])
+    assert np.ptp(by_class, axis=0).max() <= size and np.ptp(by_class.sum(1)) <= size
+    for parts in splits:
+        groups = [set(dataset.groups_of(part.rows)) for part in vars(parts).values()]
+        assert sum(map(len, groups)) == len(set.union(*groups)) == sum(counts)
+    whole = split(dataset, data, 0, None)
+    assert len(whole.train) + len(whole.validation) == len(labels)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folds": 1}, "0, or from 2"),
+        ({"folds": 2.5}, "0, or from 2"),
+        ({"folds": 21}, "need as many examples"),
+        ({"folds": 2, "groups": [0] * 10 + [*range(1, 11)]}, "Too small to split"),
+    ],
+)
+def test_impossible_folds_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        positions(numbered(np.repeat([0, 1], 10), **options))
+
+
+@pytest.mark.parametrize(
+    ("own", "share", "expected", "note"),
+    [
+        (16, None, 124, "too small to choose with"),
+        (16, 0.5, 308, "topped up from training to 308, as was asked"),
+        (100, None, 100, None),
+        (200, 0.1, 80, "replaced by a draw of 80"),
+        (16, 0, 0, None),
+    ],
+)
+def test_a_validation_split_is_as_large_as_asked_or_needed(own, share, expected, note):
+    given = {"x_validation": -1 - np.arange(own), "y_validation": np.arange(own) % 2}
+    data = numbered(np.arange(600) % 2, x_test=[1000], y_test=[0], validation=share, **given)
+    train, validation, _ = positions(data)
+    assert len(validation) == expected and not set(train) & set(validation)
+    assert (validation < 0).sum() == own or expected < own
+    assert [note in sentence for sentence in split_notes(load(data), data)] == [True] * bool(note)

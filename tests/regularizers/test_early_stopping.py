@@ -2,19 +2,23 @@ import math
 from unittest import mock
 
 import keras
+import numpy as np
 import pytest
+import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import regulax as rx
+from regulax.data import Part
+from regulax.training.monitor import Stopping, _halves
 
 
-def follow(method, values, every=1):
+def follow(method, values, every=1, warmup=0):
     """The epoch at which training ends, and the one whose weights are kept."""
-    kept = None
+    kept, decide = None, Stopping([method], warmup)
     for count in range(1, len(values) + 1):
         epochs = [every * number for number in range(1, count + 1)]
-        decision = method.stopping({"epoch": epochs, method.monitor: values[:count]})
+        decision = decide({"epoch": epochs, method.monitor: values[:count]})
         kept = epochs[-1] if decision.keep else kept
         if decision.stop:
             break
@@ -61,3 +65,39 @@ def test_it_matches_keras(values, options):
         if model.stop_training:
             break
     assert follow(rx.EarlyStopping(**options), values) == (epoch + 1, callback.best_epoch + 1)
+
+
+@pytest.mark.parametrize(("patience", "expected"), [(0, 6), (2, 7)])
+def test_patience_starts_after_the_warm_up(patience, expected):
+    assert follow(rx.EarlyStopping(patience=patience), [*range(20)], warmup=5) == (expected, 1)
+
+
+def test_a_run_learns_the_warm_up_from_its_schedule(tmp_path, no_figures):
+    how = tiny.training(optimizer=rx.Adam(1e-3, schedule=rx.WarmupCosine(0.5)), epochs=12)
+    study = tiny.study({"a": rx.EarlyStopping(patience=1, min_delta=9)}, training=how, seeds=1)
+    assert tiny.run(study, tmp_path).record("a", 0).epochs_trained == 7
+
+
+def test_the_tuned_rule_watches_the_studys_metric():
+    decide = Stopping([rx.EarlyStopping.tuned(patience=1)], metric="balanced_accuracy")
+    assert decide({"epoch": [1, 2], "validation_balanced_accuracy": [0.5, 0.6]}) == (False, True)
+
+
+def test_each_row_of_the_history_is_read_once():
+    class Counted(float):
+        reads = 0
+
+        def __rmul__(self, other):
+            Counted.reads += 1
+            return other * float(self)
+
+    follow(rx.EarlyStopping(patience=500), [Counted(1)] * 300)
+    assert Counted.reads <= 2 * 300
+
+
+def test_the_halves_that_judge_a_stop_part_no_group():
+    groups = np.repeat([7, 3, 9, 4], [5, 1, 3, 3])
+    part = Part(np.arange(12), np.arange(12) % 2)
+    first, second = _halves(mock.Mock(validation=part, validation_groups=groups))
+    assert sorted([*first, *second]) == list(range(12))
+    assert len(set(groups[first])) == len(set(groups[second])) == 2

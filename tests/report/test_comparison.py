@@ -9,7 +9,7 @@ from scipy import stats
 
 from regulax import report
 from regulax.errors import InputError
-from regulax.report.intervals import Interval, pooled_noise
+from regulax.stats.intervals import Interval, pooled_noise
 from regulax.store.record import Environment
 
 

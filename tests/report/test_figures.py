@@ -38,9 +38,8 @@ def draw(drawing, results):
 def test_the_forest_draws_the_tables_intervals(study):
     results = study.arm("baseline", 0.7).arm("a", 0.9).read()
     row = results.table.iloc[1]
-    _, joint, seeds, point = draw(comparisons.forests, results)["forest"][0].lines
+    _, joint, point = draw(comparisons.forests, results)["forest"][0].lines
     assert joint.get_xdata() == pytest.approx([100 * row.joint_low, 100 * row.joint_high])
-    assert seeds.get_xdata() == pytest.approx([100 * row.difference_low, 100 * row.difference_high])
     assert point.get_xdata() == pytest.approx([100 * row.difference])
 
 

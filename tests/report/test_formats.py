@@ -112,7 +112,7 @@ def test_a_terminal_never_cuts_a_number(new_study, width):
     text = console.file.getvalue()
     assert max(map(cell_len, text.splitlines())) <= width
     for line in display.arms(results.analyses[0]).lines:
-        for key in ("balanced_accuracy", "accuracy", "gap", "difference", "seeds", "p", "joint"):
+        for key in ("balanced_accuracy", "accuracy", "gap", "difference", "interval"):
             assert line.cells[key] in text
 
 
@@ -120,8 +120,7 @@ def test_every_format_shows_the_numbers_of_the_frame(study):
     results = study.arm("baseline", 0.9).arm("a", 0.7).read()
     row = results.table.iloc[1]
     numbers = [f"{100 * row[key]:.1f}" for key in (
-        "test_accuracy", "test_accuracy_sd", "gap", "difference", "difference_low",
-        "difference_high", "joint_low", "joint_high",
+        "test_accuracy", "test_accuracy_sd", "gap", "difference", "joint_low", "joint_high",
     )]  # fmt: skip
     pattern = ".*".join(map(re.escape, numbers))
     for text in (str(results), latex.render(results.analyses), results._repr_html_()):

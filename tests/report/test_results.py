@@ -148,7 +148,9 @@ def test_copies_of_an_example_do_not_narrow_the_joint_interval(new_study):
         for name, start in (("baseline", 0), ("a", 10)):
             right = np.roll(np.arange(60) < 40, start)
             study.arm(name, correct=[np.repeat(right, copies)] * 5)
-        return width(rows(study.setting(test_groups=groups).read()).loc["a"])
+        return width(
+            rows(study.setting(groups={"fixed": groups} if groups else {}).read()).loc["a"]
+        )
 
     grouped = joint(10, np.repeat(range(60), 10).tolist())
     assert grouped == pytest.approx(joint(1, None), rel=0.1)
@@ -157,8 +159,8 @@ def test_copies_of_an_example_do_not_narrow_the_joint_interval(new_study):
 
 def test_groups_are_not_applied_to_other_examples(study):
     study.arm("baseline").arm("a").arm("other", examples="other", changes=["Data('other')"])
-    table = rows(study.setting(test_groups=[index // 3 for index in range(300)]).read())
-    assert list(table.joint_low.isna()) == [True, False, True]
+    table = rows(study.setting(groups={"fixed": [index // 3 for index in range(300)]}).read())
+    assert list(table.outcome) == ["reference", "unclear", "unknown"]
 
 
 def factorial(study, without=(), status=None):

@@ -33,20 +33,20 @@ def test_the_verdict_rests_on_the_joint_interval(new_study):
     results = study.read()
     assert results.table.p_holm[1] < 1e-6
     assert said(results, "No arm is shown to be better")
-    assert said(results, "takes more test data").startswith("For a,")
+    assert said(results, "More seeds would narrow that little")
 
 
 def test_it_asks_for_seeds_where_they_are_the_noise(new_study):
     study = new_study(seeds=3, counts=(1000, 1000))
     study.arm("baseline").arm("a", correct=[study.draw(a, a) for a in (0.79, 0.85, 0.92)])
-    assert said(study.read(), "More seeds") == "More seeds may settle a."
+    assert said(study.read(), "With 20 seeds, expect about")
 
 
 def test_it_asks_for_seeds_where_two_of_them_leave_a_wide_interval_around_zero(new_study):
     study, examples = new_study(seeds=2, counts=(500, 500)), np.arange(1000)
     study.arm("baseline", correct=[examples < 800] * 2)
     study.arm("a", correct=[examples < 790, examples < 810])
-    assert said(study.read(), "More seeds") == "More seeds may settle a."
+    assert said(study.read(), "With 20 seeds, expect about")
 
 
 def test_an_arm_that_lost_runs_is_not_praised_even_if_recommended(study):
@@ -119,8 +119,72 @@ def test_flags_on_tuning(study):
     text = " ".join(str(results).split())
     assert "edge (rate = 0.1 of Uniform(0, 0.1))" in text
     assert "wild (1 of 3 diverged)" in text
-    assert "luck of tuning" in text
 
 
 def test_a_study_without_tuning_has_no_flags(study):
     assert list(study.arm("baseline").arm("a").read().table["flags"]) == ["", ""]
+
+
+@pytest.mark.parametrize("search", ["each", "shared", "once", None])
+def test_the_legend_says_whether_the_interval_covers_tuning(study, search):
+    text = " ".join(str(study.arm("baseline").arm("a").read(search=search)).split())
+    assert ("the luck of tuning" in text) == (search in ("each", "shared"))
+    assert ("another search could differ" in text) == (search == "once")
+
+
+def test_a_shared_search_widens_the_interval(study):
+    study.arm("baseline").arm("a")
+    each, shared = (study.read(search=way).table.joint_high[1] for way in ("each", "shared"))
+    assert shared > each
+
+
+def test_a_few_large_groups_give_no_verdict(study):
+    groups = [0] * 90 + [1] * 90 + list(range(2, 122))
+    study.arm("baseline", 0.5).arm("a", 0.95).setting(groups={"fixed": groups})
+    results = study.read()
+    assert results.table.outcome[1] == "unknown" and results.table.p_holm[1] < 0.001
+    assert "only 5.5 independent groups" in said(results, "No verdict on a")
+    assert "95% interval" not in str(results)
+
+
+def test_a_tiny_class_is_named_and_does_not_decide(new_study):
+    study, examples = new_study(counts=(150, 49, 1)), np.arange(200)
+    study.arm("baseline", correct=[(examples % 10 > 0) & (examples < 199)] * 5)
+    study.arm("lucky", correct=[examples % 10 > 0] * 5)
+    results = study.setting(metric="balanced_accuracy").read()
+    assert results.table.difference[1] == 0
+    assert said(results, "Class class 2 has too few") and said(results, "Every arm beats guessing")
+
+
+def test_one_class_that_can_be_judged_is_too_few(new_study):
+    study = new_study(counts=(197, 3)).arm("baseline", 0.5).arm("a", 0.99)
+    results = study.setting(metric="balanced_accuracy").read()
+    assert "fewer than two classes" in said(results, "No verdict on a")
+
+
+def test_no_interval_leaves_the_possible_range(new_study):
+    study = new_study(seeds=2, counts=(10, 10)).arm("baseline", correct=[[0] * 20] * 2)
+    row = study.arm("a", correct=[[1] * 20, [0] * 20]).read().table.iloc[1]
+    assert list(row[["joint_low", "joint_high", "difference_low"]]) == [-1, 1, -1]
+
+
+def test_a_recipe_that_is_an_arm_is_said_once_and_counted_once(study):
+    alone = study.arm("baseline", 0.8).arm("a", 0.85).read().table
+    study.arms, study.settings = list(study.settings[0].arms), []
+    study.arms.append(study.arms[1].model_copy(update={"name": "recipe", "trials": trials(0.5)}))
+    results = study.read()
+    assert results.table.equals(alone.assign(flags=results.table["flags"]))
+    assert said(results, "The best combination found is a itself")
+    assert results.record("recipe", 0) == results.record("a", 0)
+
+
+def test_arms_with_the_same_runs_are_one_comparison(study):
+    table = study.arm("baseline", 0.8).arm("a", 0.85).copy("b", of=1).copy("same").read().table
+    assert list(table.joint_p_holm[1:]) == [table.joint_p[1], table.joint_p[1], 1]
+
+
+def test_a_far_better_log_loss_is_mentioned(study):
+    study.arm("baseline", 0.8)
+    calm = study.scores(study.draw(0.8, "calm")).model_copy(update={"loss": 0.1})
+    results = study.arm("calm", record={"test": calm}).arm("alike", 0.8).read()
+    assert said(results, "log loss is lower").endswith("in every run of calm (0.1).")

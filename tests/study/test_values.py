@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import regulax as rx
-from regulax.study import search
+from regulax.study.slots import fixed
 
 
 class Mixed(rx.Regularizer):
@@ -107,7 +107,7 @@ def test_a_repr_builds_the_same_value(value):
     ],
 )
 def test_an_untuned_range_gives_the_default_or_else_its_centre(ranged, untuned):
-    assert search.fixed(ranged, {}) == untuned
+    assert fixed(ranged, {}) == untuned
 
 
 @given(st.floats(1e-8, 1e3), st.floats(1.001, 1e4), st.floats(0, 1))

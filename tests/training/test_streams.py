@@ -79,7 +79,9 @@ def batches(order, count, size, epoch):
     blueprint, _ = Blueprint.of(MODEL, tiny.training(batch_size=size), [], 3, (1,), "float32")
     part = Part(np.arange(count), np.arange(count) % 3)
     values = Values.of(0, count, 2, 1.0, 0.0, 1.0, [])
-    return Run(blueprint, values, (), order, 1, 0, part, part, None).batches(epoch)
+    return Run(blueprint, values, (), order, 1, 0, part, part, None, part.rows, "accuracy").batches(
+        epoch
+    )
 
 
 @given(st.integers(20, 90), st.integers(1, 20), st.sampled_from(["reshuffled", "fixed", "sorted"]))

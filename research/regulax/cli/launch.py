@@ -29,6 +29,9 @@ class Launch:
     seeds: Annotated[Count, Option(help="Reported runs per arm.")] = None
     epochs: Annotated[Count, Option(help="Epochs of every arm.")] = None
     trials: Annotated[Count, Option(help="Candidates per arm; 0 tunes nothing.")] = None
+    search: Annotated[
+        Text, Option(help="each: every seed tunes anew. shared: one search, for less work.")
+    ] = None
     arms: Annotated[Text, Option(metavar="A,B", help="Only these, and the reference.")] = None
     metric: Annotated[Text, Option(help="accuracy or balanced_accuracy.")] = None
     refit: Annotated[bool, Option("--refit", help="Train reported runs on validation too.")] = False
@@ -98,6 +101,7 @@ class Launch:
 
     def _adjusted(self, study: "Study") -> "Study":
         given = {"seeds": self.seeds, "trials": self.trials, "metric": self.metric}
+        given["search"] = self.search
         changes: dict[str, Any] = {
             name: value for name, value in given.items() if value is not None
         }
@@ -161,6 +165,14 @@ def _described(study: "Study", values: Path | None) -> str:
     lines.append(f"          {training.optimizer!r}")
     arms = [*study.arms, *["recipe"] * study.recipe]
     lines.append(f"Arms:     {', '.join(arms[:40])}{', ...' * (len(arms) > 40)}")
-    tuning = f"its values in {values}" if values else f"trials={study.trials} if it has ranges"
-    lines.append(f"Each arm: {tuning}, then seeds={len(study.seed_list)}")
+    searches = "in each replicate" if study.search == "each" else "that all replicates choose from"
+    tuning = f"its values in {values}" if values else f"trials={study.trials} {searches}"
+    counts = (
+        f"{s.data.folds} folds with a seed each, and a last run on all the data"
+        if s.data.folds
+        else f"seeds={len(study.seed_list)}"
+        for s in study.settings
+    )
+    lines.append(f"Each arm: {', or '.join(dict.fromkeys(counts))}")
+    lines.append(f"Tuning:   {tuning}, for arms with ranges")
     return "\n".join(lines)

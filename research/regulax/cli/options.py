@@ -25,6 +25,17 @@ Groups = Annotated[
     str | None,
     typer.Option(help="What a split keeps together: a regular expression on paths, or a key."),
 ]
+Validation = Annotated[
+    float | None,
+    typer.Option(help="The fraction held out per seed. By default the data's own, or 0.2."),
+]
+Folds = Annotated[
+    int | None,
+    typer.Option(
+        metavar="K",
+        help="Test every example once, in K replicates; 0 is one split. Small data gets 5.",
+    ),
+]
 StudyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a study.")]
 
 

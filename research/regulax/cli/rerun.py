@@ -15,7 +15,7 @@ from regulax.errors import InputError
 
 _COMMANDS = {"run": studies.run, "ablate": studies.ablate}
 # These made the table what it is. The other options only said where and how it was computed.
-_DEFINING = ("seeds", "epochs", "trials", "arms", "metric", "refit", "no_test")
+_DEFINING = ("seeds", "epochs", "trials", "search", "arms", "metric", "refit", "no_test")
 
 
 @launching

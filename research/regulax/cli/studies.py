@@ -6,7 +6,18 @@ import typer
 from typer import Option
 
 from regulax.cli.launch import Launch, launching
-from regulax.cli.options import Classes, Color, Fit, Groups, ImageSize, Source, names, size
+from regulax.cli.options import (
+    Classes,
+    Color,
+    Fit,
+    Folds,
+    Groups,
+    ImageSize,
+    Source,
+    Validation,
+    names,
+    size,
+)
 
 
 @launching
@@ -25,14 +36,16 @@ def ablate(
     color: Color = None,
     classes: Classes = None,
     groups: Groups = None,
-    validation: Annotated[float, Option(help="The fraction held out per seed.")] = 0.2,
+    validation: Validation = None,
+    folds: Folds = None,
     per_class: Annotated[int | None, Option(help="Training plus validation, per class.")] = None,
     label_noise: Annotated[float, Option(help="The fraction of labels made wrong.")] = 0.0,
 ) -> None:
     """Tune and compare regularizers on a data set, with no study file."""
     from regulax.data import Data
+    from regulax.store.folder import Folder
     from regulax.study.automatic import ablation
-    from regulax.study.study import Study
+    from regulax.study.study import SEEDS, Study
 
     data = Data(
         source,
@@ -42,10 +55,14 @@ def ablate(
         classes=names(classes),
         groups=groups,
         validation=validation,
+        folds=folds or 0,
         per_class=per_class,
         label_noise=label_noise,
     )
     trials = Study.trials if launch.trials is None else launch.trials
+    replicates = launch.seeds or SEEDS
+    if launch.values:  # they hold only for the folds that they were chosen in
+        replicates = len(Folder(launch.values).read_manifest().settings[0].folds)
     study = ablation(
         data,
         methods=names(methods),
@@ -54,6 +71,7 @@ def ablate(
         progress=True,
         trials=trials,
         refit=launch.refit,
+        folds=replicates if folds is None and launch.search != "shared" else 0,
     )
     launch.start(study, announce=True)
 

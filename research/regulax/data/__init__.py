@@ -5,7 +5,7 @@ from regulax.data.loading import DEFAULT_MAX_SIDE, load
 from regulax.data.moments import standardization
 from regulax.data.new_images import read_arrays, read_images
 from regulax.data.spec import Data
-from regulax.data.splits import Part, Split, split
+from regulax.data.splits import Part, Split, split, split_notes
 
 __all__ = [
     "DEFAULT_MAX_SIDE",
@@ -17,5 +17,6 @@ __all__ = [
     "read_arrays",
     "read_images",
     "split",
+    "split_notes",
     "standardization",
 ]

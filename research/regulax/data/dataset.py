@@ -43,6 +43,10 @@ class Dataset:
         """`inputs * scale` puts images in [0, 1], and leaves features as they are."""
         return 1 / white(self.inputs.dtype)
 
+    def groups_of(self, rows: np.ndarray) -> np.ndarray:
+        """The number of each row's group. A row that stands alone has its own."""
+        return rows if self.groups is None else self.groups[rows]
+
     @property
     def counts(self) -> dict[str, dict[str, int]]:
         """split -> class -> number of examples, as on disk."""

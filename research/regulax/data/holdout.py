@@ -1,11 +1,13 @@
-"""Hold out a share of every class, without parting the rows of a group."""
+"""Hold out a share of every class, or deal it into folds, without parting the rows of a group."""
 
+import functools
 from collections import Counter
 
 import numpy as np
 
 from regulax.data.dataset import Dataset
 from regulax.errors import InputError
+from regulax.streams import host_stream
 from regulax.wording import counted, listed
 
 # With groups that span classes, an unlucky shuffle can leave a class out where another does not.
@@ -30,8 +32,7 @@ def hold_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(kept, held) rows. Each class is in both, and keeps `spare` groups if it has more."""
     labels = dataset.labels[rows]
-    groups = rows if dataset.groups is None else dataset.groups[rows]
-    first_rows, groups = np.unique(groups, return_inverse=True)
+    first_rows, groups = np.unique(dataset.groups_of(rows), return_inverse=True)
     makeups = _makeups(groups, labels)
     wanted = share(np.bincount(labels), fraction).tolist()
     spread = Counter(label for makeup in makeups for label, _ in makeup)
@@ -49,6 +50,35 @@ def hold_out(
         f"The groups allow no {purpose} set that has class "
         f"{listed(dataset.classes[label] for label in missing)} and leaves every class to train on."
     )
+
+
+@functools.lru_cache(4)
+def deal(dataset: Dataset, folds: int) -> np.ndarray:
+    """Each row's fold, or -1 if it is left out. Large groups go first, so small ones even out."""
+    rows = np.flatnonzero(~dataset.left_out)
+    labels = dataset.labels[rows]
+    first_rows, groups = np.unique(dataset.groups_of(rows), return_inverse=True)
+    if len(first_rows) < folds:
+        units = "examples" if len(first_rows) == len(rows) else "groups"
+        raise InputError(f"{folds} folds need as many {units}, and the data has {len(first_rows)}.")
+    lots = host_stream(0, "folds").random(first_rows[-1] + 1)[first_rows]
+    makeups, homes = _makeups(groups, labels), np.empty(len(first_rows), int)
+    counts, sizes = np.zeros((len(dataset.classes), folds)), np.zeros(folds)
+    totals = np.bincount(labels)
+    # Class by class, or the odd examples of every class could meet in one fold.
+    classes = np.array([makeup[0][0] for makeup in makeups])
+    order = np.lexsort((lots, classes, -np.bincount(groups)))
+    for group in order.tolist():
+        crowding = np.sum([counts[c] * n / totals[c] ** 2 for c, n in makeups[group]], axis=0)
+        homes[group] = home = np.lexsort((sizes, crowding))[0]
+        for label, count in makeups[group]:
+            counts[label, home] += count
+            sizes[home] += count
+    if scarce := np.flatnonzero(counts.max(1) == totals).tolist():
+        raise InputError(_too_small(dataset, scarce, labels, "test"))
+    dealt = np.full(len(dataset.labels), -1)
+    dealt[rows] = homes[groups]
+    return dealt
 
 
 def _makeups(groups: np.ndarray, labels: np.ndarray) -> list[Makeup]:

@@ -18,6 +18,7 @@ from regulax.errors import InputError
 
 FITS = ("stretch", "crop", "pad")
 COLORS = ("grey", "rgb")
+MAX_FOLDS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +54,10 @@ class Data:
         classes: The names of the classes to keep. None keeps all.
         groups: What a split keeps together: a regular expression on a file's path in the folder,
             a key of an npz file, or a feature of a TFDS data set.
-        validation: The fraction held out per seed, unless the data has a validation split.
+        validation: The fraction held out per seed. None takes the data's own validation split,
+            or else a fifth.
+        folds: How many parts the data is dealt into, of which each is the test set of one
+            replicate. 0 makes one split.
         per_class: Examples per class, training plus validation. None uses all.
         label_noise: The fraction of training and validation labels changed to another class.
     """
@@ -65,11 +69,13 @@ class Data:
     color: str | None = None
     classes: Iterable[str | int] | None = None
     groups: str | None = None
-    validation: float = 0.2
+    validation: float | None = None
+    folds: int = 0
     per_class: int | None = None
     label_noise: float = 0.0
 
     def __post_init__(self) -> None:
+        share = self.validation
         # One spelling per meaning, so that equal data compares, hashes and prints as equal.
         checked = {
             "source": _source(self.source),
@@ -78,7 +84,8 @@ class Data:
             "color": _color(self.color),
             "classes": _classes(self.classes),
             "groups": _groups(self.groups),
-            "validation": _fraction("validation", self.validation),
+            "validation": None if share is None else _fraction("validation", share),
+            "folds": _folds(self.folds),
             "per_class": None if self.per_class is None else _count("per_class", self.per_class),
             "label_noise": _fraction("label_noise", self.label_noise),
         }
@@ -86,7 +93,7 @@ class Data:
             object.__setattr__(self, field, value)
         if self.validation == 1:
             raise InputError("validation must be below 1, to leave something to train on.")
-        if self.per_class == 1 and self.validation:
+        if self.per_class == 1 and self.validation != 0:
             raise InputError("per_class counts training plus validation, so 1 needs validation=0.")
 
     @classmethod
@@ -235,6 +242,12 @@ def _count(field: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{field} must be a whole number of at least 1, not {value!r}.")
     return int(value)
+
+
+def _folds(folds: object) -> int:
+    if folds != 0 and not (isinstance(folds, Integral) and 2 <= int(folds) <= MAX_FOLDS):
+        raise InputError(f"folds must be 0, or from 2 to {MAX_FOLDS:,}, not {folds!r}.")
+    return int(folds)
 
 
 def _fraction(field: str, value: object) -> float:

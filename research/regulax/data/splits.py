@@ -6,13 +6,14 @@ import numpy as np
 
 from regulax.data.dataset import Dataset
 from regulax.data.examples import TEST, TRAIN, VALIDATION
-from regulax.data.holdout import hold_out, share
+from regulax.data.holdout import deal, hold_out, share
 from regulax.data.spec import Data
 from regulax.errors import InputError
 from regulax.streams import host_stream
 from regulax.wording import listed
 
-TEST_FRACTION = 0.2
+TEST_FRACTION = VALIDATION_FRACTION = 0.2
+_ENOUGH_TO_CHOOSE = 100
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,25 +32,23 @@ class Split:
     test: Part
 
 
-def split(dataset: Dataset, data: Data, seed: int) -> Split:
-    """Stratified, with groups and copies kept whole. The test rows are the same for every seed."""
-    train, validation, test = (
-        np.flatnonzero((dataset.origins == origin) & ~dataset.left_out).astype(np.int32)
-        for origin in (TRAIN, VALIDATION, TEST)
-    )
-    if not len(test):
+def split(dataset: Dataset, data: Data, seed: int, fold: int | None = 0) -> Split:
+    """Stratified, with groups and copies kept whole. The test rows are the same for every seed.
+
+    With folds, they are those of `fold`, and None leaves every example to train or validate.
+    """
+    train, validation, test = _given(dataset)
+    if data.folds:
+        rows = np.flatnonzero(~dataset.left_out).astype(np.int32)
+        tested = deal(dataset, data.folds)[rows] == fold
+        train, validation, test = rows[~tested], rows[:0], rows[tested]
+    elif not len(test):
         # Room is left for validation even if none is asked for, so that the test set is the same.
         stream = host_stream(0, "test split")
         train, test = hold_out(dataset, train, TEST_FRACTION, stream, "test", spare=2)
-    if not data.validation:
-        validation = validation[:0]
-    elif not len(validation):
-        stream = host_stream(seed, "validation split")
-        train, validation = hold_out(dataset, train, data.validation, stream, "validation")
+    train, validation = _validated(dataset, data, train, validation, seed)
     if data.per_class is not None:
-        train, validation = _subset(
-            dataset, train, validation, data.per_class, data.validation, seed
-        )
+        train, validation = _subset(dataset, train, validation, data.per_class, _share(data), seed)
     return Split(
         train=_noisy(dataset, train, data.label_noise, host_stream(seed, "label noise")),
         validation=_noisy(
@@ -57,6 +56,51 @@ def split(dataset: Dataset, data: Data, seed: int) -> Split:
         ),
         test=Part(test, dataset.labels[test]),
     )
+
+
+def split_notes(dataset: Dataset, data: Data) -> list[str]:
+    """Whole sentences on where `split` departs from the data's own splits."""
+    _, own, test = _given(dataset)
+    if data.folds:
+        pooled = "The data's own splits were joined, and dealt into folds."
+        return [pooled] if len(own) or len(test) else []
+    if not len(own) or data.validation == 0:
+        return []
+    used = split(dataset, dataclasses.replace(data, per_class=None), 0).validation.rows
+    if np.array_equal(used, own):
+        return []
+    how = "topped up from training to" if len(used) > len(own) else "replaced by a draw of"
+    why = "as was asked" if data.validation else "since it is too small to choose with"
+    return [f"The data's own validation split of {len(own):,} was {how} {len(used):,}, {why}."]
+
+
+def _given(dataset: Dataset) -> list[np.ndarray]:
+    return [
+        np.flatnonzero((dataset.origins == origin) & ~dataset.left_out).astype(np.int32)
+        for origin in (TRAIN, VALIDATION, TEST)
+    ]
+
+
+def _share(data: Data) -> float:
+    return VALIDATION_FRACTION if data.validation is None else data.validation
+
+
+def _validated(
+    dataset: Dataset, data: Data, train: np.ndarray, own: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that train and those that validate, given the data's own validation split."""
+    fraction, stream = _share(data), host_stream(seed, "validation split")
+    if not fraction:
+        return train, own[:0]
+    if not len(own):
+        return hold_out(dataset, train, fraction, stream, "validation")
+    lacking = round(fraction * (len(train) + len(own))) - len(own)
+    if lacking > 0 and (data.validation or len(own) < _ENOUGH_TO_CHOOSE):
+        train, more = hold_out(dataset, train, lacking / len(train), stream, "validation")
+        return train, np.union1d(own, more)
+    if lacking < 0 and data.validation and data.per_class is None:
+        return hold_out(dataset, np.union1d(train, own), fraction, stream, "validation")
+    return train, own
 
 
 def _subset(

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from regulax.data.dataset import Dataset
 from regulax.data.spec import Data
-from regulax.data.splits import split
+from regulax.data.splits import split, split_notes
 from regulax.errors import InputError
 from regulax.wording import counted, listed
 
@@ -20,8 +20,9 @@ def summarize(dataset: Dataset, data: Data) -> dict[str, Any]:
     """Data that cannot be split is still described, since that is when a user needs to look."""
     try:
         parts, problem = vars(split(dataset, data, seed=0)), None
+        notes = split_notes(dataset, data)
     except InputError as error:
-        parts, problem = {}, str(error)
+        parts, problem, notes = {}, str(error), []
     findings = dataset.findings
     return {
         "name": data.name,
@@ -37,7 +38,7 @@ def summarize(dataset: Dataset, data: Data) -> dict[str, Any]:
         "duplicates": findings.copies,
         "conflicts": [copies for copies in findings.copies if len(set(copies.values())) > 1],
         "skipped": findings.skipped,
-        "notes": list(dataset.notes),
+        "notes": [*dataset.notes, *notes],
     }
 
 

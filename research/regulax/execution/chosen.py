@@ -1,90 +1,122 @@
 """Taking tuned values from a finished study, in place of trials."""
 
+import itertools
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from regulax.errors import InputError
-from regulax.execution.recipe import variant
-from regulax.execution.table import Column
-from regulax.execution.tuning import Row
+from regulax.execution.column import Column
 from regulax.store.folder import Folder
-from regulax.store.manifest import ArmEntry, RangeEntry
-from regulax.study.arms import Arm
+from regulax.store.manifest import ArmEntry, Way
 from regulax.study.ranges import Choice
 from regulax.study.source import as_python
 from regulax.study.spec import Spec
 from regulax.study.study import RECIPE
+from regulax.tuning.recipe import variant
+from regulax.tuning.staged import Trial
+
+
+def way_of(source: str | Path) -> Way | None:
+    return Folder(source).read_manifest().search
 
 
 def adopt(column: Column, source: str | Path, with_recipe: bool) -> None:
-    """Fix each row at the values that `source` chose for the row of that name."""
+    """Give each arm, in each replicate, the values that `source` chose for that name and seed."""
     folder = Folder(source)
-    settings = {setting.name: setting.arms for setting in folder.read_manifest().settings}
-    entries = {entry.name: entry for entry in settings.get(column.setting.name, [])}
-
-    def entry(name: str) -> ArmEntry:
-        if name not in entries or not entries[name].runs:
+    setting = next(
+        (own for own in folder.read_manifest().settings if own.name == column.setting.name), None
+    )
+    entries = {entry.name: entry for entry in setting.arms} if setting else {}
+    folds = [own.seed for own in column.scored if column.final]
+    if setting and setting.folds != folds and any(entry.ranges for entry in entries.values()):
+        raise InputError(
+            f"{source} had other folds or seeds (folds={len(setting.folds)}), so its values were "
+            "chosen on examples that this study would test. Use the same ones, or tune again."
+        )
+    for name in [*column.arms, *[RECIPE] * with_recipe]:
+        spec, entry = column.brief.specs.get(name), entries.get(name, ArmEntry(name=name))
+        if not entry.runs and (spec is None or spec.slots or name in entries):
             raise InputError(
                 f"{source} has chosen no values for the arm {name!r} of {column.setting.name!r}."
             )
-        return entries[name]
+        for own in column.replicates:
+            seed = own.seed if own.seed in entry.runs else entry.exported_seed
+            values = {key: r.by_seed.get(seed or 0, r.chosen) for key, r in entry.ranges.items()}
+            recorded = _recorded(entry, seed, folder)
+            if spec is None:
+                found = _recipe(_ingredients(column, entries, seed), entry, values, recorded)
+            else:
+                found = _fixed(spec, name, values)
+                missing = spec.slots.keys() - {_path(spec, key) for key in values}
+                if missing and not _is_on_record(found, recorded):
+                    raise InputError(
+                        f"{source} chose no {min(missing)} for the arm {name!r}. "
+                        "Write the value that it had in place of the range."
+                    )
+            own.chosen[name] = Trial({}, found)
+            if entry.ranges and own.seed not in entry.runs:
+                column.way = "once"
+        exported = (own for own in column.replicates if own.seed == entry.exported_seed)
+        column.exported[name] = own = next(exported, column.replicates[-1])
+        column.adopted[name] = {
+            key: tuned.model_copy(update={"chosen": tuned.by_seed.get(own.seed, tuned.chosen)})
+            for key, tuned in entry.ranges.items()
+        }
 
-    column.rows = [
-        _fixed(row, entry(row.name), folder) if row.spec.slots or row.name in entries else row
-        for row in column.rows
-    ]
-    if with_recipe:
-        column.rows.append(_recipe(column.rows, entry(RECIPE), folder))
+
+def _path(spec: Spec, key: str) -> str:
+    """The manifest leaves out the optimizer's name."""
+    return key if key.partition(".")[0] in spec.parts else f"optimizer.{key}"
 
 
-def _fixed(row: Row, entry: ArmEntry, folder: Folder) -> Row:
-    slots, values = row.spec.slots, dict[str, Any]()
-    for name, tuned in entry.ranges.items():
-        # The manifest leaves out the optimizer's name, and holds other values than numbers as text.
-        path = name if name.partition(".")[0] in row.spec.parts else f"optimizer.{name}"
-        among = slots[path].range if path in slots else None
-        options = among.options if isinstance(among, Choice) else ()
-        named = (option for option in options if as_python(option) == tuned.chosen)
-        values[path] = next(named, tuned.chosen)
+def _fixed(spec: Spec, arm: str, stored: Mapping[str, Any]) -> Spec:
+    values = {}
+    for key, value in stored.items():
+        # The manifest holds other values than numbers as text.
+        slot = spec.slots.get(path := _path(spec, key))
+        options = slot.range.options if slot and isinstance(slot.range, Choice) else ()
+        values[path] = next((option for option in options if as_python(option) == value), value)
     try:
-        spec = row.spec.fixed(values)
+        return spec.fixed(values)
     except InputError as error:
-        raise InputError(f"Arm {row.name!r} no longer fits its chosen values: {error}") from None
-    if (open_paths := slots.keys() - values.keys()) and not _is_on_record(spec, entry, folder):
-        raise InputError(
-            f"{folder.path} chose no {min(open_paths)} for the arm {row.name!r}. "
-            "Write the value that it had in place of the range."
-        )
-    return Row(row.name, row.arm, spec, adopted=entry.ranges)
+        raise InputError(f"Arm {arm!r} no longer fits its chosen values: {error}") from None
 
 
-def _recipe(rows: list[Row], entry: ArmEntry, folder: Folder) -> Row:
-    """A recipe is some row with other rows' methods and another rate: find the one on record."""
-    known = {as_python(method): method for row in rows for method in row.spec.regularizers}
-    texts = _recorded(entry, folder).get("regularizers", ())
-    methods = tuple(known[text] for text in texts if text in known)
-    rates: list[Any] = [trial.values["learning_rate"] for trial in entry.trials]
-    rates += [tuned.chosen for tuned in entry.ranges.values()]
-    for rate in set(rates):
-        for row in rows:
-            if _is_on_record(spec := variant(row.spec, methods, rate), entry, folder):
-                adopted = {"learning_rate": RangeEntry(text="the recipe's search", chosen=rate)}
-                return Row(RECIPE, Arm(methods), spec, adopted=adopted)
-    raise InputError(
-        f"The recipe in {folder.path} cannot be made from this study's arms: run its recipe.py."
-    )
+def _ingredients(column: Column, entries: Mapping[str, ArmEntry], seed: int | None) -> list[Spec]:
+    """The arms as they were chosen, and as the search behind that seed tried them."""
+    return [own.chosen[name].spec for own in column.replicates for name in column.arms] + [
+        _fixed(spec, name, trial.values)
+        for name, spec in column.brief.specs.items()
+        for trial in (entries[name].trials if name in entries else ())
+        if trial.seed in (None, seed)
+    ]
 
 
-def _recorded(entry: ArmEntry, folder: Folder) -> dict[str, Any]:
-    return next((r.settings for r in map(folder.read_record, entry.runs.values()) if r), {})
+def _recipe(
+    arms: list[Spec], entry: ArmEntry, values: Mapping[str, Any], recorded: dict[str, Any]
+) -> Spec:
+    """A recipe is some arm with other arms' methods and another rate: find the one on record."""
+    known = {as_python(method): method for spec in arms for method in spec.regularizers}
+    methods = tuple(known[text] for text in recorded.get("regularizers", ()) if text in known)
+    rates: list[Any] = [*values.values(), *(own.values["learning_rate"] for own in entry.trials)]
+    for rate, arm in itertools.product(dict.fromkeys(rates), arms):
+        if _is_on_record(spec := variant(arm, methods, rate), recorded):
+            return spec
+    raise InputError("The table's recipe cannot be made from this study's arms: run its recipe.py.")
 
 
-def _is_on_record(spec: Spec, entry: ArmEntry, folder: Folder) -> bool:
+def _recorded(entry: ArmEntry, seed: int | None, folder: Folder) -> dict[str, Any]:
+    runs = (run for own, run in entry.runs.items() if seed in (None, own))
+    return next((record.settings for record in map(folder.read_record, runs) if record), {})
+
+
+def _is_on_record(spec: Spec, recorded: dict[str, Any]) -> bool:
     """Apart from the data and the epochs, which a rerun may change."""
 
     def essence(settings: dict[str, Any]) -> str:
         parts = [settings.get(name) for name in ("model", "training", "regularizers")]
         return re.sub(r"\bepochs=\d+|, ", "", str(parts))
 
-    return essence(spec.described()) == essence(_recorded(entry, folder))
+    return essence(spec.described()) == essence(recorded)

@@ -10,6 +10,7 @@ import numpy as np
 
 from regulax.data import Data, Dataset, Part, Split, load, split, standardization
 from regulax.execution.job import Source
+from regulax.stats.marks import Scoring, too_small
 from regulax.store.manifest import Metric, Plane
 from regulax.study.training import Measure
 from regulax.training.run import pick
@@ -38,28 +39,38 @@ class Datasets:
         about = {"classes": dataset.classes, "preprocessing": dataset.preprocessing}
         return Source(dataset.fingerprint, Path(dataset.inputs.filename), about)  # type: ignore[attr-defined]
 
-    def metric(self, data: Data) -> Metric:
-        """Balanced accuracy where classes differ more than twofold, outside the test set."""
-        parts = self.split(dataclasses.replace(data, label_noise=0.0), 0, False)
-        counts = np.bincount(np.r_[parts.train.labels, parts.validation.labels])
-        return "balanced_accuracy" if counts.max() > 2 * counts.min() else "accuracy"
+    def scoring(self, data: Data, metric: Metric | None) -> tuple[Metric, Scoring]:
+        """By default, balanced accuracy where classes differ more than twofold in size.
 
-    def _split(self, data: Data, seed: int, refit: bool) -> Split:
-        parts = split(self.load(data), data, seed)
+        No test label takes part, and no class that is too small to choose by.
+        """
+        clean = dataclasses.replace(data, label_noise=0.0)
+        parts = self.split(clean, 0, None if data.folds else 0, False)
+        counts = np.bincount(np.r_[parts.train.labels, parts.validation.labels])
+        small = too_small(counts) if len(too_small(counts)) < len(counts) - 1 else ()
+        counts = np.delete(counts, small)
+        metric = metric or ("balanced_accuracy" if counts.max() > 2 * counts.min() else "accuracy")
+        return metric, Scoring(metric == "balanced_accuracy", small)
+
+    def held_out(self, data: Data, seed: int, fold: int | None) -> np.ndarray:
+        return self.load(data).groups_of(self.split(data, seed, fold, False).validation.rows)
+
+    def _split(self, data: Data, seed: int, fold: int | None, refit: bool) -> Split:
+        parts = split(self.load(data), data, seed, fold)
         if not refit:
             return parts
         train, held = parts.train, parts.validation
         both = Part(np.r_[train.rows, held.rows], np.r_[train.labels, held.labels])
         return Split(pick(both, np.argsort(both.rows)), pick(held, slice(0)), parts.test)
 
-    def _moments(self, data: Data, seed: int, refit: bool) -> tuple[np.ndarray, np.ndarray]:
-        return standardization(self.load(data), self.split(data, seed, refit).train.rows)
+    def _moments(self, data: Data, *place: Any) -> tuple[np.ndarray, np.ndarray]:
+        return standardization(self.load(data), self.split(data, *place).train.rows)
 
     def _plane(self, data: Data) -> Plane | None:
         dataset = self.load(data)
         if dataset.shape != (2,) or len(dataset.classes) > _DRAWN_CLASSES:
             return None
-        train = self.split(data, 0, False).train
+        train = self.split(data, 0, 0, False).train
         points = dataset.inputs[train.rows].astype(float)
         margin = 0.1 * np.ptp(points, axis=0) + 1e-6
         (left, bottom), (right, top) = points.min(0) - margin, points.max(0) + margin

@@ -1,10 +1,18 @@
 """What a study will cost, from timing a little of each program."""
 
+import itertools
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
+
+from regulax.execution.column import Column
 from regulax.execution.crew import Call, Crew
+from regulax.execution.datasets import Datasets
 from regulax.execution.job import Job
+from regulax.execution.table import scored_parts
+from regulax.stats.marks import Marks, scoring_for
+from regulax.stats.paired import DISAGREEMENT, detectable
 
 _TIMED_PROGRAMS = 12
 _REPORT_SECONDS = 5
@@ -20,6 +28,7 @@ class Estimate:
     platform: str
     seconds: float
     problems: tuple[str, ...] = ()  # a line for each arm whose runs would fail
+    detectable: dict[str, float] = field(default_factory=dict)  # by setting, as a fraction
 
     def __str__(self) -> str:
         amount, unit = next(
@@ -31,7 +40,28 @@ class Estimate:
         workers = f"{self.workers} {self.platform.upper()} worker{'s' * (self.workers > 1)}"
         time = f"{amount:.1f}" if unit == "h" else f"{amount:.0f}"
         cost = f"Up to {self.runs} runs{done}: about {time} {unit} on {workers}, from a timing."
-        return "\n".join([cost, *self.problems])
+        return "\n".join(
+            [cost, *itertools.starmap(_shown, self.detectable.items()), *self.problems]
+        )
+
+
+def _shown(setting: str, difference: float) -> str:
+    if difference >= 1:
+        return f"{setting} has too few independent examples to score: expect no verdict."
+    return (
+        f"{setting} can show differences of about {100 * difference:.2g} points or more, however "
+        f"many seeds are run, if two arms disagree on {DISAGREEMENT:.0%} of the examples."
+    )
+
+
+def resolution(column: Column, datasets: Datasets, test: bool) -> float:
+    """The least difference that the examples to be scored can show."""
+    data = column.setting.data
+    groups_of = datasets.load(data).groups_of
+    parts = scored_parts(column, datasets, data, test)
+    runs = [Marks(np.zeros(len(own)), own.labels, groups_of(own.rows)) for own in parts]
+    comparisons = len(column.arms) - 1 + bool(column.brief.ingredients)
+    return detectable(runs, scoring_for(runs, column.brief.scoring.balanced), max(comparisons, 1))
 
 
 def seconds_for(packs: list[list[Job]], later: int, crew: Crew) -> float:

@@ -83,7 +83,7 @@ def run_digests(run: Run, source: Source) -> dict[str, str]:
     described = (source.fingerprint, json.dumps(source.about))
     parts = (run.train, run.validation)
     rules = code_digest(*map(vars, run.stoppers))
-    host = (rules, run.order, run.evaluate_every, run.train_sample)
+    host = (rules, run.metric * bool(run.stoppers), run.order, run.evaluate_every, run.train_sample)
     test = () if run.test is None else (run.test.rows, run.test.labels)
     return {
         "data": digest(*described, *(a for part in parts for a in (part.rows, part.labels))),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from regulax.store.manifest import Metric
+from regulax.sites import Site
 from regulax.training.run import Run
 
 
@@ -24,6 +24,7 @@ class Findings:
     digests: dict[str, str]
     run_bytes: int = 0  # a rough need for device memory
     device_bytes: int = 0
+    sites: tuple[Site, ...] = ()
     error: str | None = None
     traceback: str | None = None
 
@@ -39,4 +40,3 @@ class Job:
     settings: dict[str, Any]
     # Weights are saved unless one of the rivals has saved better ones. None: they never are.
     rivals: tuple[str, ...] | None = None
-    metric: Metric = "accuracy"

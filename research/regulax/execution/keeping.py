@@ -22,17 +22,17 @@ def offer(folder: Folder, job: Job, record: Record, kept: Weights | None) -> Non
         return
     holders = [run for run in job.rivals if run != job.id and folder.weights(run).exists()]
     rivals = filter(None, map(folder.read_record, holders))
-    if agreed(all(record.merit(job.metric) > rival.merit(job.metric) for rival in rivals)):
+    if agreed(all(record.merit(job.run.metric) > own.merit(job.run.metric) for own in rivals)):
         weights.save(folder.weights(job.id), kept, job.run, job.source.about)
 
 
-def settle(folder: Folder, arms: Iterable[tuple[list[Job], str]], keep: str) -> list[Job]:
+def settle(folder: Folder, arms: Iterable[list[Job]], keep: str) -> list[Job]:
     """Delete the weights of beaten seeds. Returns the jobs whose weights are wanted and missing."""
     wanted: dict[str, Job] = {}
     beaten: set[str] = set()
-    for jobs, metric in arms if keep != "none" else ():
+    for jobs in arms if keep != "none" else ():
         records = [(job, folder.read_record(job.id)) for job in jobs]
-        merits = {job.id: r.merit(metric) for job, r in records if r and r.status == "ok"}
+        merits = {j.id: r.merit(j.run.metric) for j, r in records if r and r.status == "ok"}
         kept = list(merits) if keep == "all" else sorted(merits, key=merits.__getitem__)[-1:]
         wanted |= {job.id: job for job in jobs if job.id in kept}
         if all(folder.weights(run).exists() for run in kept):

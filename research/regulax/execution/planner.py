@@ -27,7 +27,9 @@ class Request:
     label: str
     spec: Spec
     seed: int
+    fold: int | None
     reported: bool
+    metric: str
 
 
 class Planner:
@@ -84,7 +86,7 @@ class Planner:
         spec, seed, training = request.spec, request.seed, request.spec.training
         dataset = self._datasets.load(spec.data)
         refit = request.reported and self._study.refit and self._test
-        parts = self._datasets.split(spec.data, seed, refit)
+        parts = self._datasets.split(spec.data, seed, request.fold, refit)
         facts = (len(dataset.classes), dataset.shape, dataset.inputs.dtype.name)
         blueprint, leaves = Blueprint.of(spec.model, training, spec.methods, *facts)
         measures = {**self._study.measure_map, **self._datasets.measures(spec.data)}
@@ -93,7 +95,7 @@ class Planner:
             blueprint = dataclasses.replace(blueprint, measures=measures, measured=measured)
         if len(parts.train) < training.batch_size:
             blueprint = dataclasses.replace(blueprint, batch_size=len(parts.train))
-        moments = self._datasets.moments(spec.data, seed, refit)
+        moments = self._datasets.moments(spec.data, seed, request.fold, refit)
         values = Values.of(seed, len(parts.train), training.epochs, dataset.scale, *moments, leaves)
         return Run(
             blueprint,
@@ -104,5 +106,7 @@ class Planner:
             training.train_sample,
             parts.train,
             parts.validation,
-            parts.test if request.reported and self._test else None,
+            parts.test if request.reported and self._test and len(parts.test) else None,
+            dataset.groups_of(parts.validation.rows),
+            request.metric,
         )

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import regulax
-from regulax.execution.table import Column
+from regulax.execution.column import Column
 from regulax.study.source import as_python
 from regulax.study.spec import Spec
 from regulax.study.study import RECIPE, Study
@@ -17,26 +17,28 @@ regulax run recipe.py
 
 {imports}import regulax as rx
 '''
+_FLATTERED = "\n# These values were chosen on all of this data, so any score on it flatters them.\n"
 # A quoted text, which stays as it is, or else a name that is called.
 _CALLS = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|(?<![.\w])(\w+)(?=\()""")
 
 
 def recipe_file(study: Study, columns: list[Column]) -> str | None:
-    found = [column for column in columns if any(row.name == RECIPE for row in column.rows)]
+    found = [column for column in columns if RECIPE in column.exported]
     if not study.recipe or not found:
         return None
     missing: set[str] = set()
     studies = [_CALLS.sub(lambda m: _qualified(m, missing), _study(study, c)) for c in found]
     names = ["study", *(f"study_{number}" for number in range(2, len(found) + 1))]
     needs = f"\n# Import or define: {', '.join(sorted(missing))}\n" if missing else ""
+    needs += _FLATTERED * any(column.final for column in found)
     used = [module for module in ("functools", "optax") if f"{module}." in "".join(studies)]
     header = _HEADER.format(imports="".join(f"import {module}\n" for module in used))
     return header + needs + "".join(f"\n{n} = {s}\n" for n, s in zip(names, studies, strict=True))
 
 
 def _study(study: Study, column: Column) -> str:
-    wanted = (column.rows[0].name, column.recommended, RECIPE)
-    specs = {r.name: r.chosen.spec for r in column.rows if r.name in wanted and r.chosen}
+    wanted = (next(iter(column.arms)), column.recommended, RECIPE)
+    specs = {n: own.chosen[n].spec for n, own in column.exported.items() if n in wanted}
     recipe = specs[RECIPE]
     arms = "".join(f"        {name!r}: {_arm(spec, recipe)},\n" for name, spec in specs.items())
     return (

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from regulax.errors import InputError
 from regulax.execution import hosts
 from regulax.execution.crew import Crew
 from regulax.execution.datasets import Datasets
-from regulax.execution.estimate import Estimate, seconds_for
+from regulax.execution.estimate import Estimate, resolution, seconds_for
 from regulax.execution.job import Job
 from regulax.execution.machine import survey
 from regulax.execution.options import Options
@@ -42,7 +43,10 @@ class Session:
         self._protocol = Protocol(study, options, datasets, planner, folder)
         self._progress = RunProgress(self._console, claims)
         self._trainer = Trainer(folder, crew, claims, self._progress, options.pack_size)
-        self._command = ""
+        self._datasets, self._command = datasets, ""
+        # Tuning comes in rounds, and no run or message should be told of twice.
+        self._seen: set[str] = set()
+        self._reused: Counter[str] = Counter()
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -58,14 +62,18 @@ class Session:
         seconds = seconds_for(packs, later, self._crew)
         left = sum(map(len, stages)) + later
         runs = count_runs(self._study, self._options)
-        return Estimate(runs, left, self._crew.size, machine.platform, seconds, self.problems)
+        columns, test = self._protocol.columns, self._options.test
+        shows = {c.setting.name: resolution(c, self._datasets, test) for c in columns}
+        return Estimate(
+            runs, left, self._crew.size, machine.platform, seconds, self.problems, shows
+        )
 
     def announce(self, command: str) -> tuple[int, int]:
         """Write the manifest for others to fill. Returns the numbers of trial and reported runs."""
         with self._folder.claimed():
             self._folder.withdraw()
             self._folder.write_manifest(self._protocol.manifest(command))
-        return len(self._protocol.trial_jobs), len(self._protocol.likely_jobs)
+        return self._protocol.trial_runs, len(self._protocol.likely_jobs)
 
     def run(self, command: str, trials_only: bool = False) -> report.Results:
         """A shard holds the folder only while it writes; any other command holds it throughout."""
@@ -73,12 +81,12 @@ class Session:
         jobs: list[Job] = []
         with contextlib.nullcontext() if sharded else self._folder.claimed():
             with self._progress:
-                if trials_only:
-                    self._train("Tuning", self._share(self._protocol.trial_jobs), 0, wait=False)
-                else:
-                    self._protocol.tune(self._train)
+                self._protocol.tune(self._train)
+                self._tell_reused()
+                if not trials_only:
                     jobs = self._protocol.plan_reported()
                     self._train("Training", self._share(jobs), 0, wait=not sharded)
+                    self._tell_reused()
                     if not self._trainer.missing(jobs):
                         self._conclude()
             with self._writing():
@@ -95,12 +103,16 @@ class Session:
 
     def _train(self, stage: str, jobs: list[Job], later: int, wait: bool = True) -> None:
         todo = self._trainer.missing(jobs)
-        if reused := len({job.id for job in jobs}) - len(todo):
-            self._console.print(f"{stage}: reusing {counted(reused, 'finished run')}.")
+        new = {job.id for job in jobs} - self._seen
+        self._seen |= new
+        self._reused[stage] += len(new - {job.id for job in todo})
         if not todo:
             return
+        self._tell_reused()
         for reason, arms in self._trainer.reasons(todo).items():
-            self._console.print(f"{stage}: repeating {listed(arms)}, because {reason}.")
+            if (line := f"{stage}: repeating {listed(arms)}, because {reason}.") not in self._seen:
+                self._seen.add(line)
+                self._console.print(line)
         with self._writing():
             self._folder.withdraw()
             self._folder.write_manifest(self._protocol.manifest(self._command))
@@ -108,6 +120,11 @@ class Session:
         # A shard does its own share first, then helps with whatever it needs from the others.
         own = {job.id for job in self._share(jobs)} if wait else set()
         self._trainer.train(sorted(todo, key=lambda job: job.id not in own), wait)
+
+    def _tell_reused(self) -> None:
+        for stage, runs in (+self._reused).items():
+            self._console.print(f"{stage}: reusing {counted(runs, 'finished run')}.")
+        self._reused.clear()
 
     def _conclude(self) -> None:
         if bare := self._protocol.conclude():

@@ -60,7 +60,7 @@ class Worker:
         active = max(blueprint.batch_size, 256) * program.activations
         needs = (4 * (3 * held + 4 * active), device_memory())
         return [
-            refusal or Findings({"program": name, **host_digests(run)}, *needs)
+            refusal or Findings({"program": name, **host_digests(run)}, *needs, sites)
             for run, refusal in zip(runs, refusals, strict=True)
         ]
 

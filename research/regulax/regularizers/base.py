@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import ClassVar
 
@@ -29,7 +29,13 @@ HOOKS: dict[str, tuple[int, tuple[str, ...]]] = {
     "update_state": (2, (*_ALWAYS, "batch", "output", "gradients")),
     "for_evaluation": (1, (*_ALWAYS, "statistics")),
     "predict": (2, ("key",)),
-    "stopping": (1, ()),
+    "stopping": (1, ("warmup", "metric", "memory")),
+}
+_PLACES = {
+    "input": "on the standardized {}",
+    "preactivation": "before the activation of {}",
+    "output": "after the activation, and any pooling, of {}",
+    "branch": "on the residual branch of {}",
 }
 
 
@@ -90,6 +96,10 @@ class Regularizer(Value):
         """Whether `normalize` or `at_site` is called there."""
         return True
 
+    def in_words(self, sites: Sequence[Site]) -> str:
+        """What to build in another library, for a model with these sites."""
+        return repr(self)
+
     def check(self, task: Task) -> None:
         """Raise `InputError` if this method cannot act on the task. Overrides call this one too."""
         name = type(self).__name__
@@ -134,6 +144,9 @@ class SiteRegularizer(Regularizer):
             self.suits(site) if patterns is None else any(self.matches(p, site) for p in patterns)
         )
 
+    def in_words(self, sites: Sequence[Site]) -> str:
+        return f"{self!r}, {placed(dict.fromkeys(filter(self.acts_at, sites), ''))}"
+
     def check(self, task: Task) -> None:
         super().check(task)
         for pattern in self.patterns() or ():
@@ -145,6 +158,14 @@ class SiteRegularizer(Regularizer):
                 f"{type(self).__name__} needs {self.needs}, and this model has none. "
                 "Name others with sites=, or mark some in the model with rx.site."
             )
+
+
+def placed(sites: Mapping[Site, str]) -> str:
+    """`after conv1 (0.1), dense1 (0.5)`, for sites with a remark each."""
+    names: dict[Kind, list[str]] = {}
+    for site, remark in sites.items():
+        names.setdefault(site.kind, []).append(site.name + f" ({remark})" * bool(remark))
+    return "; ".join(_PLACES[kind].format(", ".join(own)) for kind, own in names.items())
 
 
 def in_order(regularizers: Iterable[Regularizer]) -> dict[str, Regularizer]:

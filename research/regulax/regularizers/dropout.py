@@ -1,15 +1,15 @@
 """Dropout and its multiplicative relatives."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
 
 from regulax.errors import InputError
-from regulax.regularizers.base import SiteRegularizer
+from regulax.regularizers.base import SiteRegularizer, placed
 from regulax.sites import Site
-from regulax.study.ranges import Uniform
+from regulax.study.ranges import LogUniform, Uniform
 from regulax.study.values import hyper
 
 
@@ -35,7 +35,7 @@ class Dropout(SiteRegularizer):
 
     needs = "output sites with a suggested rate"
     rate: float | dict[str, float] | None = hyper(None, at_least=0, below=1, neutral=0.0)
-    strength: float = hyper(1.0, at_least=0, search=Uniform(0.1, 1.6))
+    strength: float = hyper(1.0, at_least=0, search=LogUniform(0.02, 2.0))
 
     def validate(self) -> None:
         if isinstance(self.rate, dict) and self.sites is not None:
@@ -50,6 +50,10 @@ class Dropout(SiteRegularizer):
     def rate_at(self, site: Site) -> float:
         rate = self._given_rate(site)
         return rate * self.strength / (1 + rate * (self.strength - 1))
+
+    def in_words(self, sites: Sequence[Site]) -> str:
+        rates = {site: f"rate {self.rate_at(site):.2g}" for site in sites if self.acts_at(site)}
+        return f"{type(self).__name__} {placed(rates)}"
 
     def _given_rate(self, site: Site) -> float:
         if isinstance(self.rate, dict):

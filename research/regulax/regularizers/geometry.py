@@ -1,5 +1,6 @@
 """Augmentations that move pixels. Each is drawn per example."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import jax
@@ -9,6 +10,7 @@ from regulax.errors import InputError
 from regulax.regularizers.arguments import Batch, Task
 from regulax.regularizers.base import Regularizer
 from regulax.regularizers.warping import Fill, warp
+from regulax.sites import Site
 from regulax.study.ranges import Choice, Uniform
 from regulax.study.values import hyper
 
@@ -29,6 +31,10 @@ class Flip(Regularizer):
     def validate(self) -> None:
         if not (self.horizontal or self.vertical):
             raise InputError("Flip would do nothing: set horizontal or vertical.")
+
+    def in_words(self, sites: Sequence[Site]) -> str:
+        axes = ["horizontal"] * self.horizontal + ["vertical"] * self.vertical
+        return f"Random {' and '.join(axes)} flips, with probability {self.probability:g}"
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
         images = batch.inputs
@@ -65,11 +71,25 @@ class Affine(Regularizer):
         draws = jax.random.uniform(key, (6, len(batch.inputs)), minval=-1)
         return batch._replace(inputs=self.transform(batch.inputs, draws))
 
-    def transform(self, images: jax.Array, draws: jax.Array) -> jax.Array:
-        """Apply draws in -1 to 1: rotation, two shifts, two zooms (rows first), and shear."""
+    @property
+    def ranges(self) -> tuple[float, ...]:
         given = (self.rotation, self.shift, self.zoom, self.shear)
         ranges = (10.0, 0.1, 0.1, 0.0) if all(r is None for r in given) else given
-        rotation, shift, zoom, shear = (0.0 if r is None else r for r in ranges)
+        return tuple(0.0 if r is None else r for r in ranges)
+
+    def in_words(self, sites: Sequence[Site]) -> str:
+        forms = (
+            "rotation by {:g} degrees",
+            "shift by {:.1%}",
+            "zoom by {:.1%}",
+            "shear by {:g} degrees",
+        )
+        used = [form.format(r) for form, r in zip(forms, self.ranges, strict=True) if r]
+        return f"Random warps of up to, either way: {', '.join(used) or 'none'}; fill {self.fill}"
+
+    def transform(self, images: jax.Array, draws: jax.Array) -> jax.Array:
+        """Apply draws in -1 to 1: rotation, two shifts, two zooms (rows first), and shear."""
+        rotation, shift, zoom, shear = self.ranges
         turn, slant = jnp.deg2rad(rotation * draws[0]), jnp.deg2rad(shear * draws[5])
         down, right = shift * draws[1] * images.shape[1], shift * draws[2] * images.shape[2]
         tall, wide = 1 + zoom * draws[3], 1 + zoom * draws[4]

@@ -1,11 +1,14 @@
 """Pulling weights toward zero."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import optax
 
 from regulax.regularizers.arguments import Params
 from regulax.regularizers.selection import WeightRegularizer
+from regulax.sites import Site
 from regulax.study.ranges import LogUniform
 from regulax.study.values import hyper
 
@@ -25,6 +28,9 @@ class L1(WeightRegularizer):
             sum((w * jnp.sign(w)).sum() for w in self.chosen(params))
         )
 
+    def in_words(self, sites: Sequence[Site]) -> str:
+        return f"An L1 penalty of {self.strength:g} x sum |w|, on {self.reach}"
+
 
 class L2(WeightRegularizer):
     """Penalize the weights' squares. Under plain SGD, it is weight decay of twice the strength.
@@ -37,6 +43,12 @@ class L2(WeightRegularizer):
 
     def penalty(self, params: Params) -> jax.Array:
         return self.strength * jnp.asarray(sum(jnp.square(w).sum() for w in self.chosen(params)))
+
+    def in_words(self, sites: Sequence[Site]) -> str:
+        return (
+            f"An L2 penalty of {self.strength:g} x sum w^2, on {self.reach} (in PyTorch's SGD or "
+            f"Adam, weight_decay={2 * self.strength:g})"
+        )
 
 
 class WeightDecay(WeightRegularizer):
@@ -51,3 +63,6 @@ class WeightDecay(WeightRegularizer):
     def transformation(self, learning_rate: jax.Array) -> optax.GradientTransformation:
         # The optimizer has already turned gradients into steps, hence the sign.
         return optax.add_decayed_weights(-learning_rate * self.decay, self.mask)
+
+    def in_words(self, sites: Sequence[Site]) -> str:
+        return f"Decoupled weight decay of {self.decay:g}, as in AdamW, on {self.reach}"

@@ -23,6 +23,14 @@ class WeightRegularizer(Regularizer):
     biases: bool = False
     norms: bool = False
 
+    @property
+    def reach(self) -> str:
+        """The chosen parameters, in words."""
+        patterns = (self.layers,) if isinstance(self.layers, str) else self.layers
+        kernels = "kernels" + " and biases" * self.biases
+        layers = f"the {kernels} of {', '.join(patterns)}" if patterns else f"all {kernels}"
+        return layers + ", and on normalization's scales and offsets" * self.norms
+
     def mask(self, params: Params) -> Any:
         """A tree like `params` that says which of them are chosen."""
         flat = flatten_dict(params)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from regulax.report import contrasts
-from regulax.report.contrasts import Contrast, Effect
+from regulax.report.contrasts import Effect
 from regulax.report.evidence import Arm, Setting
 from regulax.report.flags import Flag, flags
+from regulax.stats.paired import Contrast, adjusted
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Analysis:
     differences: dict[Arm, Contrast]  # every arm but the reference
     effects: list[Effect]
     flags: list[Flag]
+    headline: Contrast | None  # with folds, what following the recommendation gains
 
     @property
     def decimals(self) -> int:
@@ -22,6 +24,7 @@ class Analysis:
 
 
 def analyse(setting: Setting) -> Analysis:
-    return Analysis(
-        setting, contrasts.differences(setting), contrasts.effects(setting), flags(setting)
-    )
+    whole = setting.procedure
+    headline = adjusted([contrasts.gain(setting, whole)])[0] if whole else None
+    differences, effects = contrasts.differences(setting), contrasts.effects(setting)
+    return Analysis(setting, differences, effects, flags(setting), headline)

@@ -15,9 +15,9 @@ from rich.text import Text
 from regulax.errors import InputError
 from regulax.report.escape import printable
 from regulax.report.evidence import Arm, Setting
-from regulax.report.intervals import ALPHA, Interval, holm, pooled_noise, seed_noise
 from regulax.report.results import Results
 from regulax.report.wording import bounds, listing, percent, signed
+from regulax.stats.intervals import ALPHA, Interval, holm, pooled_noise, seed_noise
 from regulax.wording import counted
 
 _LEGEND = (

@@ -1,18 +1,20 @@
 """The tables that people read, as cells of plain text. Each format lays them out its own way."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from regulax.report import frames
 from regulax.report.analysis import Analysis
-from regulax.report.contrasts import Contrast
 from regulax.report.evidence import Arm, Setting, Split
 from regulax.report.wording import MISSING, bounds, listing, p_value, percent, signed
+from regulax.stats.paired import Contrast
+from regulax.store.manifest import RECIPE
 from regulax.wording import counted
 
-COMPARISON = ("difference", "seeds", "p", "joint", "joint_p")
+HOW = "To use the recommendation"
+COMPARISON = ("difference", "interval", "p")
 _HEADINGS = {
     "balanced_accuracy": "Bal. acc.",
     "accuracy": "Accuracy",
@@ -20,10 +22,9 @@ _HEADINGS = {
     "loss": "Log loss",
     "calibration_error": "Calib. error",
     "difference": "Diff.",
-    "seeds": "95% seeds",
+    "interval": "95% interval",
     "p": "p",
-    "joint": "95% joint",
-    "joint_p": "Joint p",
+    "validation": "Valid.",
 }
 
 
@@ -63,6 +64,8 @@ class Grid:
 def arms(analysis: Analysis) -> Grid:
     grid = Grid("Arm", _HEADINGS, [_arm(analysis, arm) for arm in analysis.setting.arms])
     grid = grid if analysis.setting.balanced else grid.without("balanced_accuracy")
+    if all(arm.entry.validation is None for arm in analysis.setting.arms):
+        grid = grid.without("validation")
     return _pruned(grid, list(analysis.differences.values()))
 
 
@@ -84,16 +87,17 @@ def effects(analysis: Analysis) -> Grid:
 def caption(setting: Setting) -> str:
     """What the numbers of one setting are."""
     entry, seeds = setting.entry, setting.reference.planned
-    spread = f"mean \N{PLUS-MINUS SIGN} standard deviation over {seeds} seeds"
+    spread = f"mean \N{PLUS-MINUS SIGN} standard deviation over {seeds} {_unit(setting)}s"
     words: dict[Split, str] = {"train": "training", "validation": "validation", "test": "test"}
     found = {word: setting.sizes(split) for split, word in words.items()}
     sizes = [
         f"{n[0]:,} to " * (len(n) > 1) + f"{n[-1]:,} {word}" for word, n in found.items() if n[-1]
     ]
     base = f" Every arm also has {listing(entry.base, most=20)}." if entry.base else ""
+    each = " in each fold" * bool(entry.folds)
     return (
         f"{setting.split.capitalize()} {setting.metric} in percent, "
-        f"{spread if seeds > 1 else 'from one seed'}; {listing(sizes)} examples.{base}"
+        f"{spread if seeds > 1 else 'from one seed'}; {listing(sizes)} examples{each}.{base}"
     )
 
 
@@ -111,26 +115,54 @@ def legend(analysis: Analysis) -> list[str]:
     setting, headings = analysis.setting, arms(analysis).headings
     sentences = [f"Gap: training minus {setting.split} accuracy."]
     if "difference" in headings:
-        sentences.append(f"Diff.: points against {setting.reference.name}, paired by seed.")
-    if "joint" in headings:
+        against = setting.reference.name
+        sentences.append(f"Diff.: points against {against}, paired by {_unit(setting)}.")
+    if "interval" in headings:
+        own = [c for c in analysis.differences.values() if not c.identical]
+        covers = ["seeds"] + ["the luck of tuning"] * (setting.search in ("each", "shared"))
+        covers += ["the draw of examples"] * any(contrast.joint for contrast in own)
+        covers += ["the training data that folds share"] * bool(setting.entry.folds)
+        sentences.append(f"The interval covers {listing(covers)}{' only' * (len(covers) < 2)}.")
+        if setting.search == "once":
+            sentences.append("Seeds share one choice of values, and another search could differ.")
+        comparisons = len({id(contrast) for contrast in own})
         sentences.append(
-            f"The seeds interval holds for these {setting.split} examples only; the joint one, "
-            "behind the verdict, also covers the draw of examples."
+            f"p is Holm-adjusted for {counted(comparisons, 'comparison')}; intervals are not."
         )
-    elif "seeds" in headings:
-        sentences.append("The interval covers seeds only, and not the draw of the data.")
-    if "seeds" in headings:
-        if any(arm.entry.ranges for arm in setting.arms):
-            sentences.append("No interval covers the luck of tuning.")
-        comparisons = counted(len(analysis.differences), "comparison")
-        sentences.append(f"p is Holm-adjusted for {comparisons}; intervals are not.")
+    if "validation" in headings:
+        sentences.append(
+            f"Valid.: {setting.metric} on validation examples that chose no values, which is what "
+            "the recommendation rests on."
+        )
     return sentences
+
+
+def instructions(setting: Setting) -> list[str]:
+    """The recommended arm, as one would build it in another library."""
+    arm = setting.recommended
+    if arm is None or not arm.entry.in_words:
+        return []
+    lines = [*arm.entry.in_words]
+    lines += [change for change in arm.entry.changes if not change.startswith("Training(")]
+    if arm.entry.ranges and setting.entry.folds:
+        lines.append(
+            "One more search, on all the data, chose these values: they have no test score"
+        )
+    elif arm.entry.ranges and setting.search != "once":
+        lines.append("Each seed chose its own values, and these are the most typical")
+    return [f"{line}." for line in lines]
 
 
 def notes(analysis: Analysis) -> list[str]:
     """The data's own notes, the tuning flags, and whatever weakens the pairing."""
     setting = analysis.setting
     found = [*setting.entry.notes, *(flag.sentence for flag in analysis.flags)]
+    if (recipe := setting.named(RECIPE)) and not setting.recipe_is and recipe.entry.trials:
+        tried = {arm: Counter(trial.seed for trial in arm.entry.trials) for arm in setting.arms}
+        found.append(
+            f"The recipe had up to {max(tried[recipe].values())} trials in a search, on top of "
+            "those of the arms that it combines. Read it as advice, and not as a fair contest."
+        )
     reference = setting.reference.scores(setting.split)
     if others := [
         arm.name
@@ -144,13 +176,10 @@ def notes(analysis: Analysis) -> list[str]:
             f"Scored on other {setting.split} examples than the reference, and so paired by seed "
             f"only: {listing(others)}."
         )
-    groups = setting.entry.test_groups or []
-    if setting.split == "test" and len(set(groups)) < len(groups):
-        units = counted(len(set(groups)), "independent group")
-        found.append(
-            f"The {len(groups):,} test examples form {units}, which the joint interval takes as "
-            "its units."
-        )
+    groups = [setting.entry.groups.get(scores.examples, []) for scores in reference.values()]
+    if any(len(set(own)) < len(own) for own in groups):
+        units = counted(len(set().union(*groups)), "independent group")
+        found.append(f"The {setting.split} examples form {units}, which are the interval's units.")
     return found
 
 
@@ -171,6 +200,9 @@ def _arm(analysis: Analysis, arm: Arm) -> Line:
 
     def score(field: str) -> str:
         mean, deviation = row[f"{split}_{field}"], row[f"{split}_{field}_sd"]
+        if field == analysis.setting.entry.metric and not math.isnan(deviation):
+            judged = analysis.setting.values(arm)  # without classes that are too small
+            mean, deviation = judged.mean(), judged.std(ddof=1)
         spread = (
             "" if math.isnan(deviation) else f" \N{PLUS-MINUS SIGN} {percent(deviation, decimals)}"
         )
@@ -184,6 +216,7 @@ def _arm(analysis: Analysis, arm: Arm) -> Line:
         "gap": percent(row["gap"], decimals),
         "loss": MISSING if math.isnan(loss) else f"{loss:.3f}" if loss < 1000 else f"{loss:.2e}",
         "calibration_error": percent(row[f"{split}_calibration_error"]),
+        "validation": percent(row["validation_score"], decimals),
         **(_comparison(contrast, decimals) if contrast else dict.fromkeys(COMPARISON, "")),
     }
     return Line(arm.name, _share(row["n"], arm.planned), row["outcome"], cells, row["recommended"])
@@ -192,10 +225,8 @@ def _arm(analysis: Analysis, arm: Arm) -> Line:
 def _comparison(contrast: Contrast, decimals: int) -> dict[str, str]:
     return {
         "difference": signed(contrast.mean, decimals),
-        "seeds": bounds(contrast.seeds, decimals),
-        "p": p_value(contrast.p_holm),
-        "joint": bounds(contrast.joint, decimals),
-        "joint_p": p_value(contrast.joint_p_holm),
+        "interval": bounds(contrast.interval, decimals),
+        "p": p_value(contrast.p),
     }
 
 
@@ -203,11 +234,13 @@ def _pruned(grid: Grid, contrasts: list[Contrast]) -> Grid:
     """Without the columns that no row can fill."""
     if not any(contrast.by_seed for contrast in contrasts):
         return grid.without(*COMPARISON)
-    if not any(contrast.seeds for contrast in contrasts):
-        return grid.without("seeds", "p", "joint", "joint_p")
-    if not any(contrast.joint and not contrast.identical for contrast in contrasts):
-        return grid.without("joint", "joint_p")
-    return grid
+    return (
+        grid if any(contrast.interval for contrast in contrasts) else grid.without("interval", "p")
+    )
+
+
+def _unit(setting: Setting) -> str:
+    return "fold" if setting.entry.folds else "seed"
 
 
 def _share(done: int, planned: int) -> str:

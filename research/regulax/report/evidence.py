@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 
 from regulax.errors import InputError
+from regulax.stats.marks import Marks, Scoring, scoring_for, small_classes
 from regulax.store.folder import Folder
-from regulax.store.manifest import ArmEntry, Manifest, SettingEntry
+from regulax.store.manifest import RECIPE, ArmEntry, Manifest, SettingEntry, Way
 from regulax.store.record import Record, Scores
 
 Split = Literal["train", "validation", "test"]
@@ -24,6 +25,11 @@ class Arm:
     planned: int
     records: dict[int, Record]  # by seed, whatever their status
     lost_trials: Counter[str]  # by status
+
+    @property
+    def runs(self) -> frozenset[tuple[int, str]]:
+        """Equal for arms that came to the same thing."""
+        return frozenset(self.entry.runs.items())
 
     @property
     def name(self) -> str:
@@ -68,6 +74,8 @@ class Setting:
     entry: SettingEntry
     split: Split  # the one that tables, differences and the verdict speak of
     arms: list[Arm]
+    search: Way | None = None
+    recipe_is: Arm | None = None  # the arm that the recipe came to, whose row then stands for both
 
     @property
     def name(self) -> str:
@@ -79,7 +87,21 @@ class Setting:
 
     @property
     def recommended(self) -> Arm | None:
-        return next((arm for arm in self.arms if arm.name == self.entry.recommended), None)
+        return self.named(self.entry.recommended)
+
+    @functools.cached_property
+    def procedure(self) -> Arm | None:
+        """With folds, the run of the arm that each fold recommended without its test part."""
+        picks = {seed: self.named(name) for seed, name in self.entry.recommended_by_seed.items()}
+        records = {s: arm.records[s] for s, arm in picks.items() if arm and s in arm.records}
+        planned = self.reference.planned
+        return (
+            Arm(ArmEntry(name=""), planned, records, Counter()) if len(records) == planned else None
+        )
+
+    def named(self, name: str | None) -> Arm | None:
+        found = next((arm for arm in self.arms if arm.name == name), None)
+        return found or (self.recipe_is if name == RECIPE else None)
 
     @property
     def balanced(self) -> bool:
@@ -97,7 +119,37 @@ class Setting:
 
     def values(self, arm: Arm) -> np.ndarray:
         """The metric of each of an arm's good runs."""
-        return arm.values(self.split, self.entry.metric)
+        return np.array([self.score(scores) for scores in arm.scores(self.split).values()])
+
+    def score(self, scores: Scores) -> float:
+        if self.scoring.skipped or self.scoring.pooled:
+            return self.scoring.score(self.marks(scores))
+        return getattr(scores, self.entry.metric)
+
+    def marks(self, scores: Scores) -> Marks:
+        labels = np.repeat(range(len(scores.class_counts)), scores.class_counts)
+        groups = self.entry.groups.get(scores.examples, range(len(labels)))
+        return Marks(scores.correct, labels, np.asarray(groups))
+
+    @functools.cached_property
+    def scoring(self) -> Scoring:
+        return scoring_for(self._examples, self.balanced)
+
+    @functools.cached_property
+    def small_classes(self) -> tuple[int, ...]:
+        """Those that were scored on too few examples to judge."""
+        return small_classes(self._examples) if self._examples else ()
+
+    @property
+    def has_too_few_classes(self) -> bool:
+        """Whether a mean over the classes that can be judged would have nothing to tell apart."""
+        return self.balanced and bool(self.small_classes) and not self.scoring.skipped
+
+    @functools.cached_property
+    def _examples(self) -> list[Marks]:
+        """Those of the first arm that has the most runs."""
+        runs = max((arm.scores(self.split) for arm in self.arms), key=len)
+        return [*map(self.marks, runs.values())]
 
 
 def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[Setting]:
@@ -109,14 +161,16 @@ def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[Sett
             record.model_copy(update={"test": None}) if record and not manifest.tested else record
         )
 
-    return [
-        Setting(
-            entry,
-            "test" if manifest.tested else "validation",
-            [_arm(arm, manifest.seeds, read) for arm in _reference_first(entry, reference)],
-        )
-        for entry in manifest.settings
-    ]
+    settings = []
+    for entry in manifest.settings:
+        seeds = manifest.seeds_of(entry)
+        arms = [_arm(arm, seeds, read) for arm in _reference_first(entry, reference)]
+        *others, last = arms
+        found = last.name == RECIPE and last.runs and (last.entry.trials or last.entry.ranges)
+        twin = next((arm for arm in others if arm.runs == last.runs), None) if found else None
+        split: Split = "test" if manifest.tested else "validation"
+        settings.append(Setting(entry, split, others if twin else arms, manifest.search, twin))
+    return settings
 
 
 def _reference_first(setting: SettingEntry, reference: str | None) -> list[ArmEntry]:

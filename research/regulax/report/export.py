@@ -50,7 +50,7 @@ def _compact(record: Record) -> Record:
         name: [column[row] if name == "epoch" else _rounded(column[row]) for row in rows]
         for name, column in record.history.items()
     }
-    changes: dict[str, Any] = {"history": history}
+    changes: dict[str, Any] = {"history": history, "choosing": None}
     if record.test and record.validation:
         changes["validation"] = record.validation.model_copy(
             update={"confusion": [], "reliability": []}

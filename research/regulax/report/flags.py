@@ -1,5 +1,6 @@
 """Reasons to doubt that tuning gave every arm a fair chance."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,7 +34,7 @@ def flags(setting: Setting) -> list[Flag]:
         Flag(
             "at_edge",
             at_edge,
-            "The best value lies at the edge of its range, so a wider one may do better: "
+            "The best value lies at the edge of what was tried, so a wider range may do better: "
             + "; ".join(f"{arm.name} ({', '.join(edges[arm])})" for arm in at_edge)
             + ".",
         ),
@@ -60,10 +61,12 @@ def flags(setting: Setting) -> list[Flag]:
 
 
 def _is_saturated(arm: Arm, planned: int) -> bool:
-    """Whether even the runner-up is within two examples, or half a point, of perfect."""
+    """Whether in most searches even the runner-up is within two examples, or half a point, of 1."""
     examples = min(arm.sizes("validation"), default=planned)
-    scores = sorted(trial.score for trial in arm.entry.trials if trial.score is not None)
-    return len(scores) > 1 and examples > 0 and 1 - scores[-2] <= max(2 / examples, 0.005) + 1e-6
+    bar = 1 - max(2 / max(examples, 1), 0.005) - 1e-6
+    high = Counter(trial.seed for trial in arm.entry.trials if (trial.score or 0) >= bar)
+    searches = len({trial.seed for trial in arm.entry.trials})
+    return examples > 0 and 2 * sum(count > 1 for count in high.values()) > searches
 
 
 def _lost_trials(arm: Arm) -> str:

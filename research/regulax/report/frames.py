@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from regulax.report.analysis import Analysis
-from regulax.report.contrasts import Contrast
 from regulax.report.evidence import Arm, Setting, Split
+from regulax.stats.paired import Contrast
 
 Row = dict[str, Any]
 
@@ -40,12 +40,18 @@ def runs(settings: list[Setting]) -> pd.DataFrame:
             "seconds": record.seconds,
             "record": record.id,
             "error": record.error or "",
+            "fold": setting.entry.folds.index(seed) if setting.entry.folds else None,
+            "recommended": arm
+            is setting.named(
+                setting.entry.recommended_by_seed.get(seed, setting.entry.recommended)
+            ),
         }
         for setting in settings
         for arm in setting.arms
         for seed, record in arm.records.items()
     ]
-    return _frame(rows, [*_RUNS, *_SCORES, "chosen_epoch", "seconds", "record", "error"])
+    last = ["chosen_epoch", "seconds", "record", "error", "fold", "recommended"]
+    return _frame(rows, [*_RUNS, *_SCORES, *last]).astype({"fold": "Int64"})
 
 
 def table(analyses: list[Analysis]) -> pd.DataFrame:
@@ -81,6 +87,7 @@ def summary(analysis: Analysis, arm: Arm) -> Row:
         "gap": row["train_accuracy"] - row[f"{setting.split}_accuracy"],
         "chosen_epoch": _mean(np.array([record.chosen_epoch for record in arm.ok.values()])),
         "recommended": arm is setting.recommended,
+        "validation_score": math.nan if arm.entry.validation is None else arm.entry.validation,
         "flags": " ".join(flag.kind for flag in analysis.flags if arm in flag.arms),
         "methods": "; ".join(arm.entry.methods + arm.entry.changes),
     }
@@ -151,6 +158,7 @@ def _contrast(contrast: Contrast) -> Row:
         "joint_high": joint.high if joint else math.nan,
         "joint_p_holm": contrast.joint_p_holm,
         "joint_p": joint.p if joint else math.nan,
+        "effective_groups": contrast.groups,
         "pairs": len(contrast.by_seed),
         "outcome": contrast.outcome,
     }

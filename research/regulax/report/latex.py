@@ -26,7 +26,7 @@ def render(analyses: list[Analysis]) -> str:
         caption = [*status, display.caption(analysis.setting), *display.legend(analysis)]
         grid = display.arms(analysis).without("loss", "calibration_error")
         if _room([(name, grid)]) < _SHORTEST_NAME:  # bold type says what this column does
-            grid = grid.without("joint_p")
+            grid = grid.without("p")
         floats += _floats([(name, grid)], caption)
         if analysis.effects:
             caption = [*status, display.effects_legend(analysis)]

@@ -18,6 +18,7 @@ def render(analyses: list[Analysis]) -> str:
             blocks += [_table(display.effects(analysis)), display.effects_legend(analysis)]
         for title, sentences in (
             ("Verdict", verdict.findings(analysis)),
+            (display.HOW, display.instructions(setting)),
             ("Lost runs", [f"Arm {line}" for line in display.failures(setting)]),
             ("Notes", display.notes(analysis)),
         ):

@@ -77,12 +77,12 @@ class Results:
             (setting,) = settings
         if setting is None or setting not in settings:
             raise InputError(f"Give a setting out of {list(settings)}, not {setting!r}.")
-        arms = {own.name: own.records for own in settings[setting].arms}
-        if arm not in arms:
-            raise InputError(f"Give an arm out of {list(arms)}, not {arm!r}.")
-        if seed not in arms[arm]:
-            raise InputError(f"{arm!r} has records for seeds {list(arms[arm])}, not {seed!r}.")
-        return arms[arm][seed]
+        if (found := settings[setting].named(arm)) is None:
+            names = [own.name for own in settings[setting].arms]
+            raise InputError(f"Give an arm out of {names}, not {arm!r}.")
+        if seed not in found.records:
+            raise InputError(f"{arm!r} has records for seeds {list(found.records)}, not {seed!r}.")
+        return found.records[seed]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield from terminal.render(self.analyses, options.max_width)

@@ -34,6 +34,7 @@ def render(analyses: list[Analysis], width: int) -> Iterator[RenderableType]:
         yield from _section("Lost runs", display.failures(setting), "red")
         yield from _section("Notes", display.notes(analysis), "yellow")
         yield from _section("Verdict", verdict.findings(analysis), "")
+        yield from _section(display.HOW, display.instructions(setting), "")
 
 
 def _tables(grid: Grid, width: int) -> Iterator[RenderableType]:
@@ -41,7 +42,7 @@ def _tables(grid: Grid, width: int) -> Iterator[RenderableType]:
     widths = {key: _GAP + width for key, width in grid.widths().items()}
     room = width - min(_SHORTEST_NAME, max(cell_len(line.label) for line in grid.lines))
     if sum(widths.values()) > room:  # the colour and the verdict say what this column does
-        widths.pop("joint_p", None)
+        widths.pop("p", None)
     parts: list[list[str]] = [[]]
     for key in widths:
         is_break = key == "difference" and sum(widths.values()) > room

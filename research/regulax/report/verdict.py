@@ -1,16 +1,20 @@
 """What a study found, in plain sentences."""
 
+import math
+import statistics
 from collections import Counter
 from collections.abc import Iterator
 
 from regulax.report.analysis import Analysis
-from regulax.report.contrasts import Contrast, guessing
+from regulax.report.contrasts import guessing
 from regulax.report.evidence import Arm, Setting
-from regulax.report.intervals import ALPHA, Interval, Noise
-from regulax.report.wording import listing, percent, signed
+from regulax.report.wording import bounds, listing, percent, signed
+from regulax.stats.paired import FEWEST_GROUPS, margin_with
 from regulax.wording import counted
 
-_MANY_SEEDS = 100  # the most that anyone would train to settle a comparison
+_MORE_SEEDS = 4  # times as many
+_WORTHWHILE = 0.75  # the share of a margin that is left after more seeds
+_LOWER_LOSS = 0.85
 
 
 def status(settings: list[Setting]) -> list[str]:
@@ -36,12 +40,35 @@ def findings(analysis: Analysis) -> list[str]:
     if not any(arm.scores(setting.split) for arm in setting.arms):
         return [*_losses(setting), f"No run has a {setting.split} score, so nothing is compared."]
     return [
+        *_headline(analysis),
         *_comparisons(analysis),
+        *_small_classes(setting),
+        *_log_loss(analysis),
         *_losses(setting),
         *_effects(analysis),
         *_guessing(analysis),
         *_recommendation(analysis),
     ]
+
+
+def _headline(analysis: Analysis) -> Iterator[str]:
+    setting, gain, decimals = analysis.setting, analysis.headline, analysis.decimals
+    if gain is None or setting.procedure is None or not gain.by_seed or len(setting.arms) < 2:
+        return
+    picks = Counter(setting.entry.recommended_by_seed.values()).most_common()
+    score = percent(setting.values(setting.procedure).mean(), decimals)
+    against = f"{signed(gain.mean, decimals)} {bounds(gain.interval, decimals)} points"
+    ending = {
+        "identical": "",
+        "better": f": {against} against {setting.reference.name}, a clear gain",
+        "worse": f": {against} against {setting.reference.name}, a clear loss",
+        "unclear": f": {against} against {setting.reference.name}, which is not clear",
+    }.get(gain.outcome, "")
+    yield (
+        f"Tuning, and then taking the recommended arm, scores {score}% {setting.split} "
+        f"{setting.metric}{ending}. Each fold chose without its own test examples: "
+        f"{listing([f'{name} in {count}' for name, count in picks])}."
+    )
 
 
 def _comparisons(analysis: Analysis) -> Iterator[str]:
@@ -76,21 +103,24 @@ def _judged(analysis: Analysis) -> Iterator[str]:
             sizes = [f"{a.name} ({signed(differences[a].mean, analysis.decimals)})" for a in arms]
             yield f"{opening} {reference}{unit}: {listing(sizes)}."
             unit = ""
-    yield from _remedies(
-        analysis, [a for a in _having(analysis, "unclear") if differences[a].joint]
-    )
+    yield from _remedy(analysis, [a for a in _having(analysis, "unclear") if differences[a].joint])
     if seeds_only := [arm for arm in judged if not differences[arm].joint]:
         subject = "This" if seeds_only == judged else f"For {_names(seeds_only)}, this"
         yield (
             f"{subject} rests on the interval over seeds alone, and may not hold on new data: the "
-            f"{setting.split} examples {_why_seeds_only(setting)}."
+            f"{setting.split} examples are not the same in every seed."
         )
 
 
 def _unjudged(analysis: Analysis) -> Iterator[str]:
     if identical := _having(analysis, "identical"):
         yield f"The very same runs as {analysis.setting.reference.name}: {_names(identical)}."
+    if same := analysis.setting.recipe_is:
+        yield f"The best combination found is {same.name} itself, so the recipe has no row."
     unknown = _having(analysis, "unknown")
+    if thin := [arm for arm in unknown if analysis.differences[arm].thin]:
+        yield f"No verdict on {_names(thin)}: {_why_thin(analysis, thin)}."
+        unknown = [arm for arm in unknown if arm not in thin]
     if single := [arm for arm in unknown if analysis.differences[arm].by_seed]:
         yield f"One seed gives no interval, so nothing can be concluded about {_names(single)}."
     if absent := [arm for arm in unknown if arm not in single]:
@@ -101,33 +131,75 @@ def _having(analysis: Analysis, *outcomes: str) -> list[Arm]:
     return [arm for arm, contrast in analysis.differences.items() if contrast.outcome in outcomes]
 
 
-def _why_seeds_only(setting: Setting) -> str:
-    if setting.split == "test" and setting.entry.test_groups:
-        return "are not known to form two or more independent groups"
-    return "are not the same in every seed"
+def _why_thin(analysis: Analysis, arms: list[Arm]) -> str:
+    setting = analysis.setting
+    groups = min(analysis.differences[arm].groups for arm in arms)
+    if setting.has_too_few_classes:
+        return "fewer than two classes have enough examples to judge"
+    if math.isnan(groups):
+        return "the groups of its examples were not stored"
+    units = "groups of equal size" if setting.entry.groups else "examples of equal weight"
+    return (
+        f"the {setting.split} examples count as only {math.floor(10 * groups + 1e-6) / 10:g} "
+        f"independent {units}, and an interval that holds needs {FEWEST_GROUPS}"
+    )
 
 
-def _remedies(analysis: Analysis, unclear: list[Arm]) -> Iterator[str]:
-    alpha = ALPHA / len(analysis.differences)
-    seeds = [arm for arm in unclear if _seeds_would_tell(analysis.differences[arm], alpha)]
-    data = [arm for arm in unclear if arm not in seeds]
-    if seeds:
-        yield f"More seeds may settle {_names(seeds)}."
-    if data:
-        yield (
-            f"For {_names(data)}, more seeds alone would not settle a difference of the size "
-            f"seen: that takes more {analysis.setting.split} data."
+def _remedy(analysis: Analysis, unclear: list[Arm]) -> Iterator[str]:
+    """What would narrow the intervals. Whether a difference then shows, nobody can promise."""
+    setting, found = analysis.setting, [analysis.differences[arm] for arm in unclear]
+    if not found or (setting.split != "test" and not setting.entry.folds):
+        return
+
+    def typical(margins: Iterator[float]) -> float:
+        return min(statistics.median(margins), 1.0)
+
+    def text(margin: float) -> str:
+        return f"\N{PLUS-MINUS SIGN}{percent(margin, analysis.decimals)}"
+
+    now = typical(own.interval.margin() for own in found if own.interval)
+    opening = f"The unclear differences are known to about {text(now)} points."
+    if setting.entry.folds:
+        yield f"{opening} Every example has been used, so narrowing that takes more data."
+        return
+    seeds = max(_MORE_SEEDS * setting.reference.planned, 20)
+    then = typical(margin_with(own, seeds) for own in found)
+    if then < _WORTHWHILE * now:
+        yield f"{opening} With {seeds} seeds, expect about {text(then)}."
+    else:
+        also = ", or a search for each seed" * (setting.search == "shared")
+        yield f"{opening} More seeds would narrow that little: it takes more test data{also}."
+
+
+def _small_classes(setting: Setting) -> Iterator[str]:
+    if names := [setting.entry.classes[label] for label in setting.small_classes]:
+        subject = f"Class {names[0]} has" if len(names) == 1 else f"Classes {listing(names)} have"
+        effect = (
+            "The table's balanced accuracy and the verdict are those of the other classes."
+            if setting.scoring.skipped
+            else "The verdict says nothing of how the arms do there."
         )
+        yield f"{subject} too few {setting.split} examples to judge. {effect}"
 
 
-def _seeds_would_tell(contrast: Contrast, alpha: float) -> bool:
-    """Whether many seeds would make the difference clear, or are most of what blurs it."""
-    assert contrast.joint is not None
-    seeds, *examples = contrast.joint.noises
-    if seeds.margin(ALPHA) > 2 * Interval(0, tuple(examples)).margin():
-        return True
-    shrunk = Noise(seeds.variance * len(contrast.by_seed) / _MANY_SEEDS, _MANY_SEEDS - 1)
-    return Interval(contrast.mean, (shrunk, *examples)).p < alpha
+def _log_loss(analysis: Analysis) -> Iterator[str]:
+    """An arm can give far better probabilities and still be right no more often."""
+    setting = analysis.setting
+    theirs = setting.reference.values(setting.split, "loss")
+    lower = {
+        arm: own.mean()
+        for arm in _having(analysis, "worse", "unclear")
+        if len(own := arm.values(setting.split, "loss")) == len(theirs)
+        and (own < theirs).all()
+        and own.mean() < _LOWER_LOSS * theirs.mean()
+        and arm.data == setting.reference.data
+    }
+    if lower:
+        named = [f"{arm.name} ({lower[arm]:.3g})" for arm in sorted(lower, key=lower.__getitem__)]
+        yield (
+            f"For probabilities, note that log loss is lower than {setting.reference.name}'s "
+            f"{theirs.mean():.3g} in every run of {listing(named)}."
+        )
 
 
 def _losses(setting: Setting) -> Iterator[str]:
@@ -162,9 +234,9 @@ def _effects(analysis: Analysis) -> Iterator[str]:
 def _guessing(analysis: Analysis) -> Iterator[str]:
     setting = analysis.setting
     scored = [arm for arm in setting.arms if arm.scores(setting.split) and not arm.lost]
-    if not scored:
+    results = {arm: own for arm in scored if (own := guessing(setting, arm))[1] is not None}
+    if not (scored := list(results)):
         return
-    results = {arm: guessing(setting, arm) for arm in scored}
     chances = sorted({percent(chance) for chance, _ in results.values()}, key=float)
     chance = chances[0] if len(chances) == 1 else f"{chances[0]} to {chances[-1]}"
     guess = f"guessing the largest class ({chance}% {setting.metric})"
@@ -182,12 +254,16 @@ def _recommendation(analysis: Analysis) -> Iterator[str]:
     arm = analysis.setting.recommended
     if arm is None:
         return
-    methods = f", with {listing(arm.entry.methods + arm.entry.changes, most=20)}"
-    named = f"{arm.name}{methods if arm.entry.methods or arm.entry.changes else ''}"
+    parts = [] if arm.entry.in_words else arm.entry.methods + arm.entry.changes
+    named = arm.name + f", with {listing(parts, most=20)}" * bool(parts)
     if arm.lost:
         yield f"Validation data chose {named}, but it lost runs: do not rely on it."
         return
-    yield f"Recommended, on validation data alone: {named}."
+    scores = {own: own.entry.validation for own in analysis.setting.arms if own.entry.validation}
+    shown = {own: f"{own.name} ({percent(scores[own], analysis.decimals)}%)" for own in scores}
+    yield f"Recommended, on validation data alone: {named if parts else shown.get(arm, named)}."
+    if arm in scores and scores[best := max(scores, key=scores.__getitem__)] > scores[arm]:
+        yield f"There, {shown[best]} scored higher, but not clearly, and {arm.name} is simpler."
     if any(other.data != arm.data for other in analysis.setting.arms):
         yield "Only arms with the same data took part in that choice."
     contrast = analysis.differences.get(arm)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from regulax.report.intervals import Interval
+from regulax.stats.intervals import Interval
 from regulax.store.manifest import Level
 
 MISSING = "\N{EN DASH}"

@@ -1,11 +1,12 @@
 """The output folder. Every write is atomic, and replaces only what regulax wrote."""
 
+import functools
 import hashlib
 import itertools
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +17,7 @@ import pydantic
 from regulax.errors import InputError
 from regulax.store.document import FORMAT, Document
 from regulax.store.manifest import Manifest
+from regulax.store.migrations import upgraded_manifest
 from regulax.store.record import Record
 
 D = TypeVar("D", bound=Document)
@@ -86,7 +88,8 @@ class Folder:
         _write(self.path / MANIFEST, manifest.model_dump_json(indent=1).encode())
 
     def manifest(self) -> Manifest | None:
-        return _read(self.path / MANIFEST, Manifest)
+        upgrade = functools.partial(upgraded_manifest, read=self.read_record)
+        return _read(self.path / MANIFEST, Manifest, upgrade)
 
     def read_manifest(self) -> Manifest:
         manifest = self.manifest()
@@ -148,7 +151,7 @@ def _write(target: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _read(path: Path, kind: type[D]) -> D | None:
+def _read(path: Path, kind: type[D], upgrade: Callable[[dict], None] | None = None) -> D | None:
     try:
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -157,6 +160,9 @@ def _read(path: Path, kind: type[D]) -> D | None:
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{path} has format {version}, from a newer regulax. Upgrade to read it.")
     try:
+        if upgrade and version == 1:
+            kind.model_validate(content)  # so that the migration meets no damaged file
+            upgrade(content)
         return kind.model_validate(content)
     except pydantic.ValidationError:
         return None

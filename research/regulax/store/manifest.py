@@ -4,7 +4,12 @@ from typing import Literal
 
 from regulax.store.document import Document, Part
 
+RECIPE = "recipe"  # the arm that combines the others
+
 Metric = Literal["accuracy", "balanced_accuracy"]
+# How values were chosen: by a search for each seed, by each seed's own resample of a shared search,
+# or once for all seeds, whose luck no interval then covers.
+Way = Literal["each", "shared", "once"]
 Level = bool | int | float | str
 
 
@@ -12,16 +17,19 @@ class TrialEntry(Part):
     """One candidate for an arm's ranged values, judged on validation data."""
 
     values: dict[str, Level]
+    seed: int | None = None  # of the replicate whose search tried it; None if all share one
     runs: list[str]
     score: float | None = None  # None until it has finished, or if it diverged or failed
 
 
 class RangeEntry(Part):
-    """A tuned value. `chosen` is None while tuning is unfinished."""
+    """A tuned value. `chosen` is the exported one, and None while tuning is unfinished."""
 
     text: str
     log: bool = False
+    open: bool = False  # the search was free to go past its ends
     chosen: Level | None = None
+    by_seed: dict[int, Level] = {}
     at_edge: bool = False
 
 
@@ -29,12 +37,15 @@ class ArmEntry(Part):
     """A row of the table."""
 
     name: str
-    methods: list[str] = []  # as Python, with the chosen values; the shared base is left out
+    methods: list[str] = []  # as Python, with the exported values; the shared base is left out
     changes: list[str] = []  # as Python: a model, training or data other than the setting's
     levels: dict[str, Level] = {}  # a factorial's factors (booleans), or a sweep's values
     runs: dict[int, str] = {}  # seed -> record id; a missing seed or record is not done yet
     ranges: dict[str, RangeEntry] = {}
     trials: list[TrialEntry] = []
+    exported_seed: int | None = None  # the replicate whose values stand for the arm
+    validation: float | None = None  # its metric on validation examples that chose no values
+    in_words: list[str] = []  # the exported methods and training, layer by layer
 
 
 class Plane(Part):
@@ -62,11 +73,16 @@ class SettingEntry(Part):
     shape: list[int]
     fingerprint: str
     sizes: dict[str, int]  # examples in train, validation and test, for the first seed
-    test_groups: list[int] | None = None  # per test example, in the order of `Scores.correct`
+    folds: list[int] = []  # the seed of each fold, which then replace the study's
+    final_seed: int | None = None  # with folds, that of the runs on all the data, in no table
+    # For each `Scores.examples` of the table, the examples' groups, in the order of `correct`.
+    # Empty if all seeds have the same examples, and each stands alone.
+    groups: dict[str, list[int]] = {}
     plane: Plane | None = None
     notes: list[str] = []  # whole sentences, for example on duplicates left out
     arms: list[ArmEntry]
     recommended: str | None = None  # the arm chosen on validation data, never on test data
+    recommended_by_seed: dict[int, str] = {}  # with folds, what each chose without its test part
 
 
 class Manifest(Document):
@@ -76,6 +92,11 @@ class Manifest(Document):
     command: str  # how to reproduce it
     seeds: list[int]
     trials: int = 0
+    search: Way | None = None  # None if nothing was tuned
     tested: bool = True  # False: test data was never scored, and tables show validation
     refit: bool = False  # True: reported runs also trained on the validation data, and have none
     settings: list[SettingEntry]
+
+    def seeds_of(self, setting: SettingEntry) -> list[int]:
+        """Those of its table."""
+        return setting.folds or self.seeds

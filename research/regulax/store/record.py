@@ -25,8 +25,26 @@ class Scores(Part):
     @property
     def correct(self) -> np.ndarray:
         """Whether each example was right. Examples are sorted by class."""
-        packed = np.frombuffer(base64.b64decode(self.correct_bits), np.uint8)
-        return np.unpackbits(packed, count=sum(self.class_counts)).astype(bool)
+        return _unpacked(self.correct_bits, sum(self.class_counts))
+
+
+class Choosing(Part):
+    """Each validation example as `Record.selection` scores it, so that any subset can choose."""
+
+    correct_bits: str
+    loss_bytes: str  # base64 of little-endian float16
+
+    @property
+    def losses(self) -> np.ndarray:
+        return np.frombuffer(base64.b64decode(self.loss_bytes), "<f2").astype(float)
+
+    @property
+    def correct(self) -> np.ndarray:
+        return _unpacked(self.correct_bits, len(self.losses))
+
+
+def _unpacked(bits: str, count: int) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(base64.b64decode(bits), np.uint8), count=count).astype(bool)
 
 
 class Environment(Part):
@@ -63,6 +81,7 @@ class Record(Document):
     # Validation loss, accuracy and balanced_accuracy to choose by. Where a rule picked the epoch,
     # each half of the examples is scored at the epoch that the other half would have picked.
     selection: dict[str, float] = {}
+    choosing: Choosing | None = None
 
     def merit(self, metric: str) -> tuple[float, float, int]:
         """Orders the seeds of an arm by validation data alone; the larger is the better."""

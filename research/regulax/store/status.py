@@ -16,12 +16,13 @@ def tally(path: Path) -> tuple[dict[tuple[str, str], Counter[str]], list[str]]:
     counts: dict[tuple[str, str], Counter[str]] = {}
     problems: dict[str, None] = {}
     for setting in manifest.settings:
+        seeds = manifest.seeds_of(setting) + [setting.final_seed or 0] * bool(setting.folds)
         for arm in setting.arms:
             name = f"{setting.name}: {arm.name}" if len(manifest.settings) > 1 else arm.name
             runs = [("trials", run) for trial in arm.trials for run in trial.runs]
             # An exported study keeps a trial's score, and not its record.
             scored = {run for trial in arm.trials if trial.score is not None for run in trial.runs}
-            runs += [("reported", arm.runs.get(seed, "unplanned")) for seed in manifest.seeds]
+            runs += [("reported", arm.runs.get(seed, "unplanned")) for seed in seeds]
             for stage, run in runs:
                 record = folder.read_record(run)
                 if claims.is_taken(run):

@@ -42,6 +42,11 @@ class Arm:
             if not isinstance(getattr(self, name), kind | Mapping | None):
                 raise InputError(f"An arm's {name} must be a {kind.__name__}, or fields to change.")
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it keeps the study's model, training and data."""
+        return not (self.model or self.training or self.data)
+
     def __add__(self, other: "Arm") -> "Arm":
         """Both arms' regularizers and changes."""
         return Arm(

@@ -1,5 +1,6 @@
 """The study that `regulax ablate` writes for a data set."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,6 +38,8 @@ _FOR_IMAGES = "dropout batch_norm l2 weight_decay early_stopping label_smoothing
 _FOR_FEATURES = "dropout batch_norm l1 l2 weight_decay early_stopping label_smoothing input_noise"
 _FACTORS = ("dropout", "batch_norm", "weight_decay", "affine", "early_stopping")
 _STEPS, _EPOCHS, _LARGE = 1500, (10, 60), 10_000
+_MOST_FOLDS = 20
+SMALL = 2500  # examples, of which one split would test fewer than 500
 
 
 def ablation(
@@ -47,9 +50,13 @@ def ablation(
     model: str | None = None,
     trials: int = 8,
     refit: bool = False,
+    folds: int = 0,
     progress: bool = False,
 ) -> Study:
-    """A model, methods and a length of training that fit the data. With trials, all are tuned."""
+    """A model, methods and a length of training that fit the data. With trials, all are tuned.
+
+    Small data without a test split gets that many `folds`, if its classes and groups allow.
+    """
     if design not in DESIGNS:
         raise unknown("design", design, DESIGNS)
     spellings = {n.replace("-", ""): n for n in MODELS} | {n.split("-")[0]: n for n in MODELS}
@@ -64,6 +71,12 @@ def ablation(
     dataset = load(data, max_side=MODELS[model or "cnn"][1], progress=progress)
     if dataset.is_image and data.image_size is None:
         data = dataclasses.replace(data, image_size=dataset.shape[:2])  # type: ignore[arg-type]
+    if 1 < folds <= _MOST_FOLDS and len(dataset.labels) < SMALL and "test" not in dataset.counts:
+        folded = dataclasses.replace(data, folds=folds)
+        with contextlib.suppress(InputError):
+            for fold in range(folds):
+                split(dataset, folded, 0, fold)
+            data = folded
     network = MODELS[model or ("cnn" if dataset.is_image else "mlp")][0]()
     classes = named or by_name(_fitting_methods(dataset, network, design, refit))
     if (brought := type(getattr(network, "default_normalization", None))) in classes.values():

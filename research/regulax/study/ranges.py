@@ -12,17 +12,23 @@ from regulax.errors import InputError
 class Range(ABC):
     """Stands in for a number until a trial, or the field's default, fixes it."""
 
+    is_open = False  # whether a search may go past its ends
+
+    def opened(self) -> "Range":
+        """The same range as a starting point, which is what `tuned()` makes of it."""
+        return self
+
     @abstractmethod
     def at(self, position: float) -> Any:
-        """The value at a position from 0 to 1."""
+        """The value at a position from 0 to 1 or, if the range is open, beyond."""
 
     @abstractmethod
     def extremes(self) -> tuple[Any, ...]:
         """Values that are all valid only if the whole range is."""
 
     @abstractmethod
-    def near_edge(self, value: Any) -> bool:
-        """Whether `value` is so far out that a better one may lie beyond the range."""
+    def edge(self, value: Any) -> int:
+        """1 or -1 if `value` is so high or low that a better one may lie beyond, and else 0."""
 
     @abstractmethod
     def __contains__(self, value: Any) -> bool: ...
@@ -40,7 +46,14 @@ class Uniform(Range):
         if not numbers or self.low >= self.high:
             raise InputError(f"{self!r} needs two finite numbers, the lower one first.")
 
+    def opened(self) -> "Uniform":
+        wider = type(self)(self.low, self.high)
+        object.__setattr__(wider, "is_open", True)
+        return wider
+
     def at(self, position: float) -> float:
+        if self.is_open and position < 0 < self.low:  # toward 0, without ever reaching it
+            return float(f"{self.low * 100**position:.3g}")
         # Three digits of the span keep tables and recipes readable, and lose nothing that matters.
         digits = 2 - math.floor(math.log10(self.high - self.low))
         return self._clip(round(self.low + position * (self.high - self.low), digits))
@@ -48,12 +61,12 @@ class Uniform(Range):
     def extremes(self) -> tuple[float, float]:
         return self.low, self.high
 
-    def near_edge(self, value: float) -> bool:
+    def edge(self, value: float) -> int:
         # There is nothing to try below a strength of 0.
-        return value > self.at(7 / 8) or (value < self.at(1 / 8) and self.low != 0)
+        return (value > self.at(7 / 8)) - (value < self.at(1 / 8) and self.low != 0)
 
     def _clip(self, value: float) -> float:
-        return float(min(max(value, self.low), self.high))
+        return float(value if self.is_open else min(max(value, self.low), self.high))
 
     def __contains__(self, value: Any) -> bool:
         return isinstance(value, int | float) and self.low <= value <= self.high
@@ -88,14 +101,14 @@ class Choice(Range):
         object.__setattr__(self, "options", options)
 
     def at(self, position: float) -> Any:
-        return self.options[min(int(position * len(self.options)), len(self.options) - 1)]
+        return self.options[min(max(int(position * len(self.options)), 0), len(self.options) - 1)]
 
     def extremes(self) -> tuple[Any, ...]:
         return self.options
 
-    def near_edge(self, value: Any) -> bool:
+    def edge(self, value: Any) -> int:
         ordered = len(self.options) > 2 and all(type(o) in (int, float) for o in self.options)
-        return ordered and value in (min(self.options), max(self.options))
+        return (value == max(self.options)) - (value == min(self.options)) if ordered else 0
 
     def __contains__(self, value: Any) -> bool:
         return value in self.options

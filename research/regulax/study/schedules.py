@@ -13,12 +13,18 @@ class Schedule(Value):
         """What the learning rate is multiplied by. Steps and epochs count from 0."""
         raise NotImplementedError
 
+    def in_words(self) -> str:
+        return f"times {self!r}"
+
 
 class Constant(Schedule):
     """The same rate throughout."""
 
     def factor(self, step: jax.Array, epoch: jax.Array, total_steps: jax.Array) -> jax.Array:
         return jnp.ones(())
+
+    def in_words(self) -> str:
+        return "constant"
 
 
 class InverseTime(Schedule):
@@ -60,3 +66,7 @@ class WarmupCosine(Schedule):
         falling = (1 + jnp.cos(jnp.pi * (done - self.warmup) / (1 - self.warmup))) / 2
         rising = done / self.warmup
         return jnp.where(done < self.warmup, rising, self.end + (1 - self.end) * falling)
+
+    def in_words(self) -> str:
+        end = f"{self.end:g} times it" if self.end else "0"
+        return f"reached after the first {self.warmup:.0%} of steps, then a cosine down to {end}"

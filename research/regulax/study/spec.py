@@ -12,9 +12,9 @@ from regulax.data import Data
 from regulax.errors import InputError
 from regulax.regularizers.base import Regularizer, in_order
 from regulax.regularizers.normalization import NoNormalization
-from regulax.study import search
 from regulax.study.arms import Arm, changed
 from regulax.study.optimizers import Optimizer
+from regulax.study.slots import Slot, fixed, slots_in
 from regulax.study.source import as_python
 from regulax.study.study import Setting
 from regulax.study.training import Training
@@ -45,14 +45,19 @@ class Spec:
         replaced = default is None or any(method.has("normalize") for method in self.regularizers)
         return self.regularizers if replaced else (*self.regularizers, default)
 
-    @property
-    def slots(self) -> dict[str, search.Slot]:
-        """Its ranges. The optimizer's come first, so that all arms try the same learning rates."""
-        return search.slots(self.parts)
+    @functools.cached_property
+    def slots(self) -> dict[str, Slot]:
+        """Its ranges, with the optimizer's first."""
+        return slots_in(self.parts)
+
+    @functools.cached_property
+    def strengths(self) -> list[str]:
+        """The paths of the ranges that belong to its methods."""
+        return list(slots_in(in_order(self.regularizers)))
 
     def fixed(self, chosen: Mapping[str, Any]) -> Self:
         """`chosen` may also name a field that holds no range, as after a method's ranges change."""
-        parts = search.fixed(self.parts, chosen)
+        parts = fixed(self.parts, chosen)
         for path in chosen.keys() - self.slots.keys():
             part, *fields = path.split(".")
             if part not in parts:

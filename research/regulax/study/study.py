@@ -1,6 +1,7 @@
 """Everything behind one table."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -11,12 +12,13 @@ import flax.linen as nn
 
 from regulax.data import Data
 from regulax.errors import InputError, unknown
+from regulax.store.manifest import RECIPE
 from regulax.study.arms import Arm, ArmLike, as_arm, changed
 from regulax.study.training import Measure, Training
 
+SEEDS = 5
 MAX_RUNS = 20_000
 FIRST_TRIAL_SEED = 1_000_000_000
-RECIPE = "recipe"
 _TRAINING = Training()
 
 
@@ -34,18 +36,21 @@ class Study:
     """Data, a model, its training, arms and seeds.
 
     `data` and `model` may be mappings from names, which gives a setting for each pair. `seeds` is a
-    count or the seeds themselves. An arm with ranges gets `trials` candidates, each trained with
-    `trial_seeds` seeds and judged by `metric` on validation data. `refit` trains the reported runs
-    on the validation data too. `recipe` adds the best combination of the arms' methods as an arm.
+    count or the seeds themselves; data with folds takes one seed for each fold. An arm with ranges
+    gets `trials` candidates, each trained with `trial_seeds` seeds and judged by `metric` on
+    validation data. `search` says whether each seed has a search of its own, or all choose from a
+    shared one. `refit` trains the reported runs on the validation data too. `recipe` adds the best
+    combination of the arms' methods as an arm.
     """
 
     data: Data | Mapping[str, Data]
     model: nn.Module | Mapping[str, nn.Module]
     arms: Mapping[str, ArmLike]
     training: Training = _TRAINING
-    seeds: int | Sequence[int] = 5
+    seeds: int | Sequence[int] = SEEDS
     trials: int = 8
     trial_seeds: int = 1
+    search: Literal["each", "shared"] = "each"
     metric: Literal["accuracy", "balanced_accuracy"] | None = None
     refit: bool = False
     recipe: bool = False
@@ -63,6 +68,13 @@ class Study:
             raise InputError(f"With recipe=True, no arm of the study may be named {RECIPE!r}.")
         if self.metric not in (None, "accuracy", "balanced_accuracy"):
             raise unknown("metric", self.metric, ("accuracy", "balanced_accuracy"))
+        if self.search not in ("each", "shared"):
+            raise unknown("search", self.search, ("each", "shared"))
+        if self.search == "shared" and any(setting.data.folds for setting in self.settings):
+            raise InputError(
+                "A shared search would choose values on the examples that folds test. "
+                "Use search='each', or folds=0."
+            )
         _check_count("trials", self.trials, 0)
         _check_count("trial_seeds", self.trial_seeds, 1)
         # Built once here so that a mistake shows on the line that made it.
@@ -82,6 +94,14 @@ class Study:
         if not valid or len(set(self.seeds)) < len(self.seeds):
             raise InputError(f"Seeds must be different integers from 0 to {FIRST_TRIAL_SEED - 1}.")
         return [int(seed) for seed in self.seeds]
+
+    def places(self, setting: Setting) -> list[tuple[int, int | None]]:
+        """The seed and the fold of each replicate. After the folds comes one with all the data."""
+        seeds, folds = self.seed_list, setting.data.folds
+        if not folds:
+            return [(seed, 0) for seed in seeds]
+        spare = (seed for seed in itertools.count() if seed not in seeds)
+        return list(zip(itertools.chain(seeds, spare), [*range(folds), None], strict=False))
 
     @property
     def measure_map(self) -> dict[str, Measure]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from regulax.study.optimizers import Adam, Optimizer
+from regulax.study.source import as_python, own_fields
 from regulax.study.values import Value, hyper
 
 _ADAM = Adam()
@@ -21,6 +22,20 @@ class Training(Value):
     train_sample: int = hyper(256, at_least=0)
     standardize: Literal["dataset", "example", "none"] = "dataset"
     precision: Literal["float32", "bfloat16"] = "float32"
+
+    def in_words(self) -> str:
+        optimizer = self.optimizer
+        others = [
+            f"{field.name}={as_python(getattr(optimizer, field.name))}, "
+            for field in own_fields(optimizer)
+            if field.name not in ("learning_rate", "schedule")
+            and getattr(optimizer, field.name) != field.default
+        ]
+        return (
+            f"{type(optimizer).__name__} with {''.join(others)}a learning rate of "
+            f"{optimizer.learning_rate:g} ({optimizer.schedule.in_words()}), for {self.epochs} "
+            f"epochs in batches of {self.batch_size}"
+        )
 
 
 @dataclass(frozen=True)

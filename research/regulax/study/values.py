@@ -84,8 +84,9 @@ class Value:
 
     @classmethod
     def tuned(cls, **fields: Any) -> Self:
-        """An instance whose other fields hold the search ranges that they declare."""
-        return cls(**{**cls.declared("search"), **fields})
+        """An instance whose other fields hold the ranges that they declare, as starting points."""
+        ranges = {name: found.opened() for name, found in cls.declared("search").items()}
+        return cls(**{**ranges, **fields})
 
     @classmethod
     def declared(cls, what: str) -> dict[str, Any]:

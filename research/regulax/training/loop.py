@@ -13,7 +13,7 @@ from regulax.regularizers.arguments import Weights
 from regulax.training.evaluation import STATISTICS_BATCHES
 from regulax.training.monitor import Monitor, listed
 from regulax.training.run import Run, pick
-from regulax.training.scores import scores, summary
+from regulax.training.scores import choosing, scores, summary
 from regulax.training.state import Log, State
 
 
@@ -155,6 +155,7 @@ def _outcome(
         shown = fair if run.test is None else logits["validation"]
         fields["validation"] = scores(shown, run.validation, fingerprint)
         fields["selection"] = summary(fair, run.validation.labels)
+        fields["choosing"] = choosing(fair, run.validation)
     if run.test is not None:
         fields["test"] = scores(logits["test"], run.test, fingerprint)
     return fields

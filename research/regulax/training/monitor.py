@@ -1,15 +1,33 @@
 """Watching one run: its history, when it ends, and which weights it reports."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from regulax.regularizers.arguments import Decision, History, Weights
 from regulax.training.run import METRICS, Run
 from regulax.training.scores import by_class, summary
 from regulax.training.state import Log
+
+
+class Stopping:
+    """A run's stopping rules, applied to one history as it grows."""
+
+    def __init__(self, rules: Sequence[Any], warmup: int = 0, metric: str = "accuracy") -> None:
+        self._hooks = []
+        for rule in rules:
+            # A memory only saves work, so a resumed run can start with an empty one.
+            extras = {"warmup": warmup, "metric": metric, "memory": {}}
+            wanted = {name: extras[name] for name in rule.extras("stopping")}
+            self._hooks.append(functools.partial(rule.stopping, **wanted))
+
+    def __call__(self, history: History) -> Decision:
+        decisions = [hook(history) for hook in self._hooks]
+        return Decision(any(stop for stop, _ in decisions), all(keep for _, keep in decisions))
 
 
 class Monitor:
@@ -24,8 +42,9 @@ class Monitor:
         self.watched = run.watched()
         self.kept: Weights | None = None
         self.crossed: np.ndarray | None = None
-        order = by_class(run.validation)
-        self._halves = (order[::2], order[1::2]) if run.stoppers and len(order) > 1 else ()
+        self._halves = _halves(run) if run.stoppers else ()
+        facts = (run.stoppers, _warmup(run) if run.stoppers else 0, run.metric)
+        self._decide, *self._decide_halves = (Stopping(*facts) for _ in (run, *self._halves))
         self.notes: dict[str, Any] = {
             "history": {name: [] for name in run.columns},
             "measures": {},
@@ -83,24 +102,38 @@ class Monitor:
         if self._halves:
             self._cross(logits["validation"])
 
-    def _decide(self, history: History) -> Decision:
-        decisions = [method.stopping(history) for method in self.run.stoppers]  # type: ignore[attr-defined]
-        return Decision(any(stop for stop, _ in decisions), all(keep for _, keep in decisions))
-
     def _cross(self, logits: np.ndarray) -> None:
         if self.crossed is None:
             self.crossed = logits.copy()
-        halves = zip(self.notes["halves"], self._halves, self._halves[::-1], strict=True)
-        for half, own, other in halves:
+        sides = (self._halves, self._halves[::-1], self._decide_halves)
+        for half, own, other, decide in zip(self.notes["halves"], *sides, strict=True):
             if half["stopped"]:
                 continue
             for metric, value in summary(logits[own], self.run.validation.labels[own]).items():
                 half[metric].append(value)
-            decision = self._decide(self.history | {f"validation_{m}": half[m] for m in METRICS})
+            decision = decide(self.history | {f"validation_{m}": half[m] for m in METRICS})
             half["stopped"] = bool(decision.stop)
             half["chose"] = half.get("chose") or bool(decision.keep)
             if decision.keep or not half["chose"]:
                 self.crossed[other] = logits[other]
+
+
+def _halves(run: Run) -> tuple[np.ndarray, ...]:
+    """Groups are dealt in turn, class by class: one half of a group would speak for the other."""
+    order = by_class(run.validation)
+    _, firsts, group = np.unique(run.validation_groups[order], True, True)
+    second = (firsts.argsort().argsort() % 2 == 1)[group]
+    return (order[~second], order[second]) if second.any() else ()
+
+
+def _warmup(run: Run) -> int:
+    """The epochs that have begun by the time that the learning rate stops rising."""
+    schedule, steps = run.blueprint.unpack(run.values)[0].schedule, run.steps_per_epoch
+
+    def factor(epoch: int) -> float:
+        return float(schedule.factor(*map(jnp.asarray, (epoch * steps, epoch, steps * run.epochs))))
+
+    return next((e for e in range(run.epochs) if factor(e + 1) <= factor(e)), run.epochs)
 
 
 def listed(array: np.ndarray) -> Any:

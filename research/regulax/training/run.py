@@ -31,6 +31,8 @@ class Run:
     train: Part
     validation: Part
     test: Part | None
+    validation_groups: np.ndarray
+    metric: str  # the study's
 
     @property
     def stoppers(self) -> tuple[Regularizer, ...]:

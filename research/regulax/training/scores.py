@@ -6,7 +6,7 @@ import hashlib
 import numpy as np
 
 from regulax.data import Part
-from regulax.store.record import Scores
+from regulax.store.record import Choosing, Scores
 
 CALIBRATION_BINS = 15
 
@@ -43,19 +43,37 @@ def scores(logits: np.ndarray, part: Part, fingerprint: str | None = None) -> Sc
     if fingerprint is not None:
         order = by_class(part)
         pairs, counts = np.unique(np.c_[labels, predicted][~right], axis=0, return_counts=True)
-        examples = np.r_[part.rows[order], labels[order]].astype("<i8").tobytes()
         fields |= {
             "confusion": np.c_[pairs, counts].tolist(),
             "reliability": reliability,
-            "correct_bits": base64.b64encode(np.packbits(right[order]).tobytes()).decode(),
-            "examples": hashlib.sha256(fingerprint.encode() + examples).hexdigest()[:16],
+            "correct_bits": _text(np.packbits(right[order])),
+            "examples": examples_digest(part, fingerprint),
         }
     return Scores.model_validate(fields)
+
+
+def choosing(logits: np.ndarray, part: Part) -> Choosing:
+    order = by_class(part)
+    logs, labels = _log_probabilities(logits)[order], part.labels[order]
+    losses = np.minimum(-logs[np.arange(len(labels)), labels], np.finfo("f2").max).astype("<f2")
+    return Choosing(
+        correct_bits=_text(np.packbits(logs.argmax(1) == labels)), loss_bytes=_text(losses)
+    )
+
+
+def examples_digest(part: Part, fingerprint: str) -> str:
+    order = by_class(part)
+    examples = np.r_[part.rows[order], part.labels[order]].astype("<i8").tobytes()
+    return hashlib.sha256(fingerprint.encode() + examples).hexdigest()[:16]
 
 
 def by_class(part: Part) -> np.ndarray:
     """The order in which a record lists examples."""
     return np.lexsort((part.rows, part.labels))
+
+
+def _text(array: np.ndarray) -> str:
+    return base64.b64encode(array.tobytes()).decode()
 
 
 def _log_probabilities(logits: np.ndarray) -> np.ndarray:

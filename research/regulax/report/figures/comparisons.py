@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from regulax.report.analysis import Analysis
-from regulax.report.contrasts import Contrast, factorial_blocks
+from regulax.report.contrasts import factorial_blocks
 from regulax.report.evidence import Arm, Setting
 from regulax.report.figures.scales import Scale
 from regulax.report.figures.sheet import (
@@ -22,6 +22,7 @@ from regulax.report.figures.sheet import (
     Sheet,
     lettering,
 )
+from regulax.stats.paired import Contrast
 
 _LOOKS = {
     "better": Key("better", BLUE, ">"),
@@ -51,19 +52,16 @@ def _forest(name: str, title: str, rows: dict[str, Contrast], setting: Setting) 
     cell = Cell(left + 3.2, 1.0 + heights.sum(), left)
     looks = [_LOOKS.get(contrast.outcome, _UNCLEAR) for contrast in rows.values()]
     keys = [key for key in (*_LOOKS.values(), _UNCLEAR) if key in looks]
-    if any(contrast.seeds for contrast in rows.values()):
-        keys.append(Key("95% over seeds", GREY, width=4))
-    if any(contrast.joint and not contrast.identical for contrast in rows.values()):
-        keys.append(Key("95% joint", GREY, width=1.2))
+    if any(contrast.interval for contrast in rows.values()):
+        keys.append(Key("95% interval", GREY, width=1.6))
     caption = "Intervals are for one comparison each; colours follow the adjusted verdict."
     sheet = Sheet(name, title, caption, 1, keys, cell)
     axes = sheet.panel(title, f"points of {setting.split} {setting.metric}")
     axes.axvline(0, color=INK, lw=0.8)
     for y, contrast, look in zip(places, rows.values(), looks, strict=True):
-        for interval, width, alpha in ((contrast.joint, 1.2, 1), (contrast.seeds, 5, 0.45)):
-            if interval:
-                ends = [100 * interval.low, 100 * interval.high]
-                axes.plot(ends, [y, y], c=look.colour, lw=width, alpha=alpha, solid_capstyle="butt")
+        if interval := contrast.interval:
+            ends = [100 * interval.low, 100 * interval.high]
+            axes.plot(ends, [y, y], c=look.colour, lw=1.6, solid_capstyle="butt")
         axes.plot(100 * contrast.mean, y, marker=look.marker, color=look.colour, ms=6)
     axes.set_yticks(places, labels, linespacing=1)
     axes.set_ylim(heights.sum() + 0.05, -0.05)
@@ -86,7 +84,7 @@ def interactions(analysis: Analysis) -> Iterator[Sheet]:
         scores = {arm: arm.scores(setting.split) for block in blocks for arm in block.values()}
         seeds = set.intersection(*map(set, scores.values()))
         means = {
-            arm: np.mean([getattr(own[seed], setting.entry.metric) for seed in seeds])
+            arm: np.mean([setting.score(own[seed]) for seed in seeds])
             for arm, own in scores.items()
         }
         axes = sheet.panel(f"{first} \N{MULTIPLICATION SIGN} {second}", first, _unit(setting))

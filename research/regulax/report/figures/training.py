@@ -94,6 +94,8 @@ def sensitivity(analysis: Analysis) -> Iterator[Sheet]:
     if any(trial.score is None for arm, _ in panels for trial in arm.entry.trials):
         keys.append(Key("no score", GREY, "x"))
     caption = "A point per trial. An arm's other tuned values change from point to point too."
+    if any(arm.entry.ranges[key].by_seed for arm, key in panels):
+        caption += " Faint lines are the other replicates' choices."
     sheet = Sheet("sensitivity", "Sensitivity to tuned values", caption, len(panels), keys)
     unit = f"validation {'bal. acc.' if setting.balanced else 'accuracy'} (%)"
     for arm, key in panels:
@@ -105,15 +107,18 @@ def sensitivity(analysis: Analysis) -> Iterator[Sheet]:
 def _trials(axes: Axes, arm: Arm, key: str) -> None:
     tuned = arm.entry.ranges[key]
     trials = [(trial.values[key], trial.score) for trial in arm.entry.trials if key in trial.values]
-    chosen = [] if tuned.chosen is None else [tuned.chosen]
+    chosen = [v for v in dict.fromkeys([tuned.chosen, *tuned.by_seed.values()]) if v is not None]
     kind: Kind | None = "log" if tuned.log else "linear" if "Uniform" in tuned.text else None
     scale = Scale([value for value, _ in trials] + chosen, kind)
     scored = [(scale.at[value], 100 * score) for value, score in trials if score is not None]
-    axes.plot(*zip(*scored, strict=True), "o", color=BLUE)
+    axes.plot(*zip(*scored, strict=True), "o", color=BLUE, alpha=0.6, mew=0)
     frame = axes.get_xaxis_transform()
     if lost := [scale.at[value] for value, score in trials if score is None]:
         axes.plot(lost, [0] * len(lost), "x", color=GREY, ms=6, transform=frame, clip_on=False)
     for value in chosen:
-        axes.plot([scale.at[value]] * 2, [0, 1], color=RED, lw=1.2, transform=frame, zorder=1)
+        alpha = 1 if value == tuned.chosen else 0.3
+        axes.plot(
+            [scale.at[value]] * 2, [0, 1], c=RED, lw=1.2, alpha=alpha, transform=frame, zorder=1
+        )
     axes.margins(0.07, 0.1)
     scale.label(axes)

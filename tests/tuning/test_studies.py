@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import optax
 import pytest
@@ -26,17 +28,21 @@ def results(tmp_path_factory):
     return tuned(tmp_path_factory.mktemp("tuned"), recipe=True)
 
 
-def test_every_arm_gets_the_same_trials_and_the_best_one_wins(results):
-    arms = results.manifest.settings[0].arms[:3]
-    rates = [[trial.values["learning_rate"] for trial in arm.trials] for arm in arms]
-    assert rates[0] == rates[1] == rates[2]
-    # Four Sobol points fall one in each quarter.
-    assert sorted((np.log10(rates[0]) + 4) // 0.75) == [0, 1, 2, 3]
-    for arm in arms:
-        chosen = {name: entry.chosen for name, entry in arm.ranges.items()}
-        (winner,) = (trial for trial in arm.trials if trial.values == chosen)
-        assert winner.score == max(trial.score for trial in arm.trials)
-        assert repr(chosen["learning_rate"]) in results.record(arm.name, 0).settings["training"]
+def test_every_seed_has_a_search_and_trains_its_winner(results):
+    for arm, seed in itertools.product(results.manifest.settings[0].arms[:3], (0, 1)):
+        trials = [trial for trial in arm.trials if trial.seed == seed]
+        chosen = {name: entry.by_seed[seed] for name, entry in arm.ranges.items()}
+        (winner,) = (trial for trial in trials if trial.values == chosen)
+        assert len(trials) == 4 and winner.score == max(trial.score for trial in trials)
+        assert repr(chosen["learning_rate"]) in results.record(arm.name, seed).settings["training"]
+
+
+def test_a_shared_search_is_made_once_and_can_be_repeated(tmp_path):
+    first = tuned(tmp_path / "first", search="shared", recipe=True, seeds=4)
+    assert [len(arm.trials) for arm in first.manifest.settings[0].arms[:3]] == [4] * 3
+    study = tiny.study(ARMS, training=TUNED, recipe=True, seeds=4)
+    again = tiny.run(study, tmp_path / "again", values=first.path)
+    assert list(again.runs.record) == list(first.runs.record) and again.verdict == first.verdict
 
 
 def test_trials_see_no_test_data_and_no_reported_seed(results):
@@ -64,8 +70,8 @@ def test_the_recipe_file_repeats_the_recipe_arm(tmp_path):
         data=rx.Data(tmp_path / "it's (data).npz"),
     )
     again = tiny.run(read_study(tmp_path / "out" / "recipe.py"), tmp_path / "again")
-    for arm in ("baseline", "recipe"):
-        assert again.record(arm, 1).id == first.record(arm, 1).id
+    for arm in first.manifest.settings[0].arms[::3]:
+        assert again.record(arm.name, arm.exported_seed).id == arm.runs[arm.exported_seed]
 
 
 def test_a_table_gives_its_values_to_a_study_with_other_ranges(results, tmp_path):
@@ -111,6 +117,13 @@ def test_a_refit_trains_on_validation_data_too(tmp_path):
     assert sum(record.train.class_counts) == 90 and record.validation is None
 
 
+def test_after_a_refit_the_trials_recommend(tmp_path):
+    arms = rx.add_one(heavy=rx.L2(rx.Uniform(5, 9)))
+    results = tiny.run(tiny.study(arms, training=TUNED, trials=3, refit=True), tmp_path)
+    assert results.manifest.settings[0].recommended == "baseline"
+    assert results.table.validation_score[0] > results.table.validation_score[1]
+
+
 def test_no_test_scores_none(tmp_path):
     results = tiny.run(tiny.study(), tmp_path, test=False)
     assert (
@@ -146,5 +159,5 @@ def test_tuning_needs_validation_data(tmp_path):
 def test_an_estimate_counts_what_is_left_and_writes_nothing(results, tmp_path):
     study = tiny.study(ARMS, training=TUNED, trials=4)
     fresh = rx.estimate(study, tmp_path / "out", workers=0)
-    assert (fresh.runs, fresh.left) == (18, 18) and not (tmp_path / "out").exists()
+    assert (fresh.runs, fresh.left) == (30, 30) and not (tmp_path / "out").exists()
     assert rx.estimate(study, results.path, workers=0).left == 0

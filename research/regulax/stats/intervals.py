@@ -28,6 +28,7 @@ class Interval:
 
     mean: float
     noises: tuple[Noise, ...]
+    limit: float = math.inf  # the mean cannot lie further from zero
 
     def margin(self, alpha: float = ALPHA) -> float:
         # Each source keeps its own t quantile. Pooling the degrees of freedom (Satterthwaite)
@@ -36,11 +37,11 @@ class Interval:
 
     @property
     def low(self) -> float:
-        return self.mean - self.margin()
+        return max(self.mean - self.margin(), -self.limit)
 
     @property
     def high(self) -> float:
-        return self.mean + self.margin()
+        return min(self.mean + self.margin(), self.limit)
 
     @property
     def p(self) -> float:
@@ -76,41 +77,6 @@ def pooled_noise(first: np.ndarray, second: np.ndarray, step: float) -> Noise:
     # As in `seed_noise`, seeds that agree count as one example apart.
     variance = max(float(variance), step**2 / (freedom + 2))
     return Noise(variance * (1 / len(first) + 1 / len(second)), freedom)
-
-
-def example_weights(class_counts: Sequence[int], balanced: bool) -> np.ndarray:
-    """Each example's share of the metric, for examples sorted by class."""
-    counts = np.array([count for count in class_counts if count])
-    if balanced:
-        return np.repeat(1 / (len(counts) * counts), counts)
-    return np.full(counts.sum(), 1 / counts.sum())
-
-
-def example_noise(
-    outcomes: np.ndarray, weights: np.ndarray, groups: Sequence[int] | None = None
-) -> Noise | None:
-    """The error that comes from the draw of examples, and that no number of seeds removes.
-
-    `outcomes` is [seed, example]. Examples of one group are drawn together; a single group gives
-    no estimate. With one seed, all the variation between examples is counted.
-    """
-    seeds, examples = outcomes.shape
-    group = np.arange(examples) if groups is None else np.unique(groups, return_inverse=True)[1]
-    shares = np.bincount(group, weights)
-    if len(shares) < 2:
-        return None
-    centred = weights * (outcomes - (outcomes @ weights)[:, None])
-    totals = np.stack([np.bincount(group, row) for row in centred])
-    lasting = totals.mean(axis=0) ** 2
-    if seeds > 1:  # what changes from seed to seed is already in the seeds' noise
-        lasting -= totals.var(axis=0, ddof=1) / seeds
-    # Centring hides part of each group's deviation; with equal shares this is G / (G - 1).
-    variance = max(float((lasting / (1 - shares)).sum()), 0.0)
-    # Arms that agree on every example at hand may still differ on a rare one: allow for one
-    # unseen example in favour of each.
-    unseen = 2 * float((weights**4).sum() / (weights**2).sum())
-    effective = float((shares**2).sum() ** 2 / (shares**4).sum())
-    return Noise(variance + unseen, max(effective - 1, 1.0))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -20,6 +20,15 @@ class Slot:
     range: Range
     default: Any = None
     integer: bool = False
+    neutral: Any = None
+
+    @property
+    def weak_end(self) -> int:
+        """The position, 0 or 1, at which a method does least."""
+        ends = self.range.at(0), self.range.at(1)
+        if not all(isinstance(number, int | float) for number in (self.neutral, *ends)):
+            return 0
+        return int(abs(ends[1] - self.neutral) < abs(ends[0] - self.neutral))
 
     def at(self, position: float) -> Any:
         value = self.range.at(position)
@@ -31,7 +40,7 @@ class Slot:
         return self.default if self.default in self.range else self.at(0.5)
 
 
-def slots(value: Any) -> dict[str, Slot]:
+def slots_in(value: Any) -> dict[str, Slot]:
     """Every range in a value, by a dotted path."""
     found: dict[str, Slot] = {}
     _visit(value, "", lambda path, slot: found.setdefault(path, slot).range)
@@ -48,7 +57,9 @@ def _visit(value: Any, path: str, replace: Callable[[str, Slot], Any], field: An
         return _visit(item, f"{path}.{name}" if path else str(name), replace, field)
 
     if isinstance(value, Range):
-        return replace(path, Slot(value, getattr(field, "default", None), _holds_integers(field)))
+        neutral = getattr(field, "metadata", {}).get("neutral")
+        default = getattr(field, "default", None)
+        return replace(path, Slot(value, default, _holds_integers(field), neutral))
     if type(value) is dict:
         old, new = value, {name: below(name, item) for name, item in value.items()}
         return value if _same(old.values(), new.values()) else new

@@ -1,0 +1,1 @@
+"""Scores, intervals and verdicts, as values. Nothing here needs JAX or knows any wording."""

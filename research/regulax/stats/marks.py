@@ -1,0 +1,89 @@
+"""What a run did on each example, and the score that follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+_FEW = 5
+_LEVERAGE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """One run's results, or a weighted sum of several runs' results on the same examples."""
+
+    values: np.ndarray  # 1 where the run was right
+    labels: np.ndarray
+    groups: np.ndarray  # what is drawn together; a number means the same group in every run
+    losses: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def among(self, groups: np.ndarray, invert: bool = False) -> "Marks":
+        kept = np.isin(self.groups, groups, invert=invert)
+        losses = None if self.losses is None else self.losses[kept]
+        return Marks(self.values[kept], self.labels[kept], self.groups[kept], losses)
+
+
+def combined(terms: Sequence[tuple[float, Marks]]) -> Marks:
+    """A weighted sum of marks on the same examples, such as an arm's less the reference's."""
+    first = terms[0][1]
+    values = np.sum([weight * marks.values for weight, marks in terms], axis=0, dtype=float)
+    return Marks(values, first.labels, first.groups)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Accuracy or, if `balanced`, the mean accuracy of the classes that are not `skipped`."""
+
+    balanced: bool = False
+    skipped: tuple[int, ...] = ()
+    # Where some replicates lack a class: the weight of one example of each class, such that the
+    # mean of the replicates' scores is the score of all their examples together.
+    pooled: tuple[float, ...] = ()
+
+    def weights(self, labels: np.ndarray) -> np.ndarray:
+        """Each example's share of the score."""
+        if not self.balanced:
+            return np.full(len(labels), 1 / len(labels))
+        if self.pooled:
+            return np.array(self.pooled)[labels]
+        weights = 1 / np.bincount(labels)[labels]
+        if self.skipped and not (skipped := np.isin(labels, self.skipped)).all():
+            weights[skipped] = 0
+        return weights / weights.sum()
+
+    def score(self, marks: Marks) -> float:
+        # Rounded, so that equal counts tie in whatever order they are summed.
+        return round(float(self.weights(marks.labels) @ marks.values), 12)
+
+
+def too_small(counts: np.ndarray) -> tuple[int, ...]:
+    """The classes with so few examples, beside the others, that their luck would decide a mean."""
+    present = counts > 0
+    leverage = 1 / (present.sum() * np.maximum(counts, 1))
+    small = present & (counts < _FEW) & (leverage > max(_LEVERAGE, 4 / counts.sum()))
+    return tuple(np.flatnonzero(small).tolist())
+
+
+def small_classes(runs: Sequence[Marks]) -> tuple[int, ...]:
+    """Those of which all these runs together were scored on too few groups."""
+    pairs = np.unique(np.concatenate([np.c_[run.labels, run.groups] for run in runs]), axis=0)
+    return too_small(np.bincount(pairs[:, 0]))
+
+
+def scoring_for(runs: Sequence[Marks], balanced: bool) -> Scoring:
+    """For an arm's replicates. Small classes are skipped, if that leaves two to tell apart."""
+    if not (balanced and runs):
+        return Scoring(balanced)
+    counts = np.bincount(np.concatenate([run.labels for run in runs]))
+    judged = np.setdiff1d(np.flatnonzero(counts), skipped := small_classes(runs))
+    if len(judged) < 2:
+        return Scoring(balanced)
+    if all(np.isin(judged, run.labels).all() for run in runs):
+        return Scoring(balanced, skipped)
+    pooled = np.zeros(len(counts))
+    pooled[judged] = len(runs) / len(judged) / counts[judged]
+    return Scoring(balanced, skipped, tuple(pooled.tolist()))

@@ -1,0 +1,200 @@
+"""Differences between arms, from their marks. docs/reading-results.md gives the formulas."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtri
+
+from regulax.stats.intervals import ALPHA, Interval, Noise, holm, seed_noise
+from regulax.stats.marks import Marks, Scoring
+
+Outcome = Literal["better", "worse", "unclear", "identical", "incomplete", "unknown"]
+
+FEWEST_GROUPS = 10
+DISAGREEMENT = 0.1  # of two arms, as assumed before there are any results
+_POWER = 0.8
+# What the replicates of a shared search have in common, as a share of the variance between them.
+# Resampling alone left too many false verdicts in experiments/benchmarks/verdicts.
+_SEARCH_LUCK = 0.2
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A difference in the setting's metric. What cannot be estimated is NaN or None."""
+
+    by_seed: tuple[float, ...] = ()
+    mean: float = math.nan
+    seeds: Interval | None = None  # over replicates, on these examples
+    joint: Interval | None = None  # over replicates and examples
+    groups: float = math.nan  # the effective number of independent groups behind `joint`
+    p_holm: float = math.nan
+    joint_p_holm: float = math.nan
+    identical: bool = False  # the terms are the very same runs
+    incomplete: bool = False  # runs were lost, and the survivors may flatter the arm
+    thin: bool = False  # the examples are too few for any interval to hold
+
+    @property
+    def interval(self) -> Interval | None:
+        """The one behind the verdict."""
+        return None if self.thin else self.joint or self.seeds
+
+    @property
+    def p(self) -> float:
+        """The one behind the verdict."""
+        return math.nan if self.thin else self.joint_p_holm if self.joint else self.p_holm
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.identical:
+            return "identical"
+        if self.incomplete:
+            return "incomplete"
+        if self.interval is None:
+            return "unknown"
+        if self.p >= ALPHA:
+            return "unclear"
+        return "better" if self.mean > 0 else "worse"
+
+
+def contrast(
+    values: np.ndarray,
+    sets: Sequence[Sequence[Marks]],
+    scoring: Scoring,
+    step: float,
+    limit: float = 1.0,
+    shared: bool = False,
+) -> Contrast:
+    """From a difference in each replicate, and the marks behind it.
+
+    `sets` has the marks of every replicate for each set of examples that arms were scored on:
+    usually one, and none if they are not known. One example moves a value by `step`. `shared` says
+    that all replicates chose their values from one search.
+    """
+    mean = float(values.mean()) if abs(values.mean()) > 1e-12 else 0.0
+    found = Contrast(tuple(values.tolist()), mean)
+    if len(values) < 2:
+        return found
+    over_seeds = seed_noise(values, step)
+    found = replace(found, seeds=Interval(mean, (over_seeds,), limit))
+    if not sets:
+        return found
+    tallies = [Tally(runs, scoring) for runs in sets]
+    found = replace(found, groups=min(tally.groups for tally in tallies))
+    if any(tally.is_thin for tally in tallies):
+        return replace(found, thin=True)
+    if all(tally.is_fixed for tally in tallies):
+        noises = [over_seeds, *(tally.lasting() for tally in tallies)]
+    else:
+        # Each replicate's own examples already explain part of the spread between replicates.
+        beyond = over_seeds.variance - sum(tally.within_replicates for tally in tallies)
+        noises = [Noise(max(beyond, 0), over_seeds.freedom), *(t.whole() for t in tallies)]
+        noises = [Noise(n.variance * overlap_factor(len(values)), n.freedom) for n in noises]
+    if shared:
+        noises.append(Noise(over_seeds.variance * len(values) * _SEARCH_LUCK, over_seeds.freedom))
+    return replace(found, joint=Interval(mean, tuple(noises), limit))
+
+
+def overlap_factor(replicates: int) -> float:
+    """On a variance, where one replicate is scored on what the others trained on.
+
+    It is Nadeau and Bengio's (2003) 1 + K x test / training, for K folds.
+    """
+    return 1 + replicates / (replicates - 1)
+
+
+def adjusted(contrasts: Sequence[Contrast]) -> list[Contrast]:
+    """With Holm's adjustment over all that compare different runs."""
+    counted = [contrast for contrast in contrasts if not contrast.identical]
+    plain = iter(holm([c.seeds.p if c.seeds else math.nan for c in counted]))
+    joint = iter(holm([c.joint.p if c.joint else math.nan for c in counted]))
+    return [
+        c if c.identical else replace(c, p_holm=next(plain), joint_p_holm=next(joint))
+        for c in contrasts
+    ]
+
+
+class Tally:
+    """How far each group of examples pulls each replicate's score from the mean."""
+
+    def __init__(self, runs: Sequence[Marks], scoring: Scoring) -> None:
+        self._count = count = len(runs)
+        self.is_fixed = all(np.array_equal(run.groups, runs[0].groups) for run in runs)
+        weights = np.concatenate([scoring.weights(run.labels) for run in runs]) / count
+        used = weights > 0
+        replicate = np.repeat(np.arange(count), [len(run) for run in runs])[used]
+        values, labels, ids = (
+            np.concatenate([getattr(run, name) for run in runs])[used]
+            for name in ("values", "labels", "groups")
+        )
+        weights, group = weights[used], _numbered(ids)
+        self._shares = np.bincount(group, weights)
+
+        # A mean over classes does not depend on how many examples each class drew.
+        cell = _numbered(group * (labels.max() + 1) + labels)
+        spread = np.bincount(labels[np.unique(cell, return_index=True)[1]])
+        if not (scoring.balanced and spread[spread > 0].min() > 2):
+            labels, cell = np.zeros_like(labels), group
+        # On fixed examples, what moves a whole replicate is not the examples' doing.
+        stratum = labels * count + replicate * self.is_fixed
+        centred = values - _means(stratum, values, weights)
+        # Centring hides part of each group's deviation; with equal shares this is G / (G - 1).
+        leverage = np.bincount(cell, weights)[cell] / np.bincount(labels, weights)[labels]
+        pulls = weights * centred / np.sqrt(np.maximum(1 - leverage, 1e-12))
+        self._across = float((np.bincount(group, pulls) ** 2).sum())
+        self.within_replicates = float((np.bincount(group * count + replicate, pulls) ** 2).sum())
+
+        # Groups that agree, as a few large ones may by chance, prove little about the next one.
+        # So allow for one unseen group in favour of each arm, which differs as much as those seen
+        # do on average, and at least by one example.
+        typical = float(weights @ _means(group, values, weights) ** 2)
+        squares, fourths = (self._shares**2).sum(), (self._shares**4).sum()
+        examples = len(weights) / count if self.is_fixed else len(weights)
+        self._unseen = 2 * max(float(typical * fourths / squares), examples**-2)
+        self._freedom = max(float(squares**2 / fourths) - 1, 1.0)
+
+    @property
+    def groups(self) -> float:
+        """How many groups of equal weight would give as steady a mean (Kish 1965)."""
+        return 1 / float((self._shares**2).sum())
+
+    @property
+    def is_thin(self) -> bool:
+        return round(self.groups, 6) < FEWEST_GROUPS
+
+    def whole(self) -> Noise:
+        """The error of the mean if all that varies between examples came with the examples."""
+        return Noise(self._across + self._unseen, self._freedom)
+
+    def lasting(self) -> Noise:
+        """The part that replicates on fixed examples share, and that no number of them removes."""
+        shared = (self._across - self.within_replicates) * self._count / (self._count - 1)
+        return Noise(max(shared, 0.0) + self._unseen, self._freedom)
+
+
+def margin_with(contrast: Contrast, seeds: int) -> float:
+    """The margin to expect from that many seeds, on the same fixed examples."""
+    assert contrast.joint is not None
+    over_seeds, *examples = contrast.joint.noises
+    shrunk = Noise(over_seeds.variance * len(contrast.by_seed) / seeds, seeds - 1)
+    return Interval(0, (shrunk, *examples)).margin()
+
+
+def detectable(runs: Sequence[Marks], scoring: Scoring, comparisons: int) -> float:
+    """The least difference that these examples would usually show, however many seeds ran."""
+    tally = Tally(runs, scoring)
+    if tally.is_thin:
+        return math.inf
+    variance = DISAGREEMENT / tally.groups * (1 if tally.is_fixed else overlap_factor(len(runs)))
+    return float(ndtri(1 - ALPHA / comparisons / 2) + ndtri(_POWER)) * math.sqrt(variance)
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _means(keys: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each value, the weighted mean of those with its key."""
+    return np.bincount(keys, weights * values)[keys] / np.bincount(keys, weights)[keys]

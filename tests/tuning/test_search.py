@@ -1,0 +1,140 @@
+"""Searches on made-up scores."""
+
+import math
+
+import numpy as np
+import pytest
+import tiny
+from hypothesis import given
+from hypothesis import strategies as st
+
+import regulax as rx
+from regulax.stats.marks import Marks, Scoring
+from regulax.study.spec import Spec
+from regulax.study.study import FIRST_TRIAL_SEED
+from regulax.tuning.recommendation import recommend, typical
+from regulax.tuning.replicates import replicates
+from regulax.tuning.search import Brief, Judge, Search
+from regulax.tuning.staged import Trial
+
+ROWS = np.arange(40)
+
+
+def marks(values):
+    rows = np.arange(len(values))
+    return Marks(np.asarray(values, float), rows * 0, rows)
+
+
+def brief(arms, trials=8, optimizer=None, recipe=False):
+    study = tiny.study(arms, training=tiny.training(optimizer=optimizer or rx.Adam.tuned()))
+    specs = {n: Spec.of(study.settings[0], study.training, arm) for n, arm in study.rows.items()}
+    return Brief(specs, trials, Scoring(), tuple(specs) * recipe)
+
+
+def finished(search, score):
+    for trials in search.rounds():
+        for _, trial in trials:
+            trial.marks = [marks(np.broadcast_to(score(trial), ROWS.shape))]
+    return search
+
+
+def searched(arms, score, **options):
+    return finished(Search(brief(arms, **options), [0], Judge(Scoring())), score)
+
+
+def peak(**best):
+    """Highest at those values, by the last part of their paths."""
+
+    def score(trial):
+        found = {path.rpartition(".")[2]: value for path, value in trial.values.items()}
+        return -sum(abs(math.log(found[key] / best[key])) for key in best if key in found)
+
+    return score
+
+
+def test_the_best_rate_meets_the_weakest_strength():
+    arms = rx.add_one(l2=rx.L2.tuned(), norm=rx.MaxNorm.tuned())
+    search = searched(arms, peak(learning_rate=3e-3))
+    rate = search.choice("baseline").values["optimizer.learning_rate"]
+    assert rate == pytest.approx(3e-3, rel=0.1)
+    assert list(search.trials["l2"][0].values.values()) == [rate, 1e-5]
+    assert list(search.trials["norm"][0].values.values()) == [rate, 4.0]
+
+
+@given(st.integers(1, 14), st.floats(1e-5, 1), st.booleans())
+def test_every_arm_spends_the_same_budget_on_different_values(budget, best, with_lead):
+    methods = {"l2": rx.L2.tuned(), "warp": rx.Affine.tuned(), "stop": rx.EarlyStopping.tuned()}
+    design = rx.add_one if with_lead else rx.leave_one_out
+    search = searched(design(**methods), peak(learning_rate=best, strength=best), trials=budget)
+    for trials in search.trials.values():
+        assert len({repr(trial.values) for trial in trials}) == len(trials) == budget
+
+
+def test_only_a_declared_range_is_searched_past_its_edge():
+    arms = {"open": rx.L2.tuned(), "written": rx.L2(rx.L2.declared("search")["strength"])}
+    search = searched(arms, peak(strength=1.0), optimizer=rx.Adam())
+    assert search.choice("open").values["l2.strength"] > 0.03
+    assert max(trial.values["l2.strength"] for trial in search.trials["written"]) == 0.03
+
+
+def test_an_open_range_stops_at_the_fields_limit():
+    class Capped(rx.L2):
+        strength: float = rx.hyper(0.5, at_most=1.1, search=rx.Uniform(0.2, 1))
+
+    search = searched({"a": Capped.tuned()}, peak(strength=9), optimizer=rx.Adam())
+    assert len(search.trials["a"]) == 8 and search.choice("a").values["capped.strength"] == 1
+
+
+def test_a_choice_is_not_tried_twice():
+    arms = {"a": rx.EarlyStopping(patience=rx.Choice(1, 2, 3))}
+    assert len(searched(arms, lambda _: 0, optimizer=rx.Adam()).trials["a"]) == 3
+
+
+def test_a_search_whose_trials_are_all_lost_still_ends_with_a_choice():
+    search = Search(brief(rx.add_one(l2=rx.L2.tuned()), recipe=True), [0], Judge(Scoring()))
+    assert sum(map(len, search.rounds())) == 16
+    assert search.choice("recipe") is search.choice("baseline") is search.trials["baseline"][0]
+
+
+@pytest.mark.parametrize(("gain", "methods"), [(0.1, {"l2", "flip"}), (-0.1, {"l2"})])
+def test_the_recipe_combines_what_helps_or_else_is_the_best_arm(gain, methods):
+    def score(trial):
+        gains = {"l2": 0.2, "flip": gain, "l1": -0.1}
+        return 0.5 + sum(gains[method.method_name()] for method in trial.spec.regularizers)
+
+    search = searched(rx.add_one(l2=rx.L2.tuned(), flip=rx.Flip(), l1=rx.L1()), score, recipe=True)
+    found = search.choice("recipe")
+    assert {method.method_name() for method in found.spec.regularizers} == methods
+    assert (found is search.choice("l2")) == (len(methods) == 1)
+
+
+@pytest.mark.parametrize("shared", [None, FIRST_TRIAL_SEED])
+def test_luck_differs_between_replicates_and_does_not_flatter_their_scores(shared):
+    """All trials guess, on one fixed validation set, and a reported run repeats its trial."""
+    rng, plan = np.random.default_rng(0), brief({"a": ()})
+    found = replicates(plan, [(seed, 0) for seed in range(200)], lambda *_: ROWS, shared=shared)
+    for search in {replicate.search: None for replicate in found}:
+        finished(search, lambda _: rng.permutation(ROWS) % 2)
+    spent, unspent = [], []
+    for replicate in found:
+        replicate.choose()
+        trial = replicate.chosen["a"]
+        spent.append(replicate.judge.merit(trial)[0])
+        unspent.append(replicate.unspent(trial.spec.data, trial.marks[0]))
+        assert not set(unspent[-1].groups) & set(replicate.choosers(trial.spec.data))
+    assert len({repr(replicate.chosen["a"].values) for replicate in found}) > 4
+    assert np.mean([own.values.mean() for own in unspent]) < 0.5 < 0.6 < np.mean(spent)
+
+
+@pytest.mark.parametrize(("mended", "expected"), [(2, "plain"), (20, "one"), (60, "two")])
+def test_the_simpler_arm_is_recommended_unless_the_other_is_clearly_better(mended, expected):
+    rows = np.arange(200)
+    right = {"two": rows < 100 + mended, "one": rows < 99 + min(mended, 20), "plain": rows < 100}
+    runs = {name: [marks(own)] for name, own in right.items()}
+    assert recommend(runs, {"plain": 0, "one": 1, "two": 2}, Scoring()) == expected
+
+
+def test_the_typical_choice_is_the_middle_one():
+    spec = brief({"a": ()}).specs["a"]
+    choices = [Trial({}, spec, {"rate": position}) for position in (0, 1, 0.25, 0.5, 1.5)]
+    assert typical(choices) is choices[3]
