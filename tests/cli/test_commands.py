@@ -58,7 +58,7 @@ def test_an_exported_table_is_rerun_with_its_values(call, tmp_path):
     tiny.study_file(tmp_path, "rx.add_one(l2=rx.L2.tuned(), l1=rx.L1())")
     first = "run study.py --arms l2, --epochs 2 --trials 2 --shard 0/1 --workers 0 --keep none"
     assert call(*first.split())[0] == call("export", "runs/study", "results/my table")[0] == 0
-    assert "8 done, 0 running, 0 failed, 0 left" in call("status", "results/my table")[1]
+    assert "6 done, 0 running, 0 failed, 0 left" in call("status", "results/my table")[1]
     status, out, _ = call("rerun", "results/my table", "--workers", 0, "--keep", "none")
     assert status == 0 and out.count("identical") == 2 and "No difference." in out
     assert len(tiny.stamps(tmp_path / "runs/my table-rerun")) == 4

@@ -127,14 +127,17 @@ def test_a_study_without_tuning_has_no_flags(study):
 
 @pytest.mark.parametrize("search", ["each", "shared", "once", None])
 def test_the_legend_says_whether_the_interval_covers_tuning(study, search):
-    text = " ".join(str(study.arm("baseline").arm("a").read(search=search)).split())
+    text = " ".join(str(study.arm("baseline").arm("a").setting(search=search).read()).split())
     assert ("the luck of tuning" in text) == (search in ("each", "shared"))
     assert ("another search could differ" in text) == (search == "once")
 
 
 def test_a_shared_search_widens_the_interval(study):
-    study.arm("baseline").arm("a")
-    each, shared = (study.read(search=way).table.joint_high[1] for way in ("each", "shared"))
+    arms = study.arm("baseline").arm("a").arms
+    for way in ("each", "shared"):
+        study.arms = arms
+        study.setting(way, search=way)
+    each, shared = study.read().table.query("arm == 'a'").joint_high
     assert shared > each
 
 

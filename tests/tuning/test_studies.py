@@ -6,6 +6,8 @@ import pytest
 import tiny
 
 import regulax as rx
+from regulax.execution.column import column_of
+from regulax.execution.datasets import Datasets
 from regulax.store.folder import Folder
 from regulax.study.file import read_study
 
@@ -25,7 +27,7 @@ def choices(results):
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    return tuned(tmp_path_factory.mktemp("tuned"), recipe=True)
+    return tuned(tmp_path_factory.mktemp("tuned"), recipe=True, search="each")
 
 
 def test_every_seed_has_a_search_and_trains_its_winner(results):
@@ -45,6 +47,25 @@ def test_a_shared_search_is_made_once_and_can_be_repeated(tmp_path):
     assert list(again.runs.record) == list(first.runs.record) and again.verdict == first.verdict
 
 
+@pytest.mark.parametrize(
+    ("fields", "searches"),
+    [
+        (lambda: {}, 1),
+        (lambda: {"seeds": 11}, 11),
+        (lambda: {"data": rx.Data.from_arrays(*tiny.blobs(6600))}, 2),
+        (
+            lambda: {
+                "data": tiny.data(x_validation=tiny.blobs(seed=2)[0], y_validation=[0, 1] * 45)
+            },
+            2,
+        ),
+    ],
+)
+def test_a_search_is_shared_only_where_that_was_measured(fields, searches):
+    study = tiny.study(training=TUNED, **fields())
+    assert len(column_of(study, study.settings[0], Datasets(False), None).searches) == searches
+
+
 def test_trials_see_no_test_data_and_no_reported_seed(results):
     folder, arms = Folder(results.path), results.manifest.settings[0].arms
     trials = [folder.read_record(run) for arm in arms for t in arm.trials for run in t.runs]
@@ -54,7 +75,7 @@ def test_trials_see_no_test_data_and_no_reported_seed(results):
 
 def test_other_test_labels_change_no_choice(results, tmp_path):
     labels = np.random.default_rng(0).integers(0, 3, 31)
-    other = tuned(tmp_path, recipe=True, data=tiny.data(y_test=labels))
+    other = tuned(tmp_path, recipe=True, search="each", data=tiny.data(y_test=labels))
     assert choices(other) == choices(results)
     assert (other.table.test_accuracy < results.table.test_accuracy).all()
 
@@ -157,7 +178,7 @@ def test_tuning_needs_validation_data(tmp_path):
 
 
 def test_an_estimate_counts_what_is_left_and_writes_nothing(results, tmp_path):
-    study = tiny.study(ARMS, training=TUNED, trials=4)
+    study = tiny.study(ARMS, training=TUNED, trials=4, search="each")
     fresh = rx.estimate(study, tmp_path / "out", workers=0)
     assert (fresh.runs, fresh.left) == (30, 30) and not (tmp_path / "out").exists()
     assert rx.estimate(study, results.path, workers=0).left == 0

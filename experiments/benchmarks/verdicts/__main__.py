@@ -1,6 +1,6 @@
 """How often tuned studies end in a false verdict, and how often they find a real effect.
 
-    python experiments/benchmarks/verdicts replay      # 1,000 replays of each world
+    python experiments/benchmarks/verdicts replay      # 1,000 replays of each world, 500 with folds
     python experiments/benchmarks/verdicts whole       # 50 studies through rx.run
 
 It needs fashion_mnist, mnist and cifar10 under $REGULAX_DATA. All draws are seeded. What has been
@@ -9,11 +9,10 @@ after a change to tuning or training.
 """
 
 import argparse
+import multiprocessing
 import os
-import re
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
 
-import loky
 import numpy as np
 import replays
 from worlds import ARMS, FOLDED, WORLDS
@@ -22,30 +21,12 @@ import regulax as rx
 from regulax.report import contrasts
 from regulax.stats.paired import adjusted, overlap_factor
 
-HOME = Path("runs/verdicts")
 HARM = 0.005
 PAIRS = (("twin", "dropout"), ("dropout", "baseline"), ("l2", "baseline"))
 HEADINGS = (
     "| Data | Search | Dropout differs from itself | Dropout harmful | L2 harmful "
     "| Dropout: gain, found | L2: gain, found |\n|---|---|---|---|---|---|---|"
 )
-
-
-def place(name, number):
-    return HOME / re.sub(r"\W+", "-", name) / str(number)
-
-
-def train(name, world, number):
-    file = place(name + " folded" * bool(world.folds), number).with_suffix(".npz")
-    if not file.exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        np.savez_compressed(draft := file.with_stem("draft"), **replays.trained(world, number))
-        draft.rename(file)
-    return file
-
-
-def train_all(name, world, draws):
-    return [train(name, world, number) for number in range(draws)]
 
 
 def row(name, way, found):
@@ -86,10 +67,10 @@ def coverage(name, stored):
 
 def replay(count):
     os.environ["PJRT_NPROC"] = "1"
-    pool = loky.get_reusable_executor(loky.cpu_count())
-    draws = {False: count // replays.PER_DRAW, True: count}
+    pool = ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))
+    draws = {False: count // replays.PER_DRAW, True: count // 2}
     files = [
-        (name, world, pool.submit(train_all, name, world, draws[bool(world.folds)]))
+        (name, world, pool.submit(replays.train_all, name, world, draws[bool(world.folds)]))
         for name, world in (*WORLDS.items(), *FOLDED.items())
     ]
     covered = []
@@ -113,14 +94,14 @@ def whole(count):
     found = []
     for number in range(10_000, 10_000 + count):
         study = world.study(number, seeds=range(5 * number, 5 * number + 5))
-        out = place(f"whole {name}", number)
+        out = replays.place(f"whole {name}", number)
         done = (out / "report.html").exists()
         results = rx.read(out) if done else rx.run(study, out, keep="none", progress=False)
         setting = results.analyses[0].setting
         arms = {arm.name: arm for arm in setting.arms}
         terms = ({arms[arm]: 1, arms[reference]: -1} for arm, reference in PAIRS)
         found.append([[adjusted([contrasts.estimate(setting, own)])[0] for own in terms]])
-    print(HEADINGS, row(name, results.manifest.search, found), sep="\n")
+    print(HEADINGS, row(name, setting.entry.search, found), sep="\n")
 
 
 if __name__ == "__main__":

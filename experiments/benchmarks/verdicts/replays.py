@@ -1,5 +1,8 @@
 """Many studies of each world, from regulax's own tuning and verdict."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 from bench import Bench
 from worlds import ARMS
@@ -8,6 +11,7 @@ from regulax.stats.marks import Marks, Scoring, combined
 from regulax.stats.paired import adjusted, contrast
 from regulax.study.study import FIRST_TRIAL_SEED
 
+HOME = Path("runs/verdicts")
 SEEDS, POOL, PER_DRAW = 5, 10, 10
 
 
@@ -63,3 +67,20 @@ def compared(marks, arm, reference, shared=False):
     runs = [combined([(1, first), (-1, second)]) for first, second in pairs]
     values = np.array([Scoring().score(run) for run in runs])
     return adjusted([contrast(values, [runs], Scoring(), 1 / len(runs[0]), shared=shared)])[0]
+
+
+def place(name, number):
+    return HOME / re.sub(r"\W+", "-", name) / str(number)
+
+
+def train(name, world, number):
+    file = place(name + " folded" * bool(world.folds), number).with_suffix(".npz")
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        np.savez_compressed(draft := file.with_stem("draft"), **trained(world, number))
+        draft.rename(file)
+    return file
+
+
+def train_all(name, world, draws):
+    return [train(name, world, number) for number in range(draws)]

@@ -30,7 +30,8 @@ class Launch:
     epochs: Annotated[Count, Option(help="Epochs of every arm.")] = None
     trials: Annotated[Count, Option(help="Candidates per arm; 0 tunes nothing.")] = None
     search: Annotated[
-        Text, Option(help="each: every seed tunes anew. shared: one search, for less work.")
+        Text,
+        Option(help="each: every seed tunes anew. shared: one search; the default where safe."),
     ] = None
     arms: Annotated[Text, Option(metavar="A,B", help="Only these, and the reference.")] = None
     metric: Annotated[Text, Option(help="accuracy or balanced_accuracy.")] = None
@@ -165,8 +166,7 @@ def _described(study: "Study", values: Path | None) -> str:
     lines.append(f"          {training.optimizer!r}")
     arms = [*study.arms, *["recipe"] * study.recipe]
     lines.append(f"Arms:     {', '.join(arms[:40])}{', ...' * (len(arms) > 40)}")
-    searches = "in each replicate" if study.search == "each" else "that all replicates choose from"
-    tuning = f"its values in {values}" if values else f"trials={study.trials} {searches}"
+    tuning = f"its values in {values}" if values else f"trials={study.trials} in each search"
     counts = (
         f"{s.data.folds} folds with a seed each, and a last run on all the data"
         if s.data.folds

@@ -9,7 +9,7 @@ from typing import Any
 from regulax.errors import InputError
 from regulax.execution.column import Column
 from regulax.store.folder import Folder
-from regulax.store.manifest import ArmEntry, Way
+from regulax.store.manifest import ArmEntry, SettingEntry
 from regulax.study.ranges import Choice
 from regulax.study.source import as_python
 from regulax.study.spec import Spec
@@ -18,16 +18,14 @@ from regulax.tuning.recipe import variant
 from regulax.tuning.staged import Trial
 
 
-def way_of(source: str | Path) -> Way | None:
-    return Folder(source).read_manifest().search
+def stored_setting(source: str | Path, name: str) -> SettingEntry | None:
+    return next((own for own in Folder(source).read_manifest().settings if own.name == name), None)
 
 
 def adopt(column: Column, source: str | Path, with_recipe: bool) -> None:
     """Give each arm, in each replicate, the values that `source` chose for that name and seed."""
     folder = Folder(source)
-    setting = next(
-        (own for own in folder.read_manifest().settings if own.name == column.setting.name), None
-    )
+    setting = stored_setting(source, column.setting.name)
     entries = {entry.name: entry for entry in setting.arms} if setting else {}
     folds = [own.seed for own in column.scored if column.final]
     if setting and setting.folds != folds and any(entry.ranges for entry in entries.values()):

@@ -18,6 +18,9 @@ from regulax.tuning.replicates import Replicate, replicates
 from regulax.tuning.search import Brief, Search
 from regulax.tuning.staged import Trial
 
+_MOST_SHARING_SEEDS = 10
+_MOST_SHARED_VALIDATION = 1000
+
 
 @dataclass(eq=False)
 class Column:
@@ -106,7 +109,18 @@ def column_of(study: Study, setting: Setting, datasets: Datasets, way: Way | Non
     base = tuple(method for method in first if others and all(method in own for own in others))
     plain = tuple(name for name, arm in arms.items() if arm.is_plain and study.recipe)
     metric, scoring = datasets.scoring(setting.data, study.metric)
-    brief, way = Brief(specs, study.trials, scoring, plain, base), way or study.search
+    brief = Brief(specs, study.trials, scoring, plain, base)
+    way = way or study.search or ("shared" if _can_share(study, specs, datasets) else "each")
     shared = FIRST_TRIAL_SEED if way == "shared" else None
     found = replicates(brief, study.places(setting), datasets.held_out, study.trial_seeds, shared)
     return Column(setting, metric, arms, brief, way, found)
+
+
+def _can_share(study: Study, specs: dict[str, Spec], datasets: Datasets) -> bool:
+    """Whether a shared search was measured to be safe here: see docs/reading-results.md."""
+    return len(study.seed_list) <= _MOST_SHARING_SEEDS and all(
+        not data.folds
+        and "validation" not in datasets.load(data).counts
+        and len(datasets.held_out(data, study.seed_list[0], 0)) <= _MOST_SHARED_VALIDATION
+        for data in {spec.data for spec in specs.values()}
+    )

@@ -97,12 +97,14 @@ class Planner:
             blueprint = dataclasses.replace(blueprint, batch_size=len(parts.train))
         moments = self._datasets.moments(spec.data, seed, request.fold, refit)
         values = Values.of(seed, len(parts.train), training.epochs, dataset.scale, *moments, leaves)
+        # Nothing reads a trial's history but a stopping rule, and most runs are trials.
+        watched = request.reported or any(method.has("stopping") for method in spec.methods)
         return Run(
             blueprint,
             values,
             spec.methods,
             training.order,
-            training.evaluate_every,
+            training.evaluate_every if watched else training.epochs,
             training.train_sample,
             parts.train,
             parts.validation,

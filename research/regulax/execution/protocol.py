@@ -34,9 +34,9 @@ class _Untrained(Exception):
 
 
 def count_runs(study: Study, options: Options) -> int:
-    """The most runs that a study can take. It needs no data, so a huge plan is refused at once."""
+    """With one search in each setting. It needs no data, so a huge plan is refused at once."""
     runs = sum(
-        _trial_runs(study, setting, options).total()
+        _trial_runs(study, setting, options, 1).total()
         + (len(study.arms) + study.recipe) * len(study.places(setting))
         for setting in study.settings
     )
@@ -48,7 +48,7 @@ def count_runs(study: Study, options: Options) -> int:
     return runs
 
 
-def _trial_runs(study: Study, setting: Setting, options: Options) -> Counter[str]:
+def _trial_runs(study: Study, setting: Setting, options: Options, searches: int) -> Counter[str]:
     """The most, by arm. The search for a recipe also tries each untuned arm once."""
     if options.values:
         return Counter()
@@ -59,7 +59,6 @@ def _trial_runs(study: Study, setting: Setting, options: Options) -> Counter[str
     }
     if study.recipe:
         trials[RECIPE] = recipe.most_trials(list(arms.values()))
-    searches = 1 if study.search == "shared" else len(study.places(setting))
     return Counter({name: n * searches * study.trial_seeds for name, n in trials.items()})
 
 
@@ -71,13 +70,18 @@ class Protocol:
     ) -> None:
         self._study, self._options, self._datasets = study, options, datasets
         self._planner, self._folder = planner, folder
-        way = chosen.way_of(options.values) if options.values else None
-        self.columns = [column_of(study, setting, datasets, way) for setting in study.settings]
-        for column in self.columns:
+        self.columns: list[Column] = []
+        for setting in study.settings:
+            stored = chosen.stored_setting(options.values, setting.name) if options.values else None
+            column = column_of(study, setting, datasets, stored.search if stored else None)
+            self.columns.append(column)
             if options.values:
                 chosen.adopt(column, options.values, study.recipe)
             self._check_validation(column)
-        self._owed = {own: _trial_runs(study, own.setting, options) for own in self.columns}
+        self._owed = {
+            own: _trial_runs(study, own.setting, options, len(own.searches)) for own in self.columns
+        }
+        self.most_runs = self.trial_runs + self._reported_runs
         self._tried: set[str] = set()
         # Most runs are not known yet, so stand-ins are checked and timed.
         self._probes: dict[tuple[Column, str], Job] = {}
@@ -166,13 +170,11 @@ class Protocol:
         searched = not self._options.values and any(
             search.trials for column in self.columns for search in column.searches
         )
-        ways = {c.way for c in self.columns if searched or any(c.adopted.values())}
         return Manifest(
             name=study.title,
             command=command,
             seeds=study.seed_list,
             trials=study.trials if searched else 0,
-            search="once" if "once" in ways else min(ways, default=None),
             tested=test,
             refit=study.refit and test,
             settings=settings,

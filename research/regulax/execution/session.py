@@ -61,7 +61,7 @@ class Session:
         packs = [own for jobs in traced for own in pack(jobs, machine, size, self._folder)]
         seconds = seconds_for(packs, later, self._crew)
         left = sum(map(len, stages)) + later
-        runs = count_runs(self._study, self._options)
+        runs = self._protocol.most_runs
         columns, test = self._protocol.columns, self._options.test
         shows = {c.setting.name: resolution(c, self._datasets, test) for c in columns}
         return Estimate(

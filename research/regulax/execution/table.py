@@ -22,6 +22,7 @@ def entry(study: Study, column: Column, datasets: Datasets, test: bool) -> Setti
     default = getattr(setting.model, "default_normalization", None)
     brought = [f"{default!r} unless replaced"] if default else []
     names = [*column.arms, *[RECIPE] * bool(column.brief.ingredients)]
+    arms = [_arm(study, column, name) for name in names]
     return SettingEntry(
         name=setting.name,
         data=repr(setting.data),
@@ -33,12 +34,13 @@ def entry(study: Study, column: Column, datasets: Datasets, test: bool) -> Setti
         shape=list(dataset.shape),
         fingerprint=dataset.fingerprint,
         sizes={name: len(getattr(parts, name)) for name in ("train", "validation", "test")},
+        search=column.way if any(arm.ranges for arm in arms) else None,
         folds=[replicate.seed for replicate in column.scored] if column.final else [],
         final_seed=column.final.seed if column.final else None,
         groups=_groups(column, datasets, test),
         plane=datasets.plane(setting.data),
         notes=[*dataset.notes, *split_notes(dataset, setting.data)],
-        arms=[_arm(study, column, name) for name in names],
+        arms=arms,
         recommended=column.recommended,
         recommended_by_seed=column.recommended_by_seed,
     )

@@ -93,7 +93,7 @@ def estimate(setting: Setting, terms: Terms) -> Contrast:
         )
     step = min(map(abs, terms.values())) / max(sum(own[0].class_counts) for own in runs.values())
     sets, limit = _example_sets(setting, terms, runs), sum(w for w in terms.values() if w > 0)
-    found = contrast(values, sets, setting.scoring, step, limit, setting.search == "shared")
+    found = contrast(values, sets, setting.scoring, step, limit, setting.entry.search == "shared")
     # Seeds alone would count each example of a group as evidence of its own.
     unsound = setting.has_too_few_classes or (bool(setting.entry.groups) and not sets)
     return replace(found, joint=None, thin=True) if unsound and found.seeds else found

@@ -119,11 +119,11 @@ def legend(analysis: Analysis) -> list[str]:
         sentences.append(f"Diff.: points against {against}, paired by {_unit(setting)}.")
     if "interval" in headings:
         own = [c for c in analysis.differences.values() if not c.identical]
-        covers = ["seeds"] + ["the luck of tuning"] * (setting.search in ("each", "shared"))
+        covers = ["seeds"] + ["the luck of tuning"] * (setting.entry.search in ("each", "shared"))
         covers += ["the draw of examples"] * any(contrast.joint for contrast in own)
         covers += ["the training data that folds share"] * bool(setting.entry.folds)
         sentences.append(f"The interval covers {listing(covers)}{' only' * (len(covers) < 2)}.")
-        if setting.search == "once":
+        if setting.entry.search == "once":
             sentences.append("Seeds share one choice of values, and another search could differ.")
         comparisons = len({id(contrast) for contrast in own})
         sentences.append(
@@ -148,7 +148,7 @@ def instructions(setting: Setting) -> list[str]:
         lines.append(
             "One more search, on all the data, chose these values: they have no test score"
         )
-    elif arm.entry.ranges and setting.search != "once":
+    elif arm.entry.ranges and setting.entry.search != "once":
         lines.append("Each seed chose its own values, and these are the most typical")
     return [f"{line}." for line in lines]
 

@@ -11,7 +11,7 @@ import numpy as np
 from regulax.errors import InputError
 from regulax.stats.marks import Marks, Scoring, scoring_for, small_classes
 from regulax.store.folder import Folder
-from regulax.store.manifest import RECIPE, ArmEntry, Manifest, SettingEntry, Way
+from regulax.store.manifest import RECIPE, ArmEntry, Manifest, SettingEntry
 from regulax.store.record import Record, Scores
 
 Split = Literal["train", "validation", "test"]
@@ -74,7 +74,6 @@ class Setting:
     entry: SettingEntry
     split: Split  # the one that tables, differences and the verdict speak of
     arms: list[Arm]
-    search: Way | None = None
     recipe_is: Arm | None = None  # the arm that the recipe came to, whose row then stands for both
 
     @property
@@ -169,7 +168,7 @@ def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[Sett
         found = last.name == RECIPE and last.runs and (last.entry.trials or last.entry.ranges)
         twin = next((arm for arm in others if arm.runs == last.runs), None) if found else None
         split: Split = "test" if manifest.tested else "validation"
-        settings.append(Setting(entry, split, others if twin else arms, manifest.search, twin))
+        settings.append(Setting(entry, split, others if twin else arms, twin))
     return settings
 
 

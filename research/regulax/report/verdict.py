@@ -167,7 +167,7 @@ def _remedy(analysis: Analysis, unclear: list[Arm]) -> Iterator[str]:
     if then < _WORTHWHILE * now:
         yield f"{opening} With {seeds} seeds, expect about {text(then)}."
     else:
-        also = ", or a search for each seed" * (setting.search == "shared")
+        also = ", or a search for each seed" * (setting.entry.search == "shared")
         yield f"{opening} More seeds would narrow that little: it takes more test data{also}."
 
 

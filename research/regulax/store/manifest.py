@@ -73,6 +73,7 @@ class SettingEntry(Part):
     shape: list[int]
     fingerprint: str
     sizes: dict[str, int]  # examples in train, validation and test, for the first seed
+    search: Way | None = None  # None if nothing was tuned
     folds: list[int] = []  # the seed of each fold, which then replace the study's
     final_seed: int | None = None  # with folds, that of the runs on all the data, in no table
     # For each `Scores.examples` of the table, the examples' groups, in the order of `correct`.
@@ -92,7 +93,6 @@ class Manifest(Document):
     command: str  # how to reproduce it
     seeds: list[int]
     trials: int = 0
-    search: Way | None = None  # None if nothing was tuned
     tested: bool = True  # False: test data was never scored, and tables show validation
     refit: bool = False  # True: reported runs also trained on the validation data, and have none
     settings: list[SettingEntry]

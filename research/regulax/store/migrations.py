@@ -8,9 +8,10 @@ from regulax.store.record import Record
 
 def upgraded_manifest(content: dict[str, Any], read: Callable[[str], Record | None]) -> None:
     """From format 1. Its records lack only fields that have defaults."""
-    tuned = any(arm.get("ranges") for setting in content["settings"] for arm in setting["arms"])
-    content |= {"format": 2, "search": "once" if tuned else None}
+    content["format"] = 2
     for setting in content["settings"]:
+        if any(arm.get("ranges") or arm.get("trials") for arm in setting["arms"]):
+            setting["search"] = "once"
         if groups := setting.get("test_groups"):
             # They were those of the setting's own test set, which an arm without changes has.
             arms = sorted(setting["arms"], key=lambda arm: bool(arm.get("changes")))

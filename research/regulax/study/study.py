@@ -39,7 +39,8 @@ class Study:
     count or the seeds themselves; data with folds takes one seed for each fold. An arm with ranges
     gets `trials` candidates, each trained with `trial_seeds` seeds and judged by `metric` on
     validation data. `search` says whether each seed has a search of its own, or all choose from a
-    shared one. `refit` trains the reported runs on the validation data too. `recipe` adds the best
+    shared one, which is the default only where it is known to be as safe.
+    `refit` trains the reported runs on the validation data too. `recipe` adds the best
     combination of the arms' methods as an arm.
     """
 
@@ -50,7 +51,7 @@ class Study:
     seeds: int | Sequence[int] = SEEDS
     trials: int = 8
     trial_seeds: int = 1
-    search: Literal["each", "shared"] = "each"
+    search: Literal["each", "shared"] | None = None
     metric: Literal["accuracy", "balanced_accuracy"] | None = None
     refit: bool = False
     recipe: bool = False
@@ -68,7 +69,7 @@ class Study:
             raise InputError(f"With recipe=True, no arm of the study may be named {RECIPE!r}.")
         if self.metric not in (None, "accuracy", "balanced_accuracy"):
             raise unknown("metric", self.metric, ("accuracy", "balanced_accuracy"))
-        if self.search not in ("each", "shared"):
+        if self.search not in (None, "each", "shared"):
             raise unknown("search", self.search, ("each", "shared"))
         if self.search == "shared" and any(setting.data.folds for setting in self.settings):
             raise InputError(
