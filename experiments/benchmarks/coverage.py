@@ -5,16 +5,20 @@
 A run gets an example right when a sum of normal terms is positive: the arm's skill, the example's
 ease (for all arms, and for this arm), the seed's luck, and noise. The true difference, on all
 examples over all seeds, then has a closed form.
+
+Folds share their training data, which only real fits can imitate. The second table cross-validates
+two ridge regressions on normal features, whose accuracy on new examples has a closed form too.
 """
 
 import sys
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from regulax.stats.marks import Marks, scoring_for
-from regulax.stats.paired import contrast
+from regulax.stats.intervals import Interval, Noise
+from regulax.stats.marks import Marks, Scoring, scoring_for
+from regulax.stats.paired import OVERLAP, contrast, nadeau_bengio
 
 
 @dataclass(frozen=True)
@@ -84,12 +88,69 @@ def coverage(world, seeds, repeats):
     return np.mean([[own.low <= truth <= own.high for own in pair] for pair in intervals], axis=0)
 
 
-def main(repeats=10_000):
-    print("| Simulated study | The interval | An interval over seeds alone |\n|---|---|---|")
-    for name, world in WORLDS.items():
-        shares = np.transpose([coverage(world, seeds, repeats) for seeds in (3, 5, 10)])
+@dataclass(frozen=True)
+class Ridge:
+    """Two classes, whose means differ in the first feature alone."""
+
+    examples: int
+    features: int
+    signal: float = 1.0
+    penalties: tuple[float, float] = (1e-3, 1.0)
+
+
+RIDGES = {
+    "200 examples, 20 features": Ridge(200, 20),
+    "200 examples, 100 features": Ridge(200, 100),
+    "the same, both well penalized": Ridge(200, 100, penalties=(0.1, 3.0)),
+    "the same, labels mean nothing": Ridge(200, 100, 0.01, (1e-3, 10.0)),
+    "100 examples, 60 features, a weak signal": Ridge(100, 60, 0.5, (1e-3, 10.0)),
+    "600 examples, 100 features": Ridge(600, 100),
+}
+
+
+def cross_validate(world, folds, rng):
+    """The contrast of one study, and the true difference between its models."""
+    scales = np.r_[1, np.geomspace(3, 0.3, world.features - 1)]
+    y = rng.choice([-1, 1], world.examples)
+    x = rng.normal(size=(world.examples, world.features)) * scales
+    x[:, 0] += y * world.signal
+    runs, truths = [], []
+    for rows in np.array_split(np.arange(world.examples), folds):
+        inputs, targets = np.delete(x, rows, 0), np.delete(y, rows)
+        ridges = np.multiply.outer(world.penalties, len(targets) * np.eye(world.features))
+        weights = np.linalg.solve(inputs.T @ inputs + ridges, inputs.T @ targets)
+        first, second = weights @ x[rows].T * y[rows] > 0
+        runs.append(Marks(second.astype(float) - first, rows * 0, rows))
+        accuracies = ndtr(world.signal * weights[:, 0] / np.linalg.norm(weights * scales, axis=1))
+        truths.append(np.diff(accuracies).item())
+    values = np.array([run.values.mean() for run in runs])
+    return contrast(values, [runs], Scoring(), step=1 / len(runs[0])), np.mean(truths)
+
+
+def fold_coverage(world, folds, repeats):
+    """Of the interval, and of one that takes the folds for independent."""
+    rng, held = np.random.default_rng(folds), []
+    for _ in range(repeats):
+        found, truth = cross_validate(world, folds, rng)
+        pairs = zip(found.interval.noises, (nadeau_bengio(folds), OVERLAP), strict=True)
+        plain = Interval(found.mean, tuple(Noise(n.variance / by, n.freedom) for n, by in pairs))
+        held.append([own.low <= truth <= own.high for own in (found.interval, plain)])
+    return np.mean(held, axis=0)
+
+
+def table(heading, worlds, measure, sizes, repeats):
+    print(heading, "|---|---|---|", sep="\n")
+    for name, world in worlds.items():
+        shares = np.transpose([measure(world, size, repeats) for size in sizes])
         cells = [" / ".join(f"{100 * share:.1f}" for share in column) for column in shares]
-        print(f"| {name} | {' | '.join(cells)} |")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def main(repeats=2000):
+    heading = "| Simulated study | The interval | An interval over seeds alone |"
+    table(heading, WORLDS, coverage, (3, 5, 10), repeats)
+    heading = "\n| Ridge regressions | The interval | Without the corrections |"
+    table(heading, RIDGES, fold_coverage, (2, 5, 10), repeats)
 
 
 if __name__ == "__main__":

@@ -141,3 +141,10 @@ def test_what_data_can_show_follows_the_usual_formula_for_power():
     expected = (stats.norm.isf(0.025 / 8) + stats.norm.ppf(0.8)) * np.sqrt(0.1 / 400)
     assert detectable([marks(np.zeros(400))] * 5, Scoring(), 8) == pytest.approx(expected)
     assert detectable([marks(np.zeros(9))] * 5, Scoring(), 8) == np.inf
+
+
+@pytest.mark.parametrize("folds", [2, 5])
+def test_the_interval_holds_its_level_over_folds_that_share_training_data(folds):
+    world, repeats = BENCHMARK["Ridge"](100, 60, 0.5, (1e-3, 10.0)), 400
+    corrected, plain = BENCHMARK["fold_coverage"](world, folds, repeats)
+    assert corrected > max(plain, 0.95 - 2 * np.sqrt(0.95 * 0.05 / repeats))

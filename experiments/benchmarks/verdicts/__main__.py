@@ -19,7 +19,7 @@ from worlds import ARMS, FOLDED, WORLDS
 
 import regulax as rx
 from regulax.report import contrasts
-from regulax.stats.paired import adjusted, overlap_factor
+from regulax.stats.paired import adjusted
 
 HARM = 0.005
 PAIRS = (("twin", "dropout"), ("dropout", "baseline"), ("l2", "baseline"))
@@ -57,10 +57,9 @@ def coverage(name, stored):
     truths = np.transpose([unseen[arm] - unseen[reference] for arm, reference in PAIRS])
     means = np.vectorize(lambda c: c.mean)(found)
     margins = np.vectorize(lambda c: c.joint.margin())(found)
-    plain = margins / np.sqrt(overlap_factor(len(found[0, 0].by_seed)))
     cells = [
-        " / ".join(f"{100 * share:.1f}" for share in (abs(means - truth) <= margin).mean(0))
-        for margin, truth in ((margins, truths), (margins, truths.mean(0)), (plain, truths))
+        " / ".join(f"{100 * share:.1f}" for share in (abs(means - truth) <= margins).mean(0))
+        for truth in (truths, truths.mean(0))
     ]
     return f"| {name} | {' | '.join(cells)} | {100 * np.median(margins):.1f} |"
 
@@ -84,8 +83,8 @@ def replay(count):
             studies = (replays.studies(world, own[way], n, seeds) for n, own in enumerate(stored))
             found = [[judged(marks, way == "shared") for marks in draw] for draw in studies]
             print(row(name, f"{way}, {seeds} seeds", found), flush=True)
-    print("\n| Data | These models | All data sets | Without the correction | Margin |")
-    print("|---|---|---|---|---|", *covered, sep="\n")
+    print("\n| Data | These models | All data sets | Margin |")
+    print("|---|---|---|---|", *covered, sep="\n")
 
 
 def whole(count):

@@ -19,6 +19,9 @@ _POWER = 0.8
 # What the replicates of a shared search have in common, as a share of the variance between them.
 # Resampling alone left too many false verdicts in experiments/benchmarks/verdicts.
 _SEARCH_LUCK = 0.2
+# An example that is scored in one replicate has moved the models of the others, so errors are
+# correlated (Bates, Hastie and Tibshirani 2021). Set by the ridge fits of benchmarks/coverage.py.
+OVERLAP = 1.25
 
 
 @dataclass(frozen=True)
@@ -90,19 +93,16 @@ def contrast(
     else:
         # Each replicate's own examples already explain part of the spread between replicates.
         beyond = over_seeds.variance - sum(tally.within_replicates for tally in tallies)
-        noises = [Noise(max(beyond, 0), over_seeds.freedom), *(t.whole() for t in tallies)]
-        noises = [Noise(n.variance * overlap_factor(len(values)), n.freedom) for n in noises]
+        between = Noise(max(beyond, 0) * nadeau_bengio(len(values)), over_seeds.freedom)
+        noises = [between, *(tally.whole() for tally in tallies)]
     if shared:
         noises.append(Noise(over_seeds.variance * len(values) * _SEARCH_LUCK, over_seeds.freedom))
     return replace(found, joint=Interval(mean, tuple(noises), limit))
 
 
-def overlap_factor(replicates: int) -> float:
-    """On a variance, where one replicate is scored on what the others trained on.
-
-    It is Nadeau and Bengio's (2003) 1 + K x test / training, for K folds.
-    """
-    return 1 + replicates / (replicates - 1)
+def nadeau_bengio(folds: int) -> float:
+    """Their (2003) factor, 1 + K x test / training, for models that share most training data."""
+    return 1 + folds / (folds - 1)
 
 
 def adjusted(contrasts: Sequence[Contrast]) -> list[Contrast]:
@@ -165,8 +165,8 @@ class Tally:
         return round(self.groups, 6) < FEWEST_GROUPS
 
     def whole(self) -> Noise:
-        """The error of the mean if all that varies between examples came with the examples."""
-        return Noise(self._across + self._unseen, self._freedom)
+        """The examples' part of the error, where each replicate has examples of its own."""
+        return Noise((self._across + self._unseen) * OVERLAP, self._freedom)
 
     def lasting(self) -> Noise:
         """The part that replicates on fixed examples share, and that no number of them removes."""
@@ -187,7 +187,7 @@ def detectable(runs: Sequence[Marks], scoring: Scoring, comparisons: int) -> flo
     tally = Tally(runs, scoring)
     if tally.is_thin:
         return math.inf
-    variance = DISAGREEMENT / tally.groups * (1 if tally.is_fixed else overlap_factor(len(runs)))
+    variance = DISAGREEMENT / tally.groups * (1 if tally.is_fixed else OVERLAP)
     return float(ndtri(1 - ALPHA / comparisons / 2) + ndtri(_POWER)) * math.sqrt(variance)
 
 
