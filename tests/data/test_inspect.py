@@ -63,3 +63,11 @@ def test_the_command_writes_a_sheet(messy, tmp_path):
     with Image.open(tmp_path / "new/sheet.png") as sheet:
         original, augmented = (np.asarray(sheet)[4:100, left : left + 96] for left in (170, 270))
     assert (original != augmented).any()
+
+
+def test_it_says_when_ablate_would_take_folds_and_shows_them(folder):
+    root = folder("a", "b", each=20)
+    assert "`ablate` tests all, in 5 folds" in run(root)
+    folded = run(root, "--folds", 4, "--validation", 0.4)
+    assert "The first of 4 folds would use: 18 train, 12 validation, 10 test." in folded
+    assert "`ablate`" not in folded + run(root, "--folds", 0)

@@ -1,5 +1,6 @@
 """Studies stored by releases. They are never regenerated: every later release must open them."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -30,3 +31,15 @@ def test_a_stored_study_opens_whole(path):
 
     flat, about = arrays.load((path / "checkpoint").resolve())
     assert about["notes"]["history"]["epoch"] == [1] and flat["state_0"] == 5
+
+
+def test_a_tuned_table_of_format_1_claims_no_more_than_it_covers():
+    results = rx.read(Path(__file__).parent / "format-1")
+    assert "another search could differ" in " ".join(str(results).split())
+
+
+def test_groups_of_format_1_still_count():
+    folder = Path(__file__).parents[2] / "results/fruits360"
+    groups = json.loads((folder / "manifest.json").read_text("utf-8"))["settings"][0]["test_groups"]
+    expected = 1 / (pd.Series(groups).value_counts(normalize=True) ** 2).sum()
+    assert rx.read(folder).table.effective_groups.max() == pytest.approx(expected)

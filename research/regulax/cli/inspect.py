@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from regulax.cli.options import Classes, Color, Fit, Groups, ImageSize, Source, names, size
+from regulax.cli.options import (
+    Classes,
+    Color,
+    Fit,
+    Folds,
+    Groups,
+    ImageSize,
+    Source,
+    Validation,
+    names,
+    size,
+)
 from regulax.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,6 +32,8 @@ def inspect(
     color: Color = None,
     classes: Classes = None,
     groups: Groups = None,
+    validation: Validation = None,
+    folds: Folds = None,
     sheet: Annotated[
         Path | None,
         typer.Option(metavar="FILE.png", help="Write examples beside their augmented forms."),
@@ -33,6 +46,7 @@ def inspect(
     from rich.console import Console
 
     from regulax.data import DEFAULT_MAX_SIDE, Data, load
+    from regulax.data.splits import FOLDS, suits_folds
     from regulax.data.summary import render, summarize
 
     data = Data(
@@ -42,6 +56,8 @@ def inspect(
         color=color,
         classes=names(classes),
         groups=groups,
+        validation=validation,
+        folds=folds or 0,
     )
     dataset = load(data, max_side=DEFAULT_MAX_SIDE, progress=True)
     if sheet:
@@ -53,6 +69,8 @@ def inspect(
     console = Console(soft_wrap=True)
     for part in render(summary):
         console.print(part)
+    if folds is None and suits_folds(dataset, data, FOLDS):
+        print(f"\nOne split would test few examples, so `ablate` tests all, in {FOLDS} folds.")
     if sheet:
         print(f"\nWrote {sheet}")
 

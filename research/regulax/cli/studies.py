@@ -43,9 +43,10 @@ def ablate(
 ) -> None:
     """Tune and compare regularizers on a data set, with no study file."""
     from regulax.data import Data
+    from regulax.data.splits import FOLDS
     from regulax.store.folder import Folder
     from regulax.study.automatic import ablation
-    from regulax.study.study import SEEDS, Study
+    from regulax.study.study import Study
 
     data = Data(
         source,
@@ -60,7 +61,7 @@ def ablate(
         label_noise=label_noise,
     )
     trials = Study.trials if launch.trials is None else launch.trials
-    replicates = launch.seeds or SEEDS
+    replicates = launch.seeds or FOLDS
     if launch.values:  # they hold only for the folds that they were chosen in
         replicates = len(Folder(launch.values).read_manifest().settings[0].folds)
     study = ablation(

@@ -13,6 +13,8 @@ from regulax.streams import host_stream
 from regulax.wording import listed
 
 TEST_FRACTION = VALIDATION_FRACTION = 0.2
+FOLDS, _MOST_FOLDS = 5, 20
+_SMALL = 2500  # examples, of which one split would test fewer than 500
 _ENOUGH_TO_CHOOSE = 100
 
 
@@ -56,6 +58,18 @@ def split(dataset: Dataset, data: Data, seed: int, fold: int | None = 0) -> Spli
         ),
         test=Part(test, dataset.labels[test]),
     )
+
+
+def suits_folds(dataset: Dataset, data: Data, folds: int) -> bool:
+    """Whether the data is small, has no test split, and can be dealt into that many folds."""
+    if not 1 < folds <= _MOST_FOLDS or len(dataset.labels) >= _SMALL or "test" in dataset.counts:
+        return False
+    try:
+        for fold in range(folds):
+            split(dataset, dataclasses.replace(data, folds=folds), 0, fold)
+    except InputError:
+        return False
+    return True
 
 
 def split_notes(dataset: Dataset, data: Data) -> list[str]:

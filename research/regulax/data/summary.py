@@ -32,6 +32,7 @@ def summarize(dataset: Dataset, data: Data) -> dict[str, Any]:
         "counts": dataset.counts,
         "fingerprint": dataset.fingerprint,
         "split": {name: len(part) for name, part in parts.items()},
+        "folds": data.folds,
         "problem": problem,
         "sizes": [{"height": h, "width": w, "count": n} for h, w, n in findings.sizes],
         "left_out": int(dataset.left_out.sum()),
@@ -57,7 +58,8 @@ def render(summary: dict[str, Any]) -> Iterator[RenderableType]:
         yield Text(summary["problem"], "bold red")
     else:
         parts = ", ".join(f"{number:,} {name}" for name, number in summary["split"].items())
-        yield Text(f"A run would use: {parts}.")
+        who = f"The first of {summary['folds']} folds" if summary["folds"] else "A run"
+        yield Text(f"{who} would use: {parts}.")
     yield from map(Text, summary["notes"])
     yield from _section("Skipped", [f"{path}: {why}" for path, why in summary["skipped"].items()])
     yield from _section("Duplicates", [listed(copies, 4) for copies in summary["duplicates"]])

@@ -1,12 +1,12 @@
 """The study that `regulax ablate` writes for a data set."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from regulax import models
 from regulax.data import DEFAULT_MAX_SIDE, Data, Dataset, load, split
+from regulax.data.splits import suits_folds
 from regulax.errors import InputError, unknown
 from regulax.regularizers.catalogue import by_name
 from regulax.study import designs
@@ -38,8 +38,6 @@ _FOR_IMAGES = "dropout batch_norm l2 weight_decay early_stopping label_smoothing
 _FOR_FEATURES = "dropout batch_norm l1 l2 weight_decay early_stopping label_smoothing input_noise"
 _FACTORS = ("dropout", "batch_norm", "weight_decay", "affine", "early_stopping")
 _STEPS, _EPOCHS, _LARGE = 1500, (10, 60), 10_000
-_MOST_FOLDS = 20
-SMALL = 2500  # examples, of which one split would test fewer than 500
 
 
 def ablation(
@@ -71,12 +69,8 @@ def ablation(
     dataset = load(data, max_side=MODELS[model or "cnn"][1], progress=progress)
     if dataset.is_image and data.image_size is None:
         data = dataclasses.replace(data, image_size=dataset.shape[:2])  # type: ignore[arg-type]
-    if 1 < folds <= _MOST_FOLDS and len(dataset.labels) < SMALL and "test" not in dataset.counts:
-        folded = dataclasses.replace(data, folds=folds)
-        with contextlib.suppress(InputError):
-            for fold in range(folds):
-                split(dataset, folded, 0, fold)
-            data = folded
+    if suits_folds(dataset, data, folds):
+        data = dataclasses.replace(data, folds=folds)
     network = MODELS[model or ("cnn" if dataset.is_image else "mlp")][0]()
     classes = named or by_name(_fitting_methods(dataset, network, design, refit))
     if (brought := type(getattr(network, "default_normalization", None))) in classes.values():

@@ -16,7 +16,6 @@ from regulax.store.manifest import RECIPE
 from regulax.study.arms import Arm, ArmLike, as_arm, changed
 from regulax.study.training import Measure, Training
 
-SEEDS = 5
 MAX_RUNS = 20_000
 FIRST_TRIAL_SEED = 1_000_000_000
 _TRAINING = Training()
@@ -48,7 +47,7 @@ class Study:
     model: nn.Module | Mapping[str, nn.Module]
     arms: Mapping[str, ArmLike]
     training: Training = _TRAINING
-    seeds: int | Sequence[int] = SEEDS
+    seeds: int | Sequence[int] = 5
     trials: int = 8
     trial_seeds: int = 1
     search: Literal["each", "shared"] | None = None
