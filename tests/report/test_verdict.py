@@ -191,3 +191,16 @@ def test_a_far_better_log_loss_is_mentioned(study):
     calm = study.scores(study.draw(0.8, "calm")).model_copy(update={"loss": 0.1})
     results = study.arm("calm", record={"test": calm}).arm("alike", 0.8).read()
     assert said(results, "log loss is lower").endswith("in every run of calm (0.1).")
+
+
+def test_the_luck_of_a_shared_search_is_not_blamed_on_the_test_data(new_study):
+    study = new_study(seeds=10, counts=(5000, 5000))
+    study.arm("baseline", correct=[np.arange(10_000) < 8000] * 10)
+    study.arm("a", correct=[study.draw(a, a) for a in (0.78, 0.82) * 5])
+    study.setting(search="shared")
+    assert said(study.read(), "With 40 seeds and a search for each, expect about")
+
+
+def test_a_recipe_that_is_not_recommended_still_says_what_it_holds(study):
+    study.arm("baseline").arm("recipe", trials=trials(0.5), methods=["Flip()", "BatchNorm()"])
+    assert said(study.read(), "most typical form is Flip() and BatchNorm().")

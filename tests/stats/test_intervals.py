@@ -77,7 +77,7 @@ def test_groups_give_the_cluster_robust_variance():
     fit = sm.OLS(outcomes, np.ones(60)).fit(cov_type="cluster", cov_kwds={"groups": groups + 20})
     noise = Tally([marks(outcomes, groups=groups)], Scoring()).whole()
     unseen = 2 * (pd.Series(outcomes).groupby(groups).mean() ** 2).mean() / 12**2
-    assert noise.variance == pytest.approx((fit.bse[0] ** 2 + unseen) * 1.25)
+    assert noise.variance == pytest.approx(fit.bse[0] ** 2 + unseen)
     assert noise.freedom == pytest.approx(11)
     assert Tally([marks(outcomes, groups=groups // 14)], Scoring()).is_thin
 

@@ -10,6 +10,7 @@ from regulax.report.contrasts import guessing
 from regulax.report.evidence import Arm, Setting
 from regulax.report.wording import bounds, listing, percent, signed
 from regulax.stats.paired import FEWEST_GROUPS, margin_with
+from regulax.store.manifest import RECIPE
 from regulax.wording import counted
 
 _MORE_SEEDS = 4  # times as many
@@ -48,6 +49,7 @@ def findings(analysis: Analysis) -> list[str]:
         *_effects(analysis),
         *_guessing(analysis),
         *_recommendation(analysis),
+        *_recipe(setting),
     ]
 
 
@@ -165,10 +167,10 @@ def _remedy(analysis: Analysis, unclear: list[Arm]) -> Iterator[str]:
     seeds = max(_MORE_SEEDS * setting.reference.planned, 20)
     then = typical(margin_with(own, seeds) for own in found)
     if then < _WORTHWHILE * now:
-        yield f"{opening} With {seeds} seeds, expect about {text(then)}."
+        searches = " and a search for each" * (setting.entry.search == "shared")
+        yield f"{opening} With {seeds} seeds{searches}, expect about {text(then)}."
     else:
-        also = ", or a search for each seed" * (setting.entry.search == "shared")
-        yield f"{opening} More seeds would narrow that little: it takes more test data{also}."
+        yield f"{opening} More seeds would narrow that little: it takes more test data."
 
 
 def _small_classes(setting: Setting) -> Iterator[str]:
@@ -269,6 +271,18 @@ def _recommendation(analysis: Analysis) -> Iterator[str]:
     contrast = analysis.differences.get(arm)
     if contrast and contrast.outcome in ("worse", "unclear"):
         yield f"The comparison above does not confirm that {arm.name} helps."
+
+
+def _recipe(setting: Setting) -> Iterator[str]:
+    """Its name says nothing of what it holds, and only the recommended arm is spelled out."""
+    recipe = None if setting.recipe_is else setting.named(RECIPE)
+    if (
+        recipe
+        and recipe is not setting.recommended
+        and recipe.entry.trials
+        and recipe.entry.methods
+    ):
+        yield f"The recipe's most typical form is {listing(recipe.entry.methods, most=20)}."
 
 
 def _names(arms: list[Arm]) -> str:

@@ -37,6 +37,7 @@ class Contrast:
     joint_p_holm: float = math.nan
     identical: bool = False  # the terms are the very same runs
     incomplete: bool = False  # runs were lost, and the survivors may flatter the arm
+    shared: bool = False  # one search served all replicates, and its luck is `joint`'s last noise
     thin: bool = False  # the examples are too few for any interval to hold
 
     @property
@@ -94,10 +95,11 @@ def contrast(
         # Each replicate's own examples already explain part of the spread between replicates.
         beyond = over_seeds.variance - sum(tally.within_replicates for tally in tallies)
         between = Noise(max(beyond, 0) * nadeau_bengio(len(values)), over_seeds.freedom)
-        noises = [between, *(tally.whole() for tally in tallies)]
+        wholes = (tally.whole() for tally in tallies)
+        noises = [between, *(Noise(own.variance * OVERLAP, own.freedom) for own in wholes)]
     if shared:
         noises.append(Noise(over_seeds.variance * len(values) * _SEARCH_LUCK, over_seeds.freedom))
-    return replace(found, joint=Interval(mean, tuple(noises), limit))
+    return replace(found, joint=Interval(mean, tuple(noises), limit), shared=shared)
 
 
 def nadeau_bengio(folds: int) -> float:
@@ -165,8 +167,8 @@ class Tally:
         return round(self.groups, 6) < FEWEST_GROUPS
 
     def whole(self) -> Noise:
-        """The examples' part of the error, where each replicate has examples of its own."""
-        return Noise((self._across + self._unseen) * OVERLAP, self._freedom)
+        """The error of the mean if all that varies between examples came with the examples."""
+        return Noise(self._across + self._unseen, self._freedom)
 
     def lasting(self) -> Noise:
         """The part that replicates on fixed examples share, and that no number of them removes."""
@@ -175,10 +177,11 @@ class Tally:
 
 
 def margin_with(contrast: Contrast, seeds: int) -> float:
-    """The margin to expect from that many seeds, on the same fixed examples."""
+    """The margin to expect from that many seeds, each with its own search, on the same examples."""
     assert contrast.joint is not None
     over_seeds, *examples = contrast.joint.noises
-    shrunk = Noise(over_seeds.variance * len(contrast.by_seed) / seeds, seeds - 1)
+    luck = examples.pop().variance if contrast.shared else 0.0
+    shrunk = Noise((over_seeds.variance * len(contrast.by_seed) + luck) / seeds, seeds - 1)
     return Interval(0, (shrunk, *examples)).margin()
 
 
