@@ -1,6 +1,6 @@
 """Ioffe and Szegedy 2015, Figure 1: batch norm in a small sigmoid net, on binarized MNIST.
 
-    regulax run experiments/ioffe_figure1.py      # 36 runs, 6 minutes on two cores
+    regulax run experiments/ioffe_figure1.py      # 100 runs, six a minute on two cores
 
 The paper gives no learning rate, initial scale or threshold. Two arms tune their rates, and two
 share a low one. The curves are those of a held-out sixth of the training images, so 60 epochs are

@@ -8,6 +8,7 @@ examples over all seeds, then has a closed form.
 
 Folds share their training data, which only real fits can imitate. The second table cross-validates
 two ridge regressions on normal features, whose accuracy on new examples has a closed form too.
+The third says how often a real gain is found.
 """
 
 import sys
@@ -18,7 +19,7 @@ from scipy.special import ndtr, ndtri
 
 from regulax.stats.intervals import Interval, Noise
 from regulax.stats.marks import Marks, Scoring, scoring_for
-from regulax.stats.paired import OVERLAP, contrast, nadeau_bengio
+from regulax.stats.paired import OVERLAP, adjusted, contrast, nadeau_bengio
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ WORLDS = {
 }
 
 
-def simulate(world, seeds, rng):
+def simulate(world, seeds, rng, shared=False):
     """The contrast of one study."""
     labels = np.repeat(range(len(world.class_counts)), world.class_counts)
     sizes = world.groups or (1,) * len(labels)
@@ -77,7 +78,7 @@ def simulate(world, seeds, rng):
     ]
     scoring = scoring_for(runs, world.balanced)
     values = np.array([scoring.score(run) for run in runs])
-    return contrast(values, [runs], scoring, step=1 / len(runs[0]))
+    return contrast(values, [runs], scoring, step=1 / len(runs[0]), shared=shared)
 
 
 def coverage(world, seeds, repeats):
@@ -138,6 +139,16 @@ def fold_coverage(world, folds, repeats):
     return np.mean(held, axis=0)
 
 
+def power(examples, gain, repeats):
+    """How often five seeds find a gain, without and with the allowance for a shared search."""
+    rng, world = np.random.default_rng(examples), World((0.8, 0.8 + gain), (examples,), luck=0.03)
+
+    def found(shared):
+        return adjusted([simulate(world, 5, rng, shared)])[0].outcome == "better"
+
+    return np.mean([[found(False), found(True)] for _ in range(repeats)], axis=0)
+
+
 def table(heading, worlds, measure, sizes, repeats):
     print(heading, "|---|---|---|", sep="\n")
     for name, world in worlds.items():
@@ -151,6 +162,9 @@ def main(repeats=2000):
     table(heading, WORLDS, coverage, (3, 5, 10), repeats)
     heading = "\n| Ridge regressions | The interval | Without the corrections |"
     table(heading, RIDGES, fold_coverage, (2, 5, 10), repeats)
+    heading = "\n| Test examples | A search for each seed, or none | A shared search |"
+    sizes = {f"{count:,}": count for count in (200, 2000, 10_000)}
+    table(heading, sizes, power, (0.01, 0.02, 0.05, 0.1), repeats)
 
 
 if __name__ == "__main__":

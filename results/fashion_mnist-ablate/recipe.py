@@ -8,18 +8,22 @@ import regulax as rx
 study = rx.Study(
     data=rx.Data('fashion_mnist', image_size=28, per_class=50),
     model=rx.models.CNN(),
-    training=rx.Training(optimizer=rx.Adam(learning_rate=0.00917, schedule=rx.WarmupCosine()), epochs=60),
+    training=rx.Training(optimizer=rx.Adam(learning_rate=0.00316, schedule=rx.WarmupCosine()), epochs=60),
     arms={
         'baseline': rx.Arm(
             (),
-            training=rx.Training(optimizer=rx.Adam(learning_rate=0.00308, schedule=rx.WarmupCosine()), epochs=60),
+            training=rx.Training(optimizer=rx.Adam(schedule=rx.WarmupCosine()), epochs=60),
+        ),
+        'label_smoothing': rx.Arm(
+            (
+                rx.LabelSmoothing(amount=0.23),
+            ),
+            training=rx.Training(optimizer=rx.Adam(schedule=rx.WarmupCosine()), epochs=60),
         ),
         'recipe': rx.Arm(
             (
-                rx.Affine(rotation=0.5, shift=0.063, zoom=0.048),
-                rx.BatchNorm(),
-                rx.WeightDecay(decay=0.175),
-                rx.Flip(),
+                rx.Affine(rotation=0.0, shift=0.02, zoom=0.0),
+                rx.LabelSmoothing(amount=0.23),
             ),
         ),
     },
