@@ -1,5 +1,7 @@
 """Whole studies with folds, and with groups."""
 
+import shutil
+
 import numpy as np
 import pytest
 import tiny
@@ -120,3 +122,31 @@ def test_the_recommendation_lists_each_layers_rate(tmp_path):
     assert "of dense1 (rate 0.2), dense2 (rate 0.2)" in text
     assert "BatchNorm(), before the activation of dense1, dense2" in text
     assert "Adam with a learning rate of 0.02 (constant), for 3 epochs in batches of 16" in text
+
+
+def test_values_are_refused_for_folds_of_other_examples(results, tmp_path):
+    x, y = tiny.blobs()
+    with pytest.raises(rx.InputError, match="other folds, seeds or data"):
+        tiny.run(folded(x[3:], y[3:]), tmp_path, values=results.path)
+
+
+def test_the_headline_claims_no_tuning_and_no_test_that_did_not_happen(tmp_path):
+    data = rx.Data.from_arrays(*tiny.blobs(), folds=3)
+    study = tiny.study(rx.add_one(drop=rx.Dropout()), data=data)
+    headline, warning, *_ = tiny.run(study, tmp_path).verdict
+    assert headline.startswith("Taking the recommended arm scores")
+    assert warning.startswith("No fold chose its own values.")
+    untested = " ".join(tiny.run(study, tmp_path, test=False).verdict)
+    assert "the recommended arm" not in untested and "Every example" not in untested
+
+
+def test_a_recipe_with_an_arms_runs_in_every_fold_is_counted_once(results, tmp_path):
+    folder = Folder(shutil.copytree(results.path, tmp_path / "twin"))
+    manifest = folder.read_manifest()
+    (setting,) = manifest.settings
+    *others, recipe = setting.arms
+    runs = others[1].runs | {setting.final_seed: others[2].runs[setting.final_seed]}
+    arms = [*others, recipe.model_copy(update={"runs": runs})]
+    changed = setting.model_copy(update={"arms": arms, "recommended": "baseline"})
+    folder.write_manifest(manifest.model_copy(update={"settings": [changed]}))
+    assert list(rx.read(folder.path).table.arm) == ["baseline", "l2", "drop"]

@@ -22,17 +22,21 @@ def stored_setting(source: str | Path, name: str) -> SettingEntry | None:
     return next((own for own in Folder(source).read_manifest().settings if own.name == name), None)
 
 
-def adopt(column: Column, source: str | Path, with_recipe: bool) -> None:
+def adopt(column: Column, source: str | Path, with_recipe: bool, fingerprint: str) -> None:
     """Give each arm, in each replicate, the values that `source` chose for that name and seed."""
     folder = Folder(source)
     setting = stored_setting(source, column.setting.name)
     entries = {entry.name: entry for entry in setting.arms} if setting else {}
     folds = [own.seed for own in column.scored if column.final]
-    if setting and setting.folds != folds and any(entry.ranges for entry in entries.values()):
-        raise InputError(
-            f"{source} had other folds or seeds (folds={len(setting.folds)}), so its values were "
-            "chosen on examples that this study would test. Use the same ones, or tune again."
-        )
+    if setting and any(entry.ranges for entry in entries.values()):
+        # Other data is dealt into other folds.
+        is_alike = setting.folds == folds and (not folds or setting.fingerprint == fingerprint)
+        if not is_alike:
+            raise InputError(
+                f"{source} had other folds, seeds or data (folds={len(setting.folds)}), so its "
+                "values were chosen on examples that this study would test. Use the same ones, or "
+                "tune again."
+            )
     for name in [*column.arms, *[RECIPE] * with_recipe]:
         spec, entry = column.brief.specs.get(name), entries.get(name, ArmEntry(name=name))
         if not entry.runs and (spec is None or spec.slots or name in entries):

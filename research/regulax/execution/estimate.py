@@ -49,8 +49,8 @@ def _shown(setting: str, difference: float) -> str:
     if difference >= 1:
         return f"{setting} has too few independent examples to score: expect no verdict."
     return (
-        f"{setting} can show differences of about {100 * difference:.2g} points or more, however "
-        f"many seeds are run, if two arms disagree on {DISAGREEMENT:.0%} of the examples."
+        f"{setting} can show differences of about {100 * difference:.2g} points or more, "
+        f"if two arms disagree on {DISAGREEMENT:.0%} of the examples."
     )
 
 

@@ -76,7 +76,8 @@ class Protocol:
             column = column_of(study, setting, datasets, stored.search if stored else None)
             self.columns.append(column)
             if options.values:
-                chosen.adopt(column, options.values, study.recipe)
+                fingerprint = datasets.load(setting.data).fingerprint
+                chosen.adopt(column, options.values, study.recipe, fingerprint)
             self._check_validation(column)
         self._owed = {
             own: _trial_runs(study, own.setting, options, len(own.searches)) for own in self.columns

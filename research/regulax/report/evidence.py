@@ -25,11 +25,12 @@ class Arm:
     planned: int
     records: dict[int, Record]  # by seed, whatever their status
     lost_trials: Counter[str]  # by status
+    final_seed: int | None = None  # that of its run on all the data, which is in no table
 
     @property
     def runs(self) -> frozenset[tuple[int, str]]:
-        """Equal for arms that came to the same thing."""
-        return frozenset(self.entry.runs.items())
+        """Those of its row. They are equal for arms that came to the same thing."""
+        return frozenset(item for item in self.entry.runs.items() if item[0] != self.final_seed)
 
     @property
     def name(self) -> str:
@@ -91,6 +92,8 @@ class Setting:
     @functools.cached_property
     def procedure(self) -> Arm | None:
         """With folds, the run of the arm that each fold recommended without its test part."""
+        if self.split != "test":  # the examples that picked the arm would flatter it
+            return None
         picks = {seed: self.named(name) for seed, name in self.entry.recommended_by_seed.items()}
         records = {s: arm.records[s] for s, arm in picks.items() if arm and s in arm.records}
         planned = self.reference.planned
@@ -163,10 +166,14 @@ def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[Sett
     settings = []
     for entry in manifest.settings:
         seeds = manifest.seeds_of(entry)
-        arms = [_arm(arm, seeds, read) for arm in _reference_first(entry, reference)]
+        arms = [
+            _arm(arm, seeds, entry.final_seed, read) for arm in _reference_first(entry, reference)
+        ]
         *others, last = arms
         found = last.name == RECIPE and last.runs and (last.entry.trials or last.entry.ranges)
         twin = next((arm for arm in others if arm.runs == last.runs), None) if found else None
+        if twin and entry.recommended == RECIPE and twin.entry.runs != last.entry.runs:
+            twin = None  # on all the data it came to something else, which is what is advised
         split: Split = "test" if manifest.tested else "validation"
         settings.append(Setting(entry, split, others if twin else arms, twin))
     return settings
@@ -182,11 +189,13 @@ def _reference_first(setting: SettingEntry, reference: str | None) -> list[ArmEn
     return sorted(setting.arms, key=lambda arm: arm.name != reference)
 
 
-def _arm(entry: ArmEntry, seeds: list[int], read: Callable[[str], Record | None]) -> Arm:
+def _arm(
+    entry: ArmEntry, seeds: list[int], final: int | None, read: Callable[[str], Record | None]
+) -> Arm:
     records = {s: record for s in seeds if s in entry.runs and (record := read(entry.runs[s]))}
     lost: Counter[str] = Counter()
     for trial in entry.trials:
         if trial.score is None:
             statuses = [record.status for record in map(read, trial.runs) if record]
             lost.update([status for status in statuses if status != "ok"][:1])
-    return Arm(entry, len(seeds), records, lost)
+    return Arm(entry, len(seeds), records, lost, final)

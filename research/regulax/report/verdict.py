@@ -66,11 +66,14 @@ def _headline(analysis: Analysis) -> Iterator[str]:
         "worse": f": {against} against {setting.reference.name}, a clear loss",
         "unclear": f": {against} against {setting.reference.name}, which is not clear",
     }.get(gain.outcome, "")
+    steps = "Tuning, and then taking the recommended arm," if setting.entry.search else None
     yield (
-        f"Tuning, and then taking the recommended arm, scores {score}% {setting.split} "
-        f"{setting.metric}{ending}. Each fold chose without its own test examples: "
+        f"{steps or 'Taking the recommended arm'} scores {score}% test {setting.metric}{ending}. "
+        f"Each fold chose its arm without its own test examples: "
         f"{listing([f'{name} in {count}' for name, count in picks])}."
     )
+    if not setting.entry.search:
+        yield "No fold chose its own values. If they were tuned on this data, scores are flattered."
 
 
 def _comparisons(analysis: Analysis) -> Iterator[str]:
@@ -150,7 +153,7 @@ def _why_thin(analysis: Analysis, arms: list[Arm]) -> str:
 def _remedy(analysis: Analysis, unclear: list[Arm]) -> Iterator[str]:
     """What would narrow the intervals. Whether a difference then shows, nobody can promise."""
     setting, found = analysis.setting, [analysis.differences[arm] for arm in unclear]
-    if not found or (setting.split != "test" and not setting.entry.folds):
+    if not found or setting.split != "test":
         return
 
     def typical(margins: Iterator[float]) -> float:
@@ -282,7 +285,11 @@ def _recipe(setting: Setting) -> Iterator[str]:
         and recipe.entry.trials
         and recipe.entry.methods
     ):
-        yield f"The recipe's most typical form is {listing(recipe.entry.methods, most=20)}."
+        methods = listing(recipe.entry.methods, most=20)
+        if setting.entry.folds:
+            yield f"On all the data, the recipe came to {methods}. Its row has each fold's own."
+        else:
+            yield f"The recipe's most typical form is {methods}."
 
 
 def _names(arms: list[Arm]) -> str:
