@@ -29,7 +29,7 @@ def sigmoid_inputs(model):
 
 
 study = rx.Study(
-    data=rx.Data("mnist", validation=1 / 6),
+    data=rx.Data("mnist", validation=1 / 6, copies="keep"),
     model=BinaryMLP(hidden=(100, 100, 100), activation="sigmoid", init_deviation=0.1),
     training=rx.Training(
         rx.SGD(rx.LogUniform(0.03, 10)), epochs=60, batch_size=60, standardize="none"

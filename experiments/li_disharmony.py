@@ -44,7 +44,7 @@ before, after = rx.Dropout(0.5, sites="raw_*"), rx.Dropout(0.5, sites="conv*")
 anew = rx.ReestimateStatistics()
 
 study = rx.Study(
-    data=rx.Data("cifar10", per_class=1000, validation=0.05),
+    data=rx.Data("cifar10", per_class=1000, validation=0.05, copies="keep"),
     model=StridedCNN(),
     training=rx.Training(rx.Adam(3e-3, schedule=rx.WarmupCosine()), epochs=15, batch_size=64),
     arms=rx.add_one(

@@ -18,7 +18,7 @@ def arm(learning_rate, l2, batch_size):
 
 optimizer = rx.SGD(momentum=0.9, schedule=rx.WarmupCosine(warmup=0))
 study = rx.Study(
-    data=rx.Data("cifar10", per_class=50, validation=0.4),
+    data=rx.Data("cifar10", per_class=50, validation=0.4, copies="keep"),
     model=rx.models.WideResNet(depth=16, widen=8),
     training=rx.Training(optimizer, epochs=500, evaluate_every=10),
     arms={

@@ -22,7 +22,7 @@ class CroppedMLP(rx.models.MLP):
 
 
 study = rx.Study(
-    data=rx.Data("cifar10", validation=0),
+    data=rx.Data("cifar10", validation=0, copies="keep"),
     model=CroppedMLP(hidden=(512,)),
     training=rx.Training(
         rx.SGD(0.01, momentum=0.9, schedule=rx.Exponential(0.95)),

@@ -2,7 +2,7 @@
 
 import regulax as rx
 
-WHOLE = rx.Data("cifar10", validation=0)
+WHOLE = rx.Data("cifar10", validation=0, copies="keep")
 
 
 def standard(decay, fill="constant"):

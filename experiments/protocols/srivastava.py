@@ -3,8 +3,8 @@
 import regulax as rx
 
 RATES = {"input": 0.2, "dense*": 0.5}
-HELD_OUT = rx.Data("mnist", validation=1 / 6)
-WHOLE = rx.Data("mnist", validation=0)
+HELD_OUT = rx.Data("mnist", validation=1 / 6, copies="keep")
+WHOLE = rx.Data("mnist", validation=0, copies="keep")
 # For narrow nets. With heavy dropout, they fail to fit their training set at the highest rate.
 TUNED = rx.Choice(0.003, 0.01, 0.03, 0.1)
 

@@ -1,3 +1,3 @@
-from regulax.cli.main import main
+from regulax.cli.start import start
 
-main()
+start()

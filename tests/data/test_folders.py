@@ -91,7 +91,11 @@ def test_chosen_classes_are_the_only_ones_read(folder):
         (["train/a", "train/b", "test/zebra"], "test split has 1 class that training lacks: zebra"),
         (["train/a", "train/b", "val/A"], "validation split has 1 class that training lacks: A"),
         (["only"], "single class, only"),
-        (["unzipped/a", "unzipped/b"], r"name .*unzipped instead"),
+        (
+            ["train/a", "train/b", "test/a", "eval/a", "eval/b"],
+            "eval in .* holds folders of the classes",
+        ),
+        (["a", "b", "more/a", "more/b"], "more in .* holds folders of the classes"),
         (["."], "needs a folder for each class"),
         (["train", "test"], "train needs a folder for each class"),
         (["a", "b", "test/a", "test/b"], "no train folder"),

@@ -28,6 +28,7 @@ def test_the_copies_in_scene15(real_data):
     dataset = load(Data(real_data / "scene15", image_size=28))
     assert (len(dataset.findings.copies), dataset.left_out.sum()) == (18, 11)
     assert "Labels conflict in 1 set of identical examples." in dataset.notes
+    assert dataset.copied.sum() == 5
 
 
 def test_fruits360(real_data):

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from regulax.data import Data, images, load
+from regulax.cli.cache import cache
+from regulax.data import Data, entries, images, load
 from regulax.errors import InputError
 
 
@@ -17,7 +18,7 @@ def decodings(monkeypatch):
     files = []
     for name in ("decode", "upright_size"):
         real = getattr(images, name)
-        monkeypatch.setattr(images, name, lambda f, real=real: files.append(f) or real(f))
+        monkeypatch.setattr(images, name, lambda f, *a, real=real: files.append(f) or real(f, *a))
     return files
 
 
@@ -67,7 +68,15 @@ def test_a_kill_while_writing_does_no_harm(folder, tmp_path, monkeypatch):
     assert len(list(tmp_path.rglob("inputs.npy"))) == 1
 
 
-@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(b"")])
+def flip_a_bit(file):
+    """In place, and with the old date, as a failing disk would."""
+    status, content = file.stat(), bytearray(file.read_bytes())
+    content[-9] ^= 64
+    file.write_bytes(content)
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(b""), flip_a_bit])
 def test_a_damaged_entry_is_rebuilt(folder, damage):
     data = Data(folder("a", "b"))
     expected, file = np.array(load(data).inputs), Path(load(data).inputs.filename)
@@ -80,3 +89,43 @@ def test_a_cache_that_cannot_be_written(tmp_path, monkeypatch):
     monkeypatch.setenv("REGULAX_CACHE", str(tmp_path / "file"))
     with pytest.raises(InputError, match="Set REGULAX_CACHE"):
         load(Data("moons"))
+
+
+def test_the_cache_frees_the_oldest_but_nothing_in_use(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("REGULAX_CACHE", str(tmp_path))
+    monkeypatch.setenv("REGULAX_CACHE_GB", "0.0035")
+
+    def megabyte(name):
+        x = np.random.default_rng(ord(name)).random((250, 1000))
+        return load(Data.from_arrays(x, np.arange(250) % 2, name=name))
+
+    def titles():
+        return sorted(entry.title for entry in entries.entries() if entry.title)
+
+    held = megabyte("a")
+    for name in "bcbd":
+        megabyte(name)
+    assert titles() == ["a", "b", "d"]
+    cache(prune=True)
+    assert titles() == ["a"]
+    assert "in use" in capsys.readouterr().out
+    assert Path(held.inputs.filename).exists()
+    del held
+    cache(prune=True)
+    assert not entries.entries()
+
+
+def test_another_process_holds_its_entry_until_it_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGULAX_CACHE", str(tmp_path))
+    code = (
+        "from regulax.data import Data, load;"
+        "held = load(Data.from_arrays(range(9), [0, 1, 2] * 3)); print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        process.stdout.readline()
+        entries.prune()
+        assert [entry.title for entry in entries.entries()] == ["arrays"]
+        process.kill()
+    entries.prune()
+    assert not entries.entries()

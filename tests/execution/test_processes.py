@@ -1,6 +1,7 @@
 """Real commands, with real workers and signals."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -155,3 +156,24 @@ def test_a_cut_entry_is_swept_from_the_compilation_cache(undisturbed, tmp_path):
     (tmp_path / "cut-cache").write_bytes(whole.read_bytes()[:50])
     sweep(tmp_path)
     assert [path.name for path in tmp_path.glob("*-cache")] == [whole.name]
+    (tmp_path / whole.name).write_bytes(whole.read_bytes()[:-20] + bytes(20))
+    sweep(tmp_path)
+    assert not list(tmp_path.glob("*-cache"))
+
+
+SWALLOWING = {
+    "an import": "import swallows",
+    "a finalizer": "class A:\n    def __del__(self): signal.raise_signal(2)\nA()",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", SWALLOWING)
+def test_ctrl_c_is_not_swallowed(tmp_path, place):
+    swallows = "import signal\ntry: signal.raise_signal(2)\nexcept BaseException: pass"
+    (tmp_path / "swallows.py").write_text(swallows)
+    tiny.study_file(tmp_path, before=f"import signal\n{SWALLOWING[place]}")
+    # A shell starts background jobs with the signal ignored.
+    heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    done = tiny.regulax(*RUN, cwd=tmp_path, preexec_fn=heeding)
+    assert done.returncode == 130 and "Traceback" not in done.stderr

@@ -9,6 +9,7 @@ import typer
 from regulax.cli.options import (
     Classes,
     Color,
+    Copies,
     Fit,
     Folds,
     Groups,
@@ -32,6 +33,7 @@ def inspect(
     color: Color = None,
     classes: Classes = None,
     groups: Groups = None,
+    copies: Copies = "separate",
     validation: Validation = None,
     folds: Folds = None,
     sheet: Annotated[
@@ -56,6 +58,7 @@ def inspect(
         color=color,
         classes=names(classes),
         groups=groups,
+        copies=copies,
         validation=validation,
         folds=folds or 0,
     )

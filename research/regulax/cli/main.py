@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from regulax.cli import inspect, methods, predict, reports, rerun, studies
+from regulax.cli import cache, inspect, methods, predict, reports, rerun, studies
 from regulax.errors import InputError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     inspect.inspect,
     predict.predict,
     methods.methods,
+    cache.cache,
 ):
     app.command()(command)
 

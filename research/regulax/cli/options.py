@@ -19,11 +19,17 @@ ImageSize = Annotated[
     typer.Option(metavar="N|HxW", help="By default the images' own size, if that is small."),
 ]
 Fit = Annotated[str, typer.Option(help="How images get that size: stretch, crop or pad.")]
-Color = Annotated[str | None, typer.Option(help="grey or rgb. By default, as the images are.")]
+Color = Annotated[
+    str | None,
+    typer.Option(help="grey, rgb, or bands for four channels. By default, as the images are."),
+]
 Classes = Annotated[str | None, typer.Option(metavar="A,B", help="Keep only these classes.")]
 Groups = Annotated[
     str | None,
     typer.Option(help="What a split keeps together: a regular expression on paths, or a key."),
+]
+Copies = Annotated[
+    str, typer.Option(help="separate: no near copy flatters a score. keep: own splits stay whole.")
 ]
 Validation = Annotated[
     float | None,

@@ -9,6 +9,7 @@ from regulax.cli.launch import Launch, launching
 from regulax.cli.options import (
     Classes,
     Color,
+    Copies,
     Fit,
     Folds,
     Groups,
@@ -36,6 +37,7 @@ def ablate(
     color: Color = None,
     classes: Classes = None,
     groups: Groups = None,
+    copies: Copies = "separate",
     validation: Validation = None,
     folds: Folds = None,
     per_class: Annotated[int | None, Option(help="Training plus validation, per class.")] = None,
@@ -55,6 +57,7 @@ def ablate(
         color=color,
         classes=names(classes),
         groups=groups,
+        copies=copies,
         validation=validation,
         folds=folds or 0,
         per_class=per_class,

@@ -5,7 +5,7 @@ from regulax.data.loading import DEFAULT_MAX_SIDE, load
 from regulax.data.moments import standardization
 from regulax.data.new_images import read_arrays, read_images
 from regulax.data.spec import Data
-from regulax.data.splits import Part, Split, split, split_notes
+from regulax.data.splits import Part, Split, caveats, copied_test, split, split_notes
 
 __all__ = [
     "DEFAULT_MAX_SIDE",
@@ -13,6 +13,8 @@ __all__ = [
     "Dataset",
     "Part",
     "Split",
+    "caveats",
+    "copied_test",
     "load",
     "read_arrays",
     "read_images",

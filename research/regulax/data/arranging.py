@@ -2,13 +2,17 @@
 
 import dataclasses
 import hashlib
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from regulax.data.examples import TRAIN, VALIDATION, Examples
-from regulax.data.images import digest
+from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples
+from regulax.data.grouping import first_rows, joined, splittable
+from regulax.data.images import Prepared, digest
+from regulax.data.likeness import Links, near_copies
+from regulax.data.repeats import by_nature
 from regulax.errors import InputError
 from regulax.wording import counted, listed, printable
 
@@ -17,62 +21,92 @@ from regulax.wording import counted, listed, printable
 class Arrangement:
     order: np.ndarray  # row -> the example's position in the source
     left_out: np.ndarray
+    copied: np.ndarray
     groups: np.ndarray | None
     fingerprint: str
     copies: list[dict[str, str]]
+    near_copies: list[dict[str, str]]
+    swallowed: list[str]
     notes: list[str]
 
 
-def arrange(
-    rows: Sequence[np.ndarray] | np.ndarray, identities: list[bytes], examples: Examples
-) -> Arrangement:
-    """The order follows the originals, so that arms with other image sizes split alike.
+def arrange(prepared: Prepared, examples: Examples, keep: bool) -> Arrangement:
+    """With `keep`, no near copy is looked for, and the data's own splits stay whole.
 
-    Copies are found among the prepared rows, which are what a model could memorize.
+    The order and the near copies follow the originals, so that arms with other image sizes split
+    alike. Exact copies are found among the prepared rows, which are what a model could memorize.
     """
-    order = np.lexsort((examples.labels, np.array(identities, "S32"), examples.origins))
-    labels, origins = examples.labels[order], examples.origins[order]
-    digests = [digest(rows[i]) for i in order]
+    order = np.lexsort((examples.labels, np.array(prepared.identities, "S32"), examples.origins))
+    labels, origins, alone = examples.labels[order], examples.origins[order], np.arange(len(order))
+    digests = [digest(prepared.rows[i]) for i in order]
 
-    contents = _first_rows(digests)
-    groups = contents
+    contents, notes = first_rows(digests), []
+    if isinstance(prepared.rows, np.ndarray):
+        natural = by_nature(prepared.rows, first_rows(prepared.identities))[order]
+        if repeats := int((natural & (contents != alone)).sum()):
+            subject = counted(repeats, "row equals", "rows equal")
+            notes.append(
+                f"{subject} another, as chance explains with these features. All are used."
+            )
+        contents = np.where(natural, alone, contents)
+    given = contents
     if examples.groups is not None:
-        groups = _join(contents, _first_rows([examples.groups[i] for i in order]))
-    repeated, left_out = _reaches_later(contents, origins), _reaches_later(groups, origins)
-    _check_remainder(labels[(origins == TRAIN) & ~left_out], examples.classes)
+        given = joined(contents, alone, first_rows(examples.groups[i] for i in order))
+    repeated, left_out = _reaches_later(contents, origins), _reaches_later(given, origins)
+    if keep and (kept := int(left_out.sum())):
+        subject = counted(kept, "example has", "examples have")
+        notes.append(f"{subject} a copy or a group in a later split, and were kept as was asked.")
+        repeated = left_out = np.zeros_like(left_out)
+    trained = (origins == TRAIN) & ~left_out
+    _check_remainder(labels[trained], examples.classes)
+
+    groups, copied, near, swallowed = given, np.zeros_like(left_out), [], []
+    if prepared.spectra is not None and not keep:
+        links = _links(prepared, examples, order)
+        chained = joined(given, links.first, links.second)
+        earliness = np.where(left_out, 0, TEST - origins)
+        copied = _reaches_later(chained, earliness) & ~left_out
+        groups, cut = splittable(given, chained, links, labels, trained)
+        swallowed = [examples.classes[label] for label in cut]
+        alike = joined(contents, links.first, links.second)
+        inexact = np.isin(alike, alike[contents != alike])
+        near = _sets(np.where(inexact, alike, alone), order, examples)
 
     fingerprint = hashlib.sha256(b"".join(digests))
     fingerprint.update(np.stack([labels, origins, groups]).astype("<i8").tobytes())
-    copies = _copies(contents, order, examples)
+    fingerprint.update(np.flatnonzero(copied).astype("<i8").tobytes())
+    copies = _sets(contents, order, examples)
+    notes += _left_out_notes(repeated, origins, "for being identical to")
+    notes += _left_out_notes(left_out & ~repeated, origins, "for sharing a group with")
     return Arrangement(
         order=order,
         left_out=left_out,
-        groups=None if (groups == np.arange(len(groups))).all() else groups,
+        copied=copied,
+        groups=None if (groups == alone).all() else groups,
         fingerprint=fingerprint.hexdigest(),
         copies=copies,
-        notes=[
-            *_left_out_notes(repeated, origins, "for being identical to"),
-            *_left_out_notes(left_out & ~repeated, origins, "for sharing a group with"),
-            *_copy_notes(contents[(origins == TRAIN) & ~left_out], copies),
-        ],
+        near_copies=sorted(near, key=len, reverse=True),
+        swallowed=swallowed,
+        notes=[*notes, *_copy_notes(contents[trained], copies), *_near_notes(near)],
     )
 
 
-def _first_rows(keys: Sequence[object]) -> np.ndarray:
-    """For each row, the first row with the same key. None equals nothing."""
-    first: dict[object, int] = {}
-    rows = [row if key is None else first.setdefault(key, row) for row, key in enumerate(keys)]
-    return np.array(rows, np.int32)
-
-
-def _join(*partitions: np.ndarray) -> np.ndarray:
-    """Rows that are linked through any of the partitions, numbered by their first row."""
-    from scipy.sparse import coo_array, csgraph
-
-    size = len(partitions[0])
-    links = (np.tile(np.arange(size), len(partitions)), np.concatenate(partitions))
-    graph = coo_array((np.ones(len(links[0])), links), shape=(size, size))
-    return _first_rows(csgraph.connected_components(graph, directed=False)[1].tolist())
+def _links(prepared: Prepared, examples: Examples, order: np.ndarray) -> Links:
+    """Between rows that look alike, and from each file to the next of its family."""
+    assert prepared.spectra is not None
+    distinct = np.unique(first_rows(prepared.identities[i] for i in order))
+    seen = near_copies(prepared.spectra[order[distinct]], examples.labels[order[distinct]])
+    members = defaultdict(list)
+    for row, family in zip(order.argsort().tolist(), examples.families or (), strict=False):
+        if family is not None:
+            members[family].append(row)
+    pairs = [pair for rows in members.values() for pair in itertools.pairwise(rows)]
+    named = np.array(pairs, int).reshape(-1, 2)
+    return Links(
+        np.r_[named[:, 0], distinct[seen.first]],
+        np.r_[named[:, 1], distinct[seen.second]],
+        np.r_[np.zeros(len(named)), seen.distance],
+    )
 
 
 def _reaches_later(groups: np.ndarray, origins: np.ndarray) -> np.ndarray:
@@ -90,7 +124,7 @@ def _check_remainder(trained: np.ndarray, classes: tuple[str, ...]) -> None:
         )
 
 
-def _copies(contents: np.ndarray, order: np.ndarray, examples: Examples) -> list[dict[str, str]]:
+def _sets(contents: np.ndarray, order: np.ndarray, examples: Examples) -> list[dict[str, str]]:
     sets: defaultdict[int, dict[str, str]] = defaultdict(dict)
     for row in np.flatnonzero(np.bincount(contents)[contents] > 1):
         place = printable(examples.places[order[row]])
@@ -120,3 +154,14 @@ def _copy_notes(trained: np.ndarray, copies: list[dict[str, str]]) -> list[str]:
     if conflicts := sum(len(set(members.values())) > 1 for members in copies):
         notes.append(f"Labels conflict in {counted(conflicts, 'set')} of identical examples.")
     return notes
+
+
+def _near_notes(sets: list[dict[str, str]]) -> Iterator[str]:
+    if sets:
+        largest = max(sets, key=len)
+        yield (
+            f"{sum(map(len, sets)):,} images form {counted(len(sets), 'set')} of near copies. The "
+            f"largest has {len(largest):,}, such as {min(largest)}."
+        )
+    if conflicts := sum(len(set(members.values())) > 1 for members in sets):
+        yield f"Labels conflict in {counted(conflicts, 'set')} of near copies."

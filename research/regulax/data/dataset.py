@@ -15,6 +15,8 @@ class Findings:
     sizes: list[list[int]]  # [height, width, number of images], commonest first
     skipped: dict[str, str]  # path -> reason
     copies: list[dict[str, str]]  # for each set of identical examples, place -> class
+    near_copies: list[dict[str, str]]  # the same for images that are alike, largest set first
+    swallowed: list[str]  # classes that could be split only by parting near copies
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,12 +25,14 @@ class Dataset:
     labels: np.ndarray  # int32 indices into `classes`
     origins: np.ndarray  # the split that each row has on disk: TRAIN, VALIDATION or TEST
     left_out: np.ndarray  # rows that would leak, and that no split uses
+    copied: np.ndarray  # rows with a near copy in an earlier one of the data's own splits
     groups: np.ndarray | None  # rows with the same number stay together; None if all are apart
     classes: tuple[str, ...]
     fingerprint: str
     notes: tuple[str, ...]
     preprocessing: dict[str, Any]  # what `read_images` needs to treat new files alike
     findings: Findings
+    lease: object = None  # while it lives, the cache keeps `inputs`
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,7 +45,7 @@ class Dataset:
     @property
     def scale(self) -> float:
         """`inputs * scale` puts images in [0, 1], and leaves features as they are."""
-        return 1 / white(self.inputs.dtype)
+        return 1 / self.preprocessing.get("white", white(self.inputs.dtype))
 
     def groups_of(self, rows: np.ndarray) -> np.ndarray:
         """The number of each row's group. A row that stands alone has its own."""

@@ -1,27 +1,43 @@
 """One image file to upright, opaque pixels, at the depth that it was saved with."""
 
+import functools
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+import pi_heif
+from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageError
 
 from regulax.data import examples
 from regulax.data.limits import MAX_PIXELS
+from regulax.errors import InputError
+
+pi_heif.register_heif_opener()
 
 EXTENSIONS = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif"),
-    *(".tif", ".tiff", ".webp", ".pgm", ".ppm"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".heic", ".heif", ".avif", ".jp2", ".pbm", ".pgm", ".ppm"),
 )
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF", "JPEG2000")
 _TOO_LARGE = f"past the limit of {MAX_PIXELS // 10**6} megapixels"
 _WHITE = 65535
 
 
 def is_image_name(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
+
+
+def opens(path: Path) -> bool:
+    """Whether a file holds an image, whatever its name."""
+    try:
+        with Image.open(path, formats=_FORMATS):
+            return True
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
 
 
 def upright_size(file: examples.ImageFile) -> tuple[int, int]:
@@ -32,8 +48,33 @@ def upright_size(file: examples.ImageFile) -> tuple[int, int]:
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
-def decode(file: examples.ImageFile) -> Image.Image | np.ndarray:
-    """An L or RGB image, or a uint16 array (h, w, c) where 8 bits would lose precision."""
+def decode(file: examples.ImageFile, channels: int | None = 3) -> Image.Image | np.ndarray:
+    """An L or RGB image, or an array (h, w, c) where that would lose precision or a band.
+
+    With 4 `channels`, a fourth band is data. With 1 or 3 it is transparency, and with None it must
+    look like transparency.
+    """
+    if channels in (4, None):
+        bands = _four_bands(file, any_format=channels == 4)
+        if channels:
+            if bands is None:
+                raise ValueError("it has no fourth band")
+            return bands
+        if bands is not None and not _is_opacity(bands[..., 3]):
+            raise InputError(
+                f"The fourth band of {file if isinstance(file, str) else 'a TIFF'} looks like "
+                "data, such as infrared, and not like transparency. Say which it is: --color bands "
+                "keeps all four, and --color rgb takes it for transparency."
+            )
+    try:
+        return _opaque(file)
+    except OSError:
+        if (whole := _without_end_marker(file)) is None:
+            raise
+        return whole
+
+
+def _opaque(file: examples.ImageFile) -> Image.Image | np.ndarray:
     with _open(file) as image:
         layout = _layout(image)
         if image.mode.startswith(("I", "F")):
@@ -49,26 +90,70 @@ def decode(file: examples.ImageFile) -> Image.Image | np.ndarray:
     return image.convert("L" if image.mode == "1" else "RGB")
 
 
+def _without_end_marker(file: examples.ImageFile) -> Image.Image | np.ndarray | None:
+    """A JPEG that stops early has all its pixels if none of them depends on what would follow."""
+    with _stream(file) as stream:
+        content = stream.read()
+    if not content.startswith(b"\xff\xd8"):
+        return None
+    endings = (filler * 64 + b"\xff\xd9" for filler in (b"\x00", b"\xaa"))
+    first, second = (_opaque(functools.partial(io.BytesIO, content + end)) for end in endings)
+    return first if np.array_equal(np.asarray(first), np.asarray(second)) else None
+
+
+def _four_bands(file: examples.ImageFile, any_format: bool) -> np.ndarray | None:
+    """Only TIFF is commonly used for more bands than colour; other formats define transparency."""
+    with _stream(file) as stream:
+        if not any_format and stream.read(2) not in (b"II", b"MM"):
+            return None
+    with _open(file) as image:
+        layout = _layout(image).replace("RGBX", "RGBA")
+        if image.mode == "RGBA" and ";16" not in layout:
+            return np.asarray(_upright(image))
+    if not layout.startswith("RGBA"):
+        return None
+    return _deep_color(file, layout) if ";16" in layout else _decode_as(file, layout)
+
+
+def _is_opacity(band: np.ndarray) -> bool:
+    """Mostly all or nothing, or else of a few levels."""
+    plain = (band == 0) | (band == np.iinfo(band.dtype).max)
+    return plain.mean() >= 0.5 or len(np.unique(band)) <= 8
+
+
+def _stream(file: examples.ImageFile) -> BinaryIO:
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
+    return Path(file).open("rb") if isinstance(file, str) else file()
+
+
 @contextmanager
 def _open(file: examples.ImageFile) -> Iterator[ImageFile.ImageFile]:
-    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
-    with Path(file).open("rb") if isinstance(file, str) else file() as stream:
+    with _stream(file) as stream:
         try:
             image = Image.open(stream, formats=_FORMATS)
         except UnidentifiedImageError:
             raise ValueError("empty, damaged or not an image in a supported form") from None
         except Image.DecompressionBombError:
             raise ValueError(_TOO_LARGE) from None
+        _choose_page(image)
         _check(image)
         yield image
+
+
+def _choose_page(image: ImageFile.ImageFile) -> None:
+    """Phones and scanners add previews or depth maps to a picture. Other pages are refused."""
+    if image.format in ("MPO", "HEIF") or not getattr(image, "is_animated", False):
+        return
+    pages = ImageSequence.Iterator(image) if image.format == "TIFF" else (image, image)
+    areas = [page.width * page.height for page in pages]
+    if sum(4 * area > 3 * max(areas) for area in areas) > 1:
+        raise ValueError("a multi-page stack or animation; save each page as its own file")
+    image.seek(areas.index(max(areas)))
 
 
 def _check(image: ImageFile.ImageFile) -> None:
     if image.width * image.height > MAX_PIXELS:
         raise ValueError(f"{image.height} x {image.width} pixels, {_TOO_LARGE}")
-    # A phone's JPEG (MPO) carries previews or depth maps after the photo itself.
-    if image.format != "MPO" and getattr(image, "is_animated", False):
-        raise ValueError("a multi-page stack or animation; save each page as its own file")
     tags = getattr(image, "tag_v2", {})
     planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and len(image.getbands()) > 1
     if planar and tags.get(ExifTags.Base.BitsPerSample, (8,))[0] > 8:
@@ -120,6 +205,8 @@ def _deep_color(file: examples.ImageFile, layout: str) -> np.ndarray:
 
 def _decode_as(file: examples.ImageFile, layout: str) -> np.ndarray:
     with _open(file) as image:
+        if layout.startswith("RGBA"):
+            image._mode = "RGBA"  # Pillow would drop a band of unspecified meaning
         image.tile = [
             tile._replace(args=(layout, *tile.args[1:]) if isinstance(tile.args, tuple) else layout)
             for tile in image.tile

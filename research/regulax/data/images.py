@@ -15,6 +15,7 @@ from rich.progress import Progress
 
 from regulax.data.decoding import decode, upright_size
 from regulax.data.examples import ImageFile
+from regulax.data.likeness import WAVES, spectrum
 from regulax.data.limits import check_bytes
 from regulax.data.resizing import Size, is_grey, resize, size_of, with_channels, with_depth
 from regulax.errors import InputError
@@ -25,12 +26,23 @@ Result = TypeVar("Result")
 
 # Each thread holds one original, so this bounds the memory that large photos take.
 _MAX_THREADS = 8
+_DEEP_WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
 
 
 class Prepared(NamedTuple):
     rows: list[np.ndarray] | np.ndarray
     sizes: Counter[Size]  # of the originals
     identities: list[bytes]  # digests of the originals, which no size, fit or colour changes
+    spectra: np.ndarray | None = None  # of the originals too, to find near copies by
+    deep_white: int = 65535  # in 16-bit rows
+
+
+class _One(NamedTuple):
+    row: np.ndarray
+    size: Size
+    identity: bytes
+    spectrum: np.ndarray
+    peak: int
 
 
 def digest(values: np.ndarray) -> bytes:
@@ -54,46 +66,50 @@ def prepare(
     fit: str,
     channels: int | None,
     progress: bool = False,
+    deep_white: int | None = None,
 ) -> Prepared:
     """Rows of that size. `channels=None` gives one channel if every image is grey."""
 
-    def one(image: np.ndarray | ImageFile) -> tuple[np.ndarray, Size, bytes]:
-        original = image if isinstance(image, np.ndarray) else decode(image)
+    def one(image: np.ndarray | ImageFile) -> _One:
+        original = image if isinstance(image, np.ndarray) else decode(image, channels)
         row = resize(original, size, fit)
         pixels = np.atleast_3d(np.asarray(original))
         grey = is_grey(row) and is_grey(pixels)  # the small one first: it settles most photos
         row = with_channels(row, channels or (1 if grey else row.shape[-1]))
-        return row, size_of(pixels), digest(pixels[..., :1] if grey else pixels)
+        pixels = pixels[..., :1] if grey else pixels
+        peak = int(pixels.max()) if pixels.dtype == np.uint16 else 0
+        return _One(row, size_of(pixels), digest(pixels), spectrum(pixels), peak)
 
-    rows, identities = [], []
+    rows, identities, faults, peak = [], [], [], 0
     sizes: Counter[Size] = Counter()
-    faults = []
+    spectra = np.empty((len(images), WAVES, WAVES), np.float16)
     what = f"{counted(len(images), 'image')} of {size[0]} x {size[1]} pixels"
     with closing(_attempts(one, images, "Decoding images", progress)) as results:
-        for place, result in zip(places, results, strict=True):
+        for number, (place, result) in enumerate(zip(places, results, strict=True)):
             if isinstance(result, str):
                 faults.append(f"  {printable(place)}: {result}")
                 continue
-            row, original_size, identity = result
-            check_bytes(row.nbytes * len(images), what, "Choose a smaller image_size.")
-            rows.append(row)
-            identities.append(identity)
-            sizes[original_size] += 1
+            check_bytes(result.row.nbytes * len(images), what, "Choose a smaller image_size.")
+            rows.append(result.row)
+            identities.append(result.identity)
+            sizes[result.size] += 1
+            spectra[number], peak = result.spectrum, max(peak, result.peak)
     if faults:
         heading = f"Cannot read {counted(len(faults), 'image')}; mend or remove:"
         raise InputError("\n".join([heading, *faults]))
-    _unify(rows, what)
-    return Prepared(rows, sizes, identities)
+    deep_white = deep_white or next(top for top in _DEEP_WHITES if top >= (peak or 65535))
+    _unify(rows, what, deep_white)
+    return Prepared(rows, sizes, identities, spectra, deep_white)
 
 
-def _unify(rows: list[np.ndarray], what: str) -> None:
+def _unify(rows: list[np.ndarray], what: str, deep_white: int) -> None:
     """Raise every row to the most channels and the greatest depth among them, in place."""
     channels = max(row.shape[-1] for row in rows)
     dtype = np.result_type(*{row.dtype for row in rows})
     largest = with_depth(with_channels(rows[0], channels), dtype)
     check_bytes(largest.nbytes * len(rows), what, "Choose a smaller image_size.")
     for number, row in enumerate(rows):
-        rows[number] = with_depth(with_channels(row, channels), dtype)
+        rows[number] = with_depth(with_channels(row, channels), dtype, deep_white)
 
 
 def _attempts(
@@ -104,7 +120,7 @@ def _attempts(
     def attempt(image: np.ndarray | ImageFile) -> Result | str:
         try:
             return function(image)
-        except MemoryError:
+        except (MemoryError, InputError):
             raise
         except Exception as error:  # decoders meet damaged files with errors of every type
             return getattr(error, "strerror", None) or str(error) or type(error).__name__

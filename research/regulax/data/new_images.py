@@ -1,5 +1,6 @@
 """Read files or arrays to classify, exactly as the training data was read."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,13 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regulax.data.dataset import white
-from regulax.data.decoding import is_image_name
 from regulax.data.examples import USUAL_LEVELS
+from regulax.data.features import repaired
 from regulax.data.images import prepare
+from regulax.data.readers.layout import images_among
 from regulax.data.readers.listing import list_folder
 from regulax.data.readers.values import examples_of
 from regulax.data.resizing import with_depth
 from regulax.errors import InputError
+from regulax.wording import listed, printable
 
 
 def read_images(
@@ -25,7 +28,7 @@ def read_images(
     if len(preprocessing["shape"]) != 3:
         raise InputError("This model was trained on feature vectors, so it cannot take images.")
     height, width, channels = preprocessing["shape"]
-    if channels not in (1, 3) or tuple(preprocessing["levels"] or (0, 1)) not in USUAL_LEVELS:
+    if channels not in (1, 3, 4) or tuple(preprocessing["levels"] or (0, 1)) not in USUAL_LEVELS:
         raise InputError(
             "This model was trained on arrays whose channels or values no image file can hold."
         )
@@ -33,9 +36,10 @@ def read_images(
     if not files:
         raise InputError("Name at least one image or folder.")
     names = [str(file) for file in files]
-    rows = prepare([*names], names, (height, width), preprocessing["fit"], channels).rows
-    dtype = np.dtype(preprocessing["dtype"])
-    return files, np.stack([with_depth(row, dtype) for row in rows])
+    dtype, deep = np.dtype(preprocessing["dtype"]), preprocessing.get("white", 65535)
+    size, fit = (height, width), preprocessing["fit"]
+    rows = prepare([*names], names, size, fit, channels, deep_white=deep).rows
+    return files, np.stack([with_depth(row, dtype, deep) for row in rows])
 
 
 def read_arrays(x: ArrayLike, preprocessing: Mapping[str, Any]) -> np.ndarray:
@@ -46,14 +50,14 @@ def read_arrays(x: ArrayLike, preprocessing: Mapping[str, Any]) -> np.ndarray:
     if not len(batch) or batch.ndim != len(shape) + 1 or not convertible:
         raise InputError(f"x must be a batch of examples of shape {shape}, not {np.shape(x)}.")
     if len(shape) == 1:
-        return batch.astype(np.float32)
-    dtype = np.dtype(preprocessing["dtype"])
-    pixels = with_depth(_in_unit_range(batch, preprocessing["levels"]), dtype)
+        return repaired(batch, preprocessing.get("repairs", ()))
+    dtype, deep = np.dtype(preprocessing["dtype"]), preprocessing.get("white", 65535)
+    pixels = with_depth(_in_unit_range(batch, preprocessing["levels"], deep), dtype, deep)
     places = [f"x[{row}]" for row in range(len(pixels))]
     return np.stack(prepare(pixels, places, shape[:2], preprocessing["fit"], shape[2]).rows)  # type: ignore[arg-type]
 
 
-def _in_unit_range(images: np.ndarray, levels: Any) -> np.ndarray:
+def _in_unit_range(images: np.ndarray, levels: Any, deep_white: int) -> np.ndarray:
     """On the training data's scale: a few new images say too little about their own."""
     if levels is None or (images.dtype == np.uint8 and tuple(levels) in USUAL_LEVELS):
         levels = (0, white(images.dtype) if images.dtype in (np.uint8, np.uint16) else 1)
@@ -62,13 +66,17 @@ def _in_unit_range(images: np.ndarray, levels: Any) -> np.ndarray:
     divided = high > 1 and images.dtype.kind == "f" and 0 < peak <= 1
     if (low, high) in USUAL_LEVELS and (divided or peak > high or images.min() < 0):
         raise InputError(f"Pixels must range from 0 to {high}, and these reach {peak:g}.")
+    high = deep_white if (low, high) == (0, 65535) else high
     return ((images.astype(np.float64) - low) / (high - low or 1)).astype(np.float32)
 
 
 def _expand(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    files = [path / name for name in list_folder(path).files if is_image_name(name)]
-    if not files:
+    images, others = images_among(list_folder(path))
+    if not images:
         raise InputError(f"There are no images in {path}.")
-    return files
+    if others:
+        names = listed(map(printable, others))
+        logging.getLogger("regulax").warning("These files in %s are no images: %s.", path, names)
+    return [path / name for name in images]

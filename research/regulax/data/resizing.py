@@ -77,10 +77,12 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
     return _rounded(luma.sum(axis=-1, keepdims=True), pixels.dtype)
 
 
-def with_depth(pixels: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def with_depth(pixels: np.ndarray, dtype: np.dtype, deep_white: int = 65535) -> np.ndarray:
+    """`deep_white` is the value of white in 16 bits, which a 12-bit camera does not fill."""
     if pixels.dtype == dtype:
         return pixels
-    return _rounded(pixels * (white(dtype) / white(pixels.dtype)), dtype)
+    new, old = (deep_white if own == np.uint16 else white(own) for own in (dtype, pixels.dtype))
+    return _rounded(pixels * (new / old), dtype)
 
 
 def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

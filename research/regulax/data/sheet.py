@@ -33,7 +33,7 @@ def contact_sheet(
 ) -> Image.Image:
     """`augment(images, seed)` gives each column after the first."""
     columns = [images, *(np.asarray(augment(images, seed)) for seed in range(variants))]
-    # A 12-bit camera fills a sixteenth of 16 bits, which would look black.
+    # Dim images would all look black.
     peak = float(images.max())
     gain = 1 / peak if 0 < peak < 0.5 else 1
     zoom = _CELL / max(images.shape[1:3])

@@ -17,7 +17,8 @@ from regulax.data.limits import MAX_SIDE, check_bytes
 from regulax.errors import InputError
 
 FITS = ("stretch", "crop", "pad")
-COLORS = ("grey", "rgb")
+COLORS = ("grey", "rgb", "bands")
+COPIES = ("separate", "keep")
 MAX_FOLDS = 1000
 
 
@@ -50,10 +51,13 @@ class Data:
         source: A path, a name under `$REGULAX_DATA`, `digits`, `moons`, `circles` or `tfds:NAME`.
         image_size: A side, or (height, width). None keeps the size that all images share.
         fit: How another shape is brought to that size: "stretch", "crop" or "pad".
-        color: "grey" or "rgb". None gives grey if every image is grey.
+        color: "grey", "rgb", or "bands" to read a fourth channel as data and not as transparency.
+            None gives grey if every image is grey.
         classes: The names of the classes to keep. None keeps all.
         groups: What a split keeps together: a regular expression on a file's path in the folder,
             a key of an npz file, or a feature of a TFDS data set.
+        copies: "separate" finds near copies, and lets no copy flatter a score. "keep" uses the
+            data's own splits whole, as a published protocol does.
         validation: The fraction held out per seed. None takes the data's own validation split,
             or else a fifth.
         folds: How many parts the data is dealt into, of which each is the test set of one
@@ -69,6 +73,7 @@ class Data:
     color: str | None = None
     classes: Iterable[str | int] | None = None
     groups: str | None = None
+    copies: str = "separate"
     validation: float | None = None
     folds: int = 0
     per_class: int | None = None
@@ -84,6 +89,7 @@ class Data:
             "color": _color(self.color),
             "classes": _classes(self.classes),
             "groups": _groups(self.groups),
+            "copies": _choice("copies", self.copies, COPIES),
             "validation": None if share is None else _fraction("validation", share),
             "folds": _folds(self.folds),
             "per_class": None if self.per_class is None else _count("per_class", self.per_class),
@@ -150,7 +156,15 @@ class Data:
     @property
     def loading_key(self) -> tuple[object, ...]:
         """Equal for data that differs only in how it is split."""
-        return (self.source, self.size, self.fit, self.color, self.classes, self.groups)
+        return (
+            self.source,
+            self.size,
+            self.fit,
+            self.color,
+            self.classes,
+            self.groups,
+            self.copies,
+        )
 
     def __repr__(self) -> str:
         options = [

@@ -1,6 +1,7 @@
 """Which rows train, validate and test for one seed, and with which labels."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from regulax.data.holdout import deal, hold_out, share
 from regulax.data.spec import Data
 from regulax.errors import InputError
 from regulax.streams import host_stream
-from regulax.wording import listed
+from regulax.wording import counted, listed
 
 TEST_FRACTION = VALIDATION_FRACTION = 0.2
 FOLDS, _MOST_FOLDS = 5, 20
 _SMALL = 2500  # examples, of which one split would test fewer than 500
-_ENOUGH_TO_CHOOSE = 100
+_ENOUGH_TO_CHOOSE, _ENOUGH_TO_TEST = 100, 30
+_PERVASIVE = 0.25
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,23 +76,84 @@ def suits_folds(dataset: Dataset, data: Data, folds: int) -> bool:
 
 def split_notes(dataset: Dataset, data: Data) -> list[str]:
     """Whole sentences on where `split` departs from the data's own splits."""
-    _, own, test = _given(dataset)
+    return list(_departures(dataset, data))
+
+
+def _departures(dataset: Dataset, data: Data) -> Iterator[str]:
     if data.folds:
-        pooled = "The data's own splits were joined, and dealt into folds."
-        return [pooled] if len(own) or len(test) else []
+        if (dataset.origins != TRAIN).any():
+            yield "The data's own splits were joined, and dealt into folds."
+        return
+    _, own, test = _given(dataset)
+    if aside := len(copied_test(dataset, data)):
+        yield (
+            f"{counted(aside, 'test example has', 'test examples have')} a near copy in training "
+            f"or validation. The verdict rests on the other {len(test):,}; --copies keep uses all."
+        )
+    if moved := int((dataset.copied & (dataset.origins == VALIDATION)).sum()):
+        subject = counted(moved, "validation example was", "validation examples were")
+        yield f"{subject} moved to training, which has a near copy."
     if not len(own) or data.validation == 0:
-        return []
+        return
     used = split(dataset, dataclasses.replace(data, per_class=None), 0).validation.rows
-    if np.array_equal(used, own):
-        return []
-    how = "topped up from training to" if len(used) > len(own) else "replaced by a draw of"
-    why = "as was asked" if data.validation else "since it is too small to choose with"
-    return [f"The data's own validation split of {len(own):,} was {how} {len(used):,}, {why}."]
+    if not np.array_equal(used, own):
+        how = "topped up from training to" if len(used) > len(own) else "replaced by a draw of"
+        why = "as was asked" if data.validation else "since it is too small to choose with"
+        yield f"The data's own validation split of {len(own):,} was {how} {len(used):,}, {why}."
+
+
+def copied_test(dataset: Dataset, data: Data) -> Part:
+    """The test examples that `split` sets aside, because a near copy is trained or tuned on."""
+    rows = np.flatnonzero(_set_aside(dataset) & (not data.folds)).astype(np.int32)
+    return Part(rows, dataset.labels[rows])
+
+
+def caveats(dataset: Dataset, data: Data) -> list[str]:
+    """Whole sentences on leaks that no split could avoid, and what the scores then mean."""
+    tested = dataset.origins == TEST
+    own_test, copied = tested.any() and not data.folds, (tested & dataset.copied).sum()
+    meaning = "how well a model knows new views of what it has seen, and not new examples"
+    found = []
+    if own_test and copied:
+        share = (
+            f"{copied:,} of the {tested.sum():,} test examples have a near copy in training or "
+            "validation"
+        )
+        if not _set_aside(dataset).any():
+            found.append(
+                f"{share}, which leaves too few to judge by. So all are used, and the scores say "
+                f"{meaning}."
+            )
+        elif copied > _PERVASIVE * tested.sum():
+            found.append(
+                f"{share}, and are set aside. With so many, the rest may show the same objects "
+                f"from another side. If so, the scores say {meaning}."
+            )
+    if classes := dataset.findings.swallowed:
+        scores = "validation scores" if own_test else "scores"
+        found.append(
+            f"Near copies, such as the frames of a video, make up nearly all of class "
+            f"{listed(classes)}, and had to be parted to split it. There, the {scores} say "
+            f"{meaning}."
+        )
+    return found
+
+
+def _set_aside(dataset: Dataset) -> np.ndarray:
+    """Test rows with a near copy in an earlier split, unless too few others would be left."""
+    tested = dataset.origins == TEST
+    every, left = dataset.labels[tested], dataset.labels[tested & ~dataset.copied]
+    enough = len(left) >= min(_ENOUGH_TO_TEST, len(every) / 2)
+    varied = 2 * len(np.unique(left)) > len(np.unique(every))
+    return tested & dataset.copied & (enough and varied)
 
 
 def _given(dataset: Dataset) -> list[np.ndarray]:
+    """A validation example with a near copy in training joins it there."""
+    origins = np.where(dataset.copied & (dataset.origins == VALIDATION), TRAIN, dataset.origins)
+    used = ~(dataset.left_out | _set_aside(dataset))
     return [
-        np.flatnonzero((dataset.origins == origin) & ~dataset.left_out).astype(np.int32)
+        np.flatnonzero((origins == origin) & used).astype(np.int32)
         for origin in (TRAIN, VALIDATION, TEST)
     ]
 

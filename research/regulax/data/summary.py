@@ -9,7 +9,7 @@ from rich.text import Text
 
 from regulax.data.dataset import Dataset
 from regulax.data.spec import Data
-from regulax.data.splits import split, split_notes
+from regulax.data.splits import caveats, split, split_notes
 from regulax.errors import InputError
 from regulax.wording import counted, listed
 
@@ -20,7 +20,7 @@ def summarize(dataset: Dataset, data: Data) -> dict[str, Any]:
     """Data that cannot be split is still described, since that is when a user needs to look."""
     try:
         parts, problem = vars(split(dataset, data, seed=0)), None
-        notes = split_notes(dataset, data)
+        notes = [*split_notes(dataset, data), *caveats(dataset, data)]
     except InputError as error:
         parts, problem, notes = {}, str(error), []
     findings = dataset.findings
@@ -37,6 +37,7 @@ def summarize(dataset: Dataset, data: Data) -> dict[str, Any]:
         "sizes": [{"height": h, "width": w, "count": n} for h, w, n in findings.sizes],
         "left_out": int(dataset.left_out.sum()),
         "duplicates": findings.copies,
+        "near_copies": findings.near_copies,
         "conflicts": [copies for copies in findings.copies if len(set(copies.values())) > 1],
         "skipped": findings.skipped,
         "notes": [*dataset.notes, *notes],
@@ -63,6 +64,7 @@ def render(summary: dict[str, Any]) -> Iterator[RenderableType]:
     yield from map(Text, summary["notes"])
     yield from _section("Skipped", [f"{path}: {why}" for path, why in summary["skipped"].items()])
     yield from _section("Duplicates", [listed(copies, 4) for copies in summary["duplicates"]])
+    yield from _section("Near copies", [listed(copies, 4) for copies in summary["near_copies"]])
     yield from _section(
         "Conflicting labels",
         [

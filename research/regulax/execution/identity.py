@@ -84,7 +84,7 @@ def run_digests(run: Run, source: Source) -> dict[str, str]:
     parts = (run.train, run.validation)
     rules = code_digest(*map(vars, run.stoppers))
     host = (rules, run.metric * bool(run.stoppers), run.order, run.evaluate_every, run.train_sample)
-    test = () if run.test is None else (run.test.rows, run.test.labels)
+    test = [a for part in (run.test, run.copied) if part for a in (part.rows, part.labels)]
     return {
         "data": digest(*described, *(a for part in parts for a in (part.rows, part.labels))),
         "values": digest(*host, *jax.tree.leaves(run.values)),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from regulax.execution.hosts import agreed
 from regulax.execution.job import Job
 from regulax.regularizers.arguments import Weights
-from regulax.store import weights
+from regulax.store import arrays, weights
 from regulax.store.folder import Folder
 from regulax.store.record import Record
 
@@ -27,7 +27,7 @@ def offer(folder: Folder, job: Job, record: Record, kept: Weights | None) -> Non
 
 
 def settle(folder: Folder, arms: Iterable[list[Job]], keep: str) -> list[Job]:
-    """Delete the weights of beaten seeds. Returns the jobs whose weights are wanted and missing."""
+    """Delete damaged weights, and those of beaten seeds. Returns the jobs that now lack theirs."""
     wanted: dict[str, Job] = {}
     beaten: set[str] = set()
     for jobs in arms if keep != "none" else ():
@@ -35,6 +35,9 @@ def settle(folder: Folder, arms: Iterable[list[Job]], keep: str) -> list[Job]:
         merits = {j.id: r.merit(j.run.metric) for j, r in records if r and r.status == "ok"}
         kept = list(merits) if keep == "all" else sorted(merits, key=merits.__getitem__)[-1:]
         wanted |= {job.id: job for job in jobs if job.id in kept}
+        for path in map(folder.weights, kept):
+            if not arrays.is_intact(path):
+                shutil.rmtree(path, ignore_errors=True)
         if all(folder.weights(run).exists() for run in kept):
             beaten |= set(merits)
     for run in beaten - set(wanted):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import cast
 
+from regulax.data import copied_test
 from regulax.errors import InputError
 from regulax.execution.crew import Crew
 from regulax.execution.datasets import Datasets
@@ -99,6 +100,7 @@ class Planner:
         values = Values.of(seed, len(parts.train), training.epochs, dataset.scale, *moments, leaves)
         # Nothing reads a trial's history but a stopping rule, and most runs are trials.
         watched = request.reported or any(method.has("stopping") for method in spec.methods)
+        tested = request.reported and self._test and len(parts.test) > 0
         return Run(
             blueprint,
             values,
@@ -108,7 +110,8 @@ class Planner:
             training.train_sample,
             parts.train,
             parts.validation,
-            parts.test if request.reported and self._test and len(parts.test) else None,
+            parts.test if tested else None,
             dataset.groups_of(parts.validation.rows),
             request.metric,
+            (copied_test(dataset, spec.data) or None) if tested else None,
         )

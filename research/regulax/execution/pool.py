@@ -60,7 +60,8 @@ class Process:
         self._executor = loky.ProcessPoolExecutor(
             1, initializer=_settle, initargs=(os.getpid(), self._settings), env=self._environment
         )
-        self._pid = self._executor.submit(os.getpid)
+        with signals.hidden_from_children():
+            self._pid = self._executor.submit(os.getpid)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from regulax.data import Data, Part, split_notes
+from regulax.data import Data, Part, caveats, split_notes
 from regulax.execution.column import Column
 from regulax.execution.datasets import Datasets
 from regulax.store.manifest import ArmEntry, Level, RangeEntry, SettingEntry, TrialEntry
@@ -40,6 +40,7 @@ def entry(study: Study, column: Column, datasets: Datasets, test: bool) -> Setti
         groups=_groups(column, datasets, test),
         plane=datasets.plane(setting.data),
         notes=[*dataset.notes, *split_notes(dataset, setting.data)],
+        caveats=caveats(dataset, setting.data),
         arms=arms,
         recommended=column.recommended,
         recommended_by_seed=column.recommended_by_seed,

@@ -18,6 +18,7 @@ COMPARISON = ("difference", "interval", "p")
 _HEADINGS = {
     "balanced_accuracy": "Bal. acc.",
     "accuracy": "Accuracy",
+    "with_copies": "With copies",
     "gap": "Gap",
     "loss": "Log loss",
     "calibration_error": "Calib. error",
@@ -66,6 +67,8 @@ def arms(analysis: Analysis) -> Grid:
     grid = grid if analysis.setting.balanced else grid.without("balanced_accuracy")
     if all(arm.entry.validation is None for arm in analysis.setting.arms):
         grid = grid.without("validation")
+    if all(line.cells["with_copies"] == MISSING for line in grid.lines):
+        grid = grid.without("with_copies")
     return _pruned(grid, list(analysis.differences.values()))
 
 
@@ -114,6 +117,10 @@ def legend(analysis: Analysis) -> list[str]:
     """How to read the columns."""
     setting, headings = analysis.setting, arms(analysis).headings
     sentences = [f"Gap: training minus {setting.split} accuracy."]
+    if "with_copies" in headings:
+        sentences.append(
+            f"With copies: {setting.metric} on all test examples, those with a near copy included."
+        )
     if "difference" in headings:
         against = setting.reference.name
         sentences.append(f"Diff.: points against {against}, paired by {_unit(setting)}.")
@@ -213,6 +220,7 @@ def _arm(analysis: Analysis, arm: Arm) -> Line:
     cells = {
         "balanced_accuracy": score("balanced_accuracy"),
         "accuracy": score("accuracy"),
+        "with_copies": percent(row["with_copies"], decimals),
         "gap": percent(row["gap"], decimals),
         "loss": MISSING if math.isnan(loss) else f"{loss:.3f}" if loss < 1000 else f"{loss:.2e}",
         "calibration_error": percent(row[f"{split}_calibration_error"]),

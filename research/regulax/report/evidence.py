@@ -1,6 +1,7 @@
 """A manifest's arms, joined with the records that it names."""
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -128,6 +129,16 @@ class Setting:
             return self.scoring.score(self.marks(scores))
         return getattr(scores, self.entry.metric)
 
+    def with_copies(self, record: Record | None) -> float:
+        """The metric on all test examples, if some were set aside for a near copy in training."""
+        if not (record and record.test and record.copied):
+            return math.nan
+        counts = np.add(record.test.class_counts, record.copied.class_counts)
+        correct = np.add(record.test.class_correct, record.copied.class_correct)
+        if self.balanced:
+            return float((correct[counts > 0] / counts[counts > 0]).mean())
+        return float(correct.sum() / counts.sum())
+
     def marks(self, scores: Scores) -> Marks:
         labels = np.repeat(range(len(scores.class_counts)), scores.class_counts)
         groups = self.entry.groups.get(scores.examples, range(len(labels)))
@@ -159,9 +170,7 @@ def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[Sett
     def read(run: str) -> Record | None:
         record = folder.read_record(run)
         # A record may be left from a command that did score the test data.
-        return (
-            record.model_copy(update={"test": None}) if record and not manifest.tested else record
-        )
+        return record.untested() if record and not manifest.tested else record
 
     settings = []
     for entry in manifest.settings:

@@ -26,8 +26,8 @@ def export(results: Results, target: str | Path) -> Results:
     wanted |= {run for arm in arms for t in arm.trials if t.score is None for run in t.runs}
     for record in filter(None, map(source.read_record, wanted)):
         # A record may be left from a command that did score test data.
-        hidden = {} if results.manifest.tested else {"test": None}
-        folder.write_record(_compact(record).model_copy(update=hidden))
+        compact = _compact(record)
+        folder.write_record(compact if results.manifest.tested else compact.untested())
     folder.write_manifest(results.manifest)
     if (recipe := source.path / "recipe.py").exists():
         folder.publish(recipe.name, recipe.read_bytes())

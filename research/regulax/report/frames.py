@@ -36,6 +36,7 @@ def runs(settings: list[Setting]) -> pd.DataFrame:
                 for split in _SPLITS
                 for field in _FIELDS
             },
+            "with_copies": setting.with_copies(record),
             "chosen_epoch": record.chosen_epoch,
             "seconds": record.seconds,
             "record": record.id,
@@ -50,7 +51,7 @@ def runs(settings: list[Setting]) -> pd.DataFrame:
         for arm in setting.arms
         for seed, record in arm.records.items()
     ]
-    last = ["chosen_epoch", "seconds", "record", "error", "fold", "recommended"]
+    last = ["chosen_epoch", "seconds", "record", "error", "fold", "recommended", "with_copies"]
     return _frame(rows, [*_RUNS, *_SCORES, *last]).astype({"fold": "Int64"})
 
 
@@ -90,6 +91,7 @@ def summary(analysis: Analysis, arm: Arm) -> Row:
         "validation_score": math.nan if arm.entry.validation is None else arm.entry.validation,
         "flags": " ".join(flag.kind for flag in analysis.flags if arm in flag.arms),
         "methods": "; ".join(arm.entry.methods + arm.entry.changes),
+        "with_copies": _mean(np.array([*map(setting.with_copies, arm.ok.values())])),
     }
 
 

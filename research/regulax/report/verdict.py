@@ -41,6 +41,7 @@ def findings(analysis: Analysis) -> list[str]:
     if not any(arm.scores(setting.split) for arm in setting.arms):
         return [*_losses(setting), f"No run has a {setting.split} score, so nothing is compared."]
     return [
+        *setting.entry.caveats,
         *_headline(analysis),
         *_comparisons(analysis),
         *_small_classes(setting),

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from regulax import checksums
 from regulax.errors import InputError
 from regulax.store.document import FORMAT
 
@@ -31,19 +32,41 @@ def save(path: Path, arrays: dict[str, np.ndarray], about: dict[str, Any]) -> No
         shutil.rmtree(draft, ignore_errors=True)
         raise OSError(f"{path} could not be written: {str(error).splitlines()[0]}") from error
     if jax.process_index() == 0:
-        (draft / "about.json").write_text(json.dumps({"format": FORMAT, **about}), "utf-8")
+        about = {"format": FORMAT, **json.loads(json.dumps(about)), "arrays": _checksum(draft)}
+        (draft / "about.json").write_text(json.dumps(checksums.sealed(about)), "utf-8")
         shutil.rmtree(path, ignore_errors=True)
         draft.rename(path)
 
 
 def load(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     try:
-        about = json.loads((path / "about.json").read_bytes())
+        about = _verified(path)
         if about["format"] > FORMAT:
             raise ValueError(f"it has format {about['format']}, from a newer regulax")
         return _checkpointer().restore(path / "arrays"), about
     except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"{path} cannot be read: {str(error).splitlines()[0]}") from error
+        raise InputError(
+            f"{path} cannot be read: {str(error).splitlines()[0]}. If it is damaged, the study's "
+            "own command makes it again."
+        ) from error
+
+
+def is_intact(path: Path) -> bool:
+    try:
+        return bool(_verified(path))
+    except (FileNotFoundError, ValueError):
+        return False
+
+
+def _verified(path: Path) -> dict[str, Any]:
+    about = json.loads((path / "about.json").read_bytes())
+    if not checksums.is_intact(about) or about.get("arrays") not in (None, _checksum(path)):
+        raise ValueError("its checksum does not match")
+    return about
+
+
+def _checksum(path: Path) -> int:
+    return checksums.of_files(filter(Path.is_file, path.glob("arrays/**/*")))
 
 
 def _checkpointer() -> Any:

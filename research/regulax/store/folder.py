@@ -9,11 +9,12 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import filelock
 import pydantic
 
+from regulax import checksums
 from regulax.errors import InputError
 from regulax.store.document import FORMAT, Document
 from regulax.store.manifest import Manifest
@@ -85,7 +86,7 @@ class Folder:
             path.unlink()
 
     def write_manifest(self, manifest: Manifest) -> None:
-        _write(self.path / MANIFEST, manifest.model_dump_json(indent=1).encode())
+        _write(self.path / MANIFEST, _encoded(manifest, indent=1))
 
     def manifest(self) -> Manifest | None:
         upgrade = functools.partial(upgraded_manifest, read=self.read_record)
@@ -99,7 +100,7 @@ class Folder:
         return manifest
 
     def write_record(self, record: Record) -> None:
-        _write(self.record_file(record.id), record.model_dump_json().encode())
+        _write(self.record_file(record.id), _encoded(record, separators=(",", ":")))
 
     def read_record(self, run: str) -> Record | None:
         """The record of a run, or None if it is missing or damaged and so still to be done."""
@@ -137,6 +138,11 @@ def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode()
 
 
+def _encoded(document: Document, **layout: Any) -> bytes:
+    content = checksums.sealed(json.loads(document.model_dump_json()))
+    return json.dumps(content, ensure_ascii=False, **layout).encode()
+
+
 def _write(target: Path, content: bytes) -> None:
     """Whole or not at all."""
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -156,7 +162,9 @@ def _read(path: Path, kind: type[D], upgrade: Callable[[dict], None] | None = No
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
-    version = content.get("format") if isinstance(content, dict) else None
+    if not isinstance(content, dict) or not checksums.is_intact(content):
+        return None
+    version = content.get("format")
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{path} has format {version}, from a newer regulax. Upgrade to read it.")
     try:

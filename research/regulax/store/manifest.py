@@ -81,6 +81,7 @@ class SettingEntry(Part):
     groups: dict[str, list[int]] = {}
     plane: Plane | None = None
     notes: list[str] = []  # whole sentences, for example on duplicates left out
+    caveats: list[str] = []  # those that change what the scores mean, and so open the verdict
     arms: list[ArmEntry]
     recommended: str | None = None  # the arm chosen on validation data, never on test data
     recommended_by_seed: dict[int, str] = {}  # with folds, what each chose without its test part

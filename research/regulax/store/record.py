@@ -78,10 +78,14 @@ class Record(Document):
     train: Scores | None = None
     validation: Scores | None = None
     test: Scores | None = None
+    copied: Scores | None = None  # the test examples that have a near copy in training
     # Validation loss, accuracy and balanced_accuracy to choose by. Where a rule picked the epoch,
     # each half of the examples is scored at the epoch that the other half would have picked.
     selection: dict[str, float] = {}
     choosing: Choosing | None = None
+
+    def untested(self) -> "Record":
+        return self.model_copy(update={"test": None, "copied": None})
 
     def merit(self, metric: str) -> tuple[float, float, int]:
         """Orders the seeds of an arm by validation data alone; the larger is the better."""

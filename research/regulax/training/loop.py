@@ -76,7 +76,7 @@ def score(position: Position, engine: Engine, fingerprint: str) -> list[dict[str
     logits, measures = {}, {}
     if spare is not None:
         weights = engine.place([monitor.kept or spare for monitor in monitors])
-        names = ("train", "validation", "test")
+        names = ("train", "validation", "test", "copied")
         logits = _logits(engine, weights, [{n: getattr(run, n) for n in names} for run in runs])
         measures = _measures(engine, weights, runs, every_epoch=False)
     return [
@@ -158,4 +158,6 @@ def _outcome(
         fields["choosing"] = choosing(fair, run.validation)
     if run.test is not None:
         fields["test"] = scores(logits["test"], run.test, fingerprint)
+    if run.copied is not None:
+        fields["copied"] = scores(logits["copied"], run.copied)
     return fields

@@ -33,6 +33,7 @@ class Run:
     test: Part | None
     validation_groups: np.ndarray
     metric: str  # the study's
+    copied: Part | None = None  # test examples with a near copy in training, which are scored apart
 
     @property
     def stoppers(self) -> tuple[Regularizer, ...]:
@@ -59,7 +60,7 @@ class Run:
     @property
     def rhythm(self) -> tuple[Any, ...]:
         """Runs of one program can share a pack if this is equal too."""
-        parts = (self.train, self.validation, self.test)
+        parts = (self.train, self.validation, self.test, self.copied)
         sizes = [None if part is None else len(part.rows) for part in parts]
         return (self.epochs, self.evaluate_every, self.train_sample, *sizes)
 

@@ -14,6 +14,7 @@ from regulax.data.readers import arrays, builtin, cifar, folders, idx, npz, tfds
 from regulax.data.readers.listing import list_folder, stamp
 from regulax.data.spec import Arrays
 from regulax.errors import InputError
+from regulax.wording import listed
 
 TFDS_FALLBACKS = ("mnist", "fashion_mnist", "cifar10", "cifar100")
 
@@ -69,6 +70,12 @@ def _folder(path: Path) -> Source:
         if found := [name for name in names if reader.recognizes(name)]:
             read = functools.partial(reader.read, path, found)
             return Source(listing.signature, _ungrouped(str(path), read))
+    if not any("/" in name and is_image_name(name) for name in listing.files):
+        archives = [name for name in listing.files if name.lower().endswith(".npz")]
+        if len(archives) > 1:
+            raise InputError(f"{path} holds several npz files: {listed(archives)}. Name one.")
+        if archives:
+            return _file(path / archives[0])
     return Source(listing.signature, functools.partial(folders.read, listing))
 
 

@@ -1,64 +1,108 @@
 """A folder of images per class, with or without a folder per split above them."""
 
+import csv
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from regulax.data.decoding import is_image_name
 from regulax.data.examples import SPLIT_NAMES, TEST, TRAIN, VALIDATION, Examples, number_classes
+from regulax.data.export_names import families
+from regulax.data.readers import layout
 from regulax.data.readers.listing import Listing
 from regulax.errors import InputError
 from regulax.wording import counted, listed, printable
 
 _SPLIT_WORDS = {TRAIN: "train(ing)?", VALIDATION: "val(id(ation)?)?|dev", TEST: "test(ing)?"}
+_NO_CLASS = r"images?|imgs?|unknown|unlabell?ed|.*(test|val).*"
 
 
 def read(listing: Listing, groups: str | None) -> Examples:
-    images = [name for name in listing.files if is_image_name(name)]
+    images, others = layout.images_among(listing)
     if not any("/" in name for name in images):
         raise InputError(_no_classes(listing, images))
-    splits = _split_folders(listing.root, images)
-    depth = 1 if splits else 0
+    skipped = listing.skipped | dict.fromkeys(others, "not a supported image type")
+    skipped |= dict.fromkeys(sorted(layout.masks(images)), "the mask of another image")
+    repeats = tuple(layout.second_copies(listing.root, images))
+    skipped |= dict.fromkeys(repeats, "a second copy of the folders beside it")
+    images = [name for name in images if name not in skipped and not name.startswith(repeats)]
 
-    skipped = dict(listing.skipped)
-    places, names, origins = [], [], []
-    for name in listing.files:
-        parts = name.split("/")
-        if not is_image_name(name):
-            skipped[name] = "not a supported image type"
-        elif len(parts) < depth + 2:
-            skipped[name] = "in no class folder"
-        elif splits and parts[0] not in splits:
-            skipped[name] = "in no split folder"
-        else:
-            places.append(name)
-            names.append(printable(parts[depth]))
-            origins.append(splits.get(parts[0], TRAIN))
+    places = layout.unwrapped({name: tuple(name.split("/")[:-1]) for name in images})
+    splits = _split_folders(listing.root, places)
+    found = _within_splits(listing, places, splits) if splits else _as_training(places)
+    _check_strays(listing.root, places, splits, {name for _, name in found.values()})
+    for name in images:
+        if name not in found:
+            stray = splits and len(places[name]) > 1 and places[name][0] not in splits
+            skipped[name] = "in no split folder" if stray else "in no class folder"
 
+    paths = [name for name in images if name in found]
+    names = [printable(found[path][1]) for path in paths]
     labels, classes = number_classes(names)
-    if len(classes) == 1 and all(place.count("/") > depth + 1 for place in places):
-        inner = listing.root.joinpath(*places[0].split("/")[: depth + 1])
-        raise InputError(
-            f"{listing.root} has a single class, {classes[0]}. If the folders in that one are the "
-            f"classes or splits, name {inner} instead."
-        )
     return Examples(
-        inputs=[f"{listing.root}/{place}" for place in places],
+        inputs=[f"{listing.root}/{path}" for path in paths],
         labels=labels,
         classes=classes,
-        origins=np.array(origins, np.int8),
-        places=places,
-        groups=None if groups is None else _groups(groups, places),
+        origins=np.array([found[path][0] for path in paths], np.int8),
+        places=paths,
+        groups=None if groups is None else _groups(groups, paths),
+        families=families(paths, names) if paths else None,
         skipped=skipped,
     )
 
 
-def _split_folders(root: Path, images: list[str]) -> dict[str, int]:
+def _as_training(places: layout.Places) -> dict[str, tuple[int, str]]:
+    return {name: (TRAIN, folders[0]) for name, folders in places.items() if folders}
+
+
+def _within_splits(
+    listing: Listing, places: layout.Places, splits: dict[str, int]
+) -> dict[str, tuple[int, str]]:
+    """path -> (split, class), for the images that have a class."""
+    found: dict[str, tuple[int, str]] = {}
+    for split, origin in splits.items():  # training comes first, and names the classes
+        classes = {name for _, name in found.values()}
+        own = {name: folders[1:] for name, folders in places.items() if folders[:1] == (split,)}
+        if not classes & {folders[0] for folders in own.values() if folders}:
+            own = layout.unwrapped(own)
+        tops = {folders[0] for folders in own.values() if folders}
+        unsorted = all(re.fullmatch(_NO_CLASS, top.lower()) for top in tops) and len(tops) < 2
+        if origin != TRAIN and unsorted and not classes & tops:
+            labels = _annotations(listing, split)
+            own = {name: labels.get(name.rpartition("/")[2], ()) for name in own}
+        found |= {name: (origin, folders[0]) for name, folders in own.items() if folders}
+    return found
+
+
+def _annotations(listing: Listing, split: str) -> dict[str, tuple[str, ...]]:
+    """Tiny ImageNet gives the classes of val/ in a file, with a name and a class on each line."""
+    labels: dict[str, tuple[str, ...]] = {}
+    for name in listing.files:
+        if f"/{name}".endswith(f"/{split}/{split}_annotations.txt"):
+            lines = (listing.root / name).read_text("utf-8-sig", "replace").splitlines()
+            labels |= {row[0]: tuple(row[1:2]) for row in csv.reader(lines, delimiter="\t") if row}
+    return labels
+
+
+def _check_strays(
+    root: Path, places: layout.Places, splits: dict[str, int], classes: set[str]
+) -> None:
+    """A folder with the classes in it holds labelled examples, and they must not go unused."""
+    holding = {own[:2] for own in places.values() if len(own) > 1 and own[1] in classes}
+    counts = Counter(top for top, name in holding if top not in splits and top != name)
+    if strays := sorted(top for top, count in counts.items() if count > 1):
+        raise InputError(
+            f"{printable(strays[0])} in {root} holds folders of the classes, but has no split's "
+            "name. Use the names train, val and test, or move it away."
+        )
+
+
+def _split_folders(root: Path, places: layout.Places) -> dict[str, int]:
     """folder -> split; empty if the top folders are classes, of which one may be called "train"."""
-    tops = {name.split("/")[0] for name in images if "/" in name}
-    nested = {name.split("/")[0] for name in images if name.count("/") > 1}
+    tops = {folders[0] for folders in places.values() if folders}
+    nested = {folders[0] for folders in places.values() if len(folders) > 1}
     found = {origin: _named(origin, nested) for origin in _SPLIT_WORDS}
     splits = {name: origin for origin, names in found.items() for name in names}
 
@@ -83,7 +127,8 @@ def _split_folders(root: Path, images: list[str]) -> dict[str, int]:
         train = found[TRAIN][0]
         raise InputError(
             f"Cannot tell whether {train} in {root} is a split or a class beside "
-            f"{listed(sorted(others))}. Name {root / train} to use it alone, or rename a folder."
+            f"{listed(sorted(others))}. Name {root / train} to use it alone, or rename a folder: "
+            "splits are called train, val and test."
         )
     return splits
 
@@ -116,9 +161,13 @@ def _groups(pattern: str, places: list[str]) -> list[str]:
 def _no_classes(listing: Listing, images: list[str]) -> str:
     if images:
         return f"{listing.root} needs a folder for each class, but its images lie directly in it."
-    if any(name.endswith("data_batch_1") for name in listing.files):
-        return (
-            f"{listing.root} holds CIFAR as pickles, which are never read. Use the binary version."
-        )
+    names = {name.rpartition("/")[2] for name in listing.files}
+    for number, pickles in ((10, {"data_batch_1"}), (100, {"train", "test", "meta"})):
+        if pickles <= names:
+            return (
+                f"{listing.root} holds CIFAR-{number} as pickles, which are never read. Download "
+                f"the binary version, cifar-{number}-binary.tar.gz, from the same page."
+            )
     found = f"It holds {listed(map(printable, listing.files), 3)}." if listing.files else ""
-    return f"{listing.root} has no images, idx files or CIFAR batches. {found or 'It is empty.'}"
+    kinds = "images, npz file, idx files or CIFAR batches"
+    return f"{listing.root} has no {kinds}. {found or 'It is empty.'}"

@@ -41,6 +41,12 @@ def read(root: Path, names: list[str]) -> Examples:
         raise InputError(f"{root} holds several sets of idx files: {listed(whole)}. Keep one.")
     files = next(iter(whole.values()), None) or {k: v for s in sets.values() for k, v in s.items()}
     members = {key: _array(path) for key, path in files.items()}
+    for key, path in files.items():
+        array, name = members[key], path.name.lower()
+        if "emnist" in name and array.ndim == 3:  # it is stored column by column
+            members[key] = array.swapaxes(1, 2)
+        elif "qmnist" in name and array.ndim == 2:  # the class, then facts about the writer
+            members[key] = array[:, 0]
     try:
         return arrays.read(members)
     except InputError as error:

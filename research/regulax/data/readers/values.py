@@ -46,13 +46,13 @@ def _check_finite(key: str, x: np.ndarray) -> None:
 def standard_inputs(
     x: np.ndarray, fitted: np.ndarray
 ) -> tuple[np.ndarray, tuple[float, float] | None]:
-    """Features as float32; images as an image file would hold them, or else as floats in [0, 1].
+    """Features as they are; images as an image file would hold them, or else as floats in [0, 1].
 
     Also returns the values that were black and white. On no usual scale, they are the extremes of
     the `fitted` rows.
     """
     if x.ndim == 2:
-        return _as_float(x), None
+        return x, None
     low, high = float(x.min()), float(x.max())
     if x.dtype == np.uint8:
         return x, (0, 255)
@@ -60,16 +60,16 @@ def standard_inputs(
         # Dividing by 255 before saving must not make it other data.
         tolerance = 0.07 if x.dtype == np.float16 else 1e-4
         whole = _is_whole(x, 255, tolerance)
-        return (_as_whole(x, 255, np.uint8) if whole else _as_float(x)), (0, 1)
+        return (_as_whole(x, 255, np.uint8) if whole else as_float(x)), (0, 1)
     if low >= 0 and high <= 65535 and _is_whole(x, 1, 0):
         dtype, top = (np.uint8, 255) if high <= 255 else (np.uint16, 65535)
         return _as_whole(x, 1, dtype), (0, top)
     if low >= 0 and 2 < high <= 255:
-        return _as_float(x, 0, 255), (0, 255)
+        return as_float(x, 0, 255), (0, 255)
     if fitted.any():
         low = float(x.min(axis=(1, 2, 3))[fitted].min())
         high = float(x.max(axis=(1, 2, 3))[fitted].max())
-    return _as_float(x, low, high - low or 1), (low, high)
+    return as_float(x, low, high - low or 1), (low, high)
 
 
 def _chunks(x: np.ndarray) -> Iterator[np.ndarray]:
@@ -89,7 +89,7 @@ def _as_whole(x: np.ndarray, factor: int, dtype: type) -> np.ndarray:
     return result
 
 
-def _as_float(x: np.ndarray, low: float = 0, span: float = 1) -> np.ndarray:
+def as_float(x: np.ndarray, low: float = 0, span: float = 1) -> np.ndarray:
     check_bytes(4 * x.size, "The inputs, as float32,")
     result = np.empty(x.shape, np.float32)
     for target, chunk in zip(_chunks(result), _chunks(x), strict=True):
