@@ -14,7 +14,7 @@ def arm(batch_norm, depth, deviation):
 
 
 study = rx.Study(
-    data=rx.Data("fashion_mnist", per_class=100),
+    data=rx.Data("fashion_mnist", per_class=100, copies="keep"),
     model=rx.models.MLP(),
     training=rx.Training(optimizer=rx.SGD(learning_rate=0), epochs=1),
     arms=rx.sweep(arm, batch_norm=[False, True], depth=[8, 24], deviation=[0.125, 0.03, 0.5]),

@@ -14,7 +14,7 @@ def arm(batch_norm, learning_rate):
 
 
 study = rx.Study(
-    data=rx.Data("fashion_mnist", per_class=100),
+    data=rx.Data("fashion_mnist", per_class=100, copies="keep"),
     model=rx.models.MLP(hidden=(128,) * 8),
     training=rx.Training(optimizer=rx.SGD(schedule=rx.WarmupCosine(warmup=0.0)), epochs=20),
     arms=rx.sweep(arm, batch_norm=[False, True], learning_rate=[0.01, 0.03, 0.1, 0.3, 1, 3, 10]),

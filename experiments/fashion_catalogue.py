@@ -43,7 +43,7 @@ for name, (label, control) in controls.items():
     methods |= {label: control, f"{label}+{name}": control + rx.Arm(methods.pop(name))}
 
 study = rx.Study(
-    data=rx.Data("fashion_mnist", image_size=28, per_class=50),
+    data=rx.Data("fashion_mnist", image_size=28, per_class=50, copies="keep"),
     model=rx.models.CNN(),
     training=rx.Training(rx.Adam.tuned(schedule=rx.WarmupCosine()), epochs=60),
     arms=rx.add_one(**methods),

@@ -14,7 +14,7 @@ FRAMES = r"(.*/(?:r2?_)?)(\d(?=\d\d_))?"
 AUGMENTATION = (rx.Affine(rotation=50, shift=0.1, zoom=0.2), rx.Flip())
 
 study = rx.Study(
-    data=rx.Data("fruits360", image_size=20, groups=FRAMES, per_class=20),
+    data=rx.Data("fruits360", image_size=20, groups=FRAMES, per_class=20, copies="keep"),
     model=rx.models.FruitCNN(),
     training=rx.Training(optimizer=rx.Adam(learning_rate=1e-3), epochs=30, batch_size=20),
     arms=rx.factorial(batch_norm=rx.BatchNorm(), dropout=rx.Dropout(), augmentation=AUGMENTATION),

@@ -14,7 +14,7 @@ def arm(per_class, width):
 
 
 study = rx.Study(
-    data=rx.Data("fashion_mnist"),
+    data=rx.Data("fashion_mnist", copies="keep"),
     model=rx.models.MLP(),
     training=rx.Training(optimizer=rx.Adam(learning_rate=1e-3), epochs=50),
     arms=rx.sweep(arm, per_class=[10, 100, 1000], width=[8, 32, 128, 512]),

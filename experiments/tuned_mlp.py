@@ -18,8 +18,8 @@ def weight_length(model):
 
 study = rx.Study(
     data={
-        "clean": rx.Data("fashion_mnist", per_class=100),
-        "noisy": rx.Data("fashion_mnist", per_class=100, label_noise=0.2),
+        "clean": rx.Data("fashion_mnist", per_class=100, copies="keep"),
+        "noisy": rx.Data("fashion_mnist", per_class=100, label_noise=0.2, copies="keep"),
     },
     model=rx.models.MLP(hidden=(256, 256)),
     training=rx.Training(optimizer=rx.Adam.tuned(schedule=rx.WarmupCosine()), epochs=40),
