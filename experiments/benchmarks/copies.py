@@ -3,7 +3,8 @@
     python experiments/benchmarks/copies.py
 
 It needs scene15, cifar10, mnist and fashion_mnist under $REGULAX_DATA. For each kind of change, 300
-images get a changed copy, which is looked for among the whole set. File names take no part.
+images get a changed copy, which is looked for among the whole set.
+Clips of 20 frames are made from 200 images, and searched by themselves.
 """
 
 import io
@@ -12,10 +13,11 @@ import time
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
-from regulax.data.likeness import near_copies, spectrum
+from regulax.data.grouping import joined
+from regulax.data.likeness import near_copies, next_frames, spectrum
 from regulax.data.readers import locate
 
-EACH = 300
+EACH, FRAMES = 300, 20
 
 
 def resaved(image, quality=75):
@@ -45,6 +47,34 @@ CHANGES = {
 }
 
 
+def panned(image, stream):
+    return [cropped(image, step / 100, 0, 0.8 + step / 100, 1) for step in range(FRAMES)]
+
+
+def watched(image, stream):
+    """Something white, a tenth as wide as the picture, moves about before a fixed camera."""
+    frames = [image.copy() for _ in range(FRAMES)]
+    for frame, corner in zip(frames, stream.random((FRAMES, 2)) * 0.9, strict=True):
+        frame.paste("white", (np.r_[corner, corner + 0.1] * (image.size * 2)).astype(int).tolist())
+    return frames
+
+
+CLIPS = {"Frames of a pan": panned, "Frames of a fixed camera": watched}
+
+
+def whole_clips(film, images, labels):
+    """The share of frames in their clip's largest set: by content, and with numbered names too."""
+    stream = np.random.default_rng(0)
+    spectra = spectra_of(frame for image in images for frame in film(image, stream))
+    rows, labels = np.arange(len(spectra)), labels.repeat(FRAMES)
+    seen = joined(rows, *near_copies(spectra, labels)[:2])
+    named = joined(seen, *next_frames(spectra, labels, rows.reshape(-1, FRAMES).tolist())[:2])
+    largest = (
+        [np.bincount(clip).max() for clip in own.reshape(-1, FRAMES)] for own in (seen, named)
+    )
+    return " / ".join(f"{100 * np.mean(own) / FRAMES:.0f}" for own in largest)
+
+
 def spectra_of(images):
     return np.stack([spectrum(np.atleast_3d(np.asarray(image))) for image in images])
 
@@ -71,12 +101,14 @@ def measure(name):
     pairs = distinct[np.unique(np.sort(np.c_[first, second]), axis=0)]
     mixed = (labels[pairs[:, 0]] != labels[pairs[:, 1]]).sum()
     cells = [f"{100 * share:.0f}" for share in found.mean(1)]
+    stills = [*map(opened, picked[:200])]
+    cells += [whole_clips(film, stills, labels[picked[:200]]) for film in CLIPS.values()]
     return [*cells, f"{count:,}", f"{len(pairs):,}", str(mixed)]
 
 
 def main():
     names = ("scene15", "cifar10", "mnist", "fashion_mnist")
-    rows = [*CHANGES, "Images", "Pairs in the set as it is", "Of those, with two labels"]
+    rows = [*CHANGES, *CLIPS, "Images", "Pairs in the set as it is", "Of those, with two labels"]
     print(f"| | {' | '.join(names)} |", "|---" * 5 + "|", sep="\n")
     for row in zip(rows, *map(measure, names), strict=True):
         print(f"| {' | '.join(row)} |")

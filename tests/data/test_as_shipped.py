@@ -1,6 +1,7 @@
 """Data in the forms that archives, cameras and scanners really give it."""
 
 import io
+import re
 import shutil
 import struct
 
@@ -35,7 +36,7 @@ def test_folders_that_only_wrap_are_passed_through(folder, names):
 def test_a_second_copy_of_the_set_is_skipped(folder, tmp_path, names):
     root = folder(*names)
     expected = load(Data(root)).fingerprint
-    shutil.copytree(root, tmp_path / "again").rename(root / "set")
+    shutil.copytree(root, tmp_path / "again/set").parent.rename(root / "archive")
     assert load(Data(root)).fingerprint == expected
     assert "a second copy" in load(Data(root)).notes[0]
 
@@ -57,19 +58,35 @@ def test_a_folder_with_one_npz(tmp_path, pictures):
 
 
 @pytest.mark.parametrize(
-    "mask", ["images/0_mask.png", "images/0_mask_1.png", "images/mask-0.tif", "masks/0.png"]
+    ("image", "mask"),
+    [
+        ("a/7.png", "a/7_mask.png"),
+        ("a/7.png", "a/7_mask_1.png"),
+        ("a/7.png", "a/masks/7.png"),
+        ("a/7.png", "a GT/7.png"),
+        ("a/image/7.png", "a/mask/7.tif"),
+        ("a/img_7.png", "a/mask_7.png"),
+    ],
 )
-def test_masks_are_no_examples(folder, save, pictures, mask):
-    root = folder("a/images", "b/images")
-    save(root / "a" / mask, pictures(1)[0])
-    assert totals(root)[0] == {"train": 10}
+def test_masks_are_no_examples(folder, save, pictures, image, mask):
+    root, (pixels,) = folder("a", "b"), pictures(1)
+    save(root / image, pixels)
+    save(root / mask, pixels // 128 * 255)
+    assert totals(root) == ({"train": 11}, ["a", "b"])
     assert "the mask of another image" in load(Data(root)).notes[0]
 
 
-def test_photos_of_masks_are_examples(folder, save, pictures):
-    root = folder("mask", "no_mask")
-    save(root / "mask/anna_mask.png", pictures(1)[0])
-    assert totals(root)[0] == {"train": 11}
+def test_photos_with_such_names_are_examples(folder, save, pictures):
+    root = folder("mask", "no_mask", shape=(48, 48))
+    for name in ("anna.png", "anna_mask.png", "mustang.png", "mustang_gt_1.png"):
+        save(root / "no_mask" / name, pictures(1, (48, 48))[0])
+    assert totals(root)[0] == {"train": 14}
+
+
+def test_other_images_of_the_same_names_and_sizes_are_no_second_copy(tmp_path, save, pictures):
+    for name in ("a/left", "a/later/left", "b/left", "b/later/left"):
+        save(tmp_path / name / "0.bmp", pictures(1)[0])
+    assert totals(tmp_path)[0] == {"train": 4}
 
 
 @pytest.mark.parametrize(
@@ -91,9 +108,9 @@ def test_signs_and_scales_are_classes(labels):
 
 
 def test_arrays_with_unknown_names_are_not_dropped_in_silence(tmp_path, pictures):
-    arrays = {"x": pictures(6), "y": [0, 1] * 3, "ids": np.arange(6)}
+    arrays = {"x": pictures(6), "y": [0, 1] * 3, "ids": np.arange(6), "masks": pictures(6)}
     np.savez(tmp_path / "a.npz", **arrays)
-    assert "(an array that is not used): ids" in load(Data(tmp_path / "a.npz")).notes[0]
+    assert "(an array that is not used): ids, masks" in load(Data(tmp_path / "a.npz")).notes[0]
     np.savez(tmp_path / "b.npz", **arrays, x_eval=pictures(2), y_eval=[0, 1])
     with pytest.raises(InputError, match="x_eval and y_eval look like labelled examples"):
         load(Data(tmp_path / "b.npz"))
@@ -141,6 +158,15 @@ def test_a_camera_that_fills_few_of_16_bits_gives_the_same_scene(tmp_path, save,
             np.testing.assert_allclose(inputs[..., 0] * dataset.scale, scenes[:2] / 255, atol=1e-3)
 
 
+def test_a_hot_pixel_does_not_darken_a_set_and_deeper_images_are_refused(pictures):
+    x = pictures(8, (16, 16)).astype("u2") * 16
+    x[0, 0, 0] = 65535
+    dataset = load(Data.from_arrays(x, [0, 1] * 4))
+    assert dataset.inputs.max() == 4095 == round(1 / dataset.scale)
+    with pytest.raises(InputError, match="white was 4,095 in training"):
+        read_arrays(x[1:] * 16, dataset.preprocessing)
+
+
 @pytest.mark.parametrize("mode", ["RGBA", "RGBX"])
 def test_a_fourth_band_is_asked_about_and_kept(tmp_path, pictures, mode):
     bands = pictures(4, (6, 6, 4))
@@ -176,8 +202,9 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(folder, pictures, progress
     file.write_bytes(content[:-2])
     _, (found,) = read_images([file], load(Data(root)).preprocessing)
     np.testing.assert_array_equal(found, Image.open(buffer))
-    for missing in (30, len(content) // 3):
-        file.write_bytes(content[:-missing])
+    scans = [found.start() for found in re.finditer(b"\xff\xda", content)]
+    for kept in (-30, *scans, *range(scans[0], len(content) - 30, 61)):
+        file.write_bytes(content[:kept])
         with pytest.raises(InputError, match=r"a/x\.jpg"):
             load(Data(root))
 
@@ -221,5 +248,7 @@ def test_ordinary_and_sparse_features_stay_as_they_are():
     stream = np.random.default_rng(0)
     rare = stream.random(2000) < 0.01
     x = np.c_[stream.normal(50, 9, 2000), rare, rare * stream.uniform(1e3, 1e5, 2000)]
+    two_scales = np.where(stream.random(2000) < 0.6, x[:, 0] / 100, x[:, 0] * 30)
+    x = np.c_[x, two_scales, stream.lognormal(0, 2, 2000)]
     dataset = load(Data.from_arrays(x, np.arange(2000) % 2))
     np.testing.assert_array_equal(np.sort(dataset.inputs, 0), np.sort(x.astype("f4"), 0))

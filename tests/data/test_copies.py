@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFilter, ImageOps
 
 from regulax.data import Data, caveats, copied_test, load, split, split_notes
-from regulax.data.export_names import families
+from regulax.data.export_names import related_files
 
 
 def photos(count, seed=0, side=32):
@@ -150,13 +150,15 @@ def test_keep_leaves_even_identical_examples_in_training():
         ("a/scan (1).png", "a/scan (2).png", False),
         ("a/apple_rot_1.png", "a/apple_rot_2.png", False),
         ("a/cam_aug_12.png", "a/cam_aug_13.png", False),
+        ("a/2023_aug_0100.jpg", "a/2023_aug_0101.jpg", False),
+        ("a/field1_black_rot_100.jpg", "a/field1_black_rot_101.jpg", False),
+        ("a/frame_0001.jpg", "a/frame_0002.jpg", False),
         ("train/a/1.png", "test/a/1.png", False),
         ("train/a/1_aug0.png", "test/a/1_aug0.png", False),
     ],
 )
 def test_names_that_export_tools_give(first, second, related):
-    keys = families([first, second], ["a", "a"])
-    assert (keys[0] is not None and keys[0] == keys[1]) == related
+    assert len(related_files([first, second], [0, 0])[0]) == related
 
 
 def test_names_group_copies_that_look_different(tmp_path, save):
@@ -176,9 +178,46 @@ def test_rows_that_repeat_by_nature_are_all_used(seed, columns, levels, one_hot)
     assert dataset.left_out.mean() < 0.02
 
 
-@given(st.integers(0, 2**32), st.integers(1, 8), st.integers(0, 5), st.integers(2, 3))
+@given(st.integers(0, 2**32), st.integers(1, 8), st.integers(0, 5), st.integers(2, 4))
 def test_a_pasted_block_does_not_leak(seed, measured, answered, times):
     stream = np.random.default_rng(seed)
     x = np.c_[stream.normal(size=(100, measured)), stream.integers(0, 2, (100, answered))]
     rows = np.r_[np.arange(100), np.tile(np.arange(40), times - 1)]
     assert len(set(load(Data.from_arrays(x[rows], rows % 2)).groups)) == 100
+
+
+def test_one_name_that_two_splits_share_hides_no_other():
+    paths = [f"{split}/a/download.jpg" for split in ("train", "test")]
+    paths += [
+        f"{folder}/a/{n}{mark}.jpg"
+        for folder, mark in (("train", ""), ("test", "_aug1"))
+        for n in range(4)
+    ]
+    assert len(related_files(paths, [0] * 10)[0]) == 4
+
+
+def test_numbered_frames_of_a_fixed_camera_stay_together(tmp_path, save):
+    stream = np.random.default_rng(0)
+    for scene, photo in enumerate(photos(16, side=48)):
+        for frame, (top, left) in enumerate(stream.integers(0, 43, (30, 2))):
+            pixels = np.array(photo)
+            pixels[top : top + 5, left : left + 5] = 255
+            save(tmp_path / f"{scene % 2}/cam{scene}_{frame}.png", pixels)
+    assert len(set(load(Data(tmp_path)).groups)) == 16
+
+
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_redundant_columns_do_not_make_rows_copies(noise):
+    stream = np.random.default_rng(0)
+    age, level = stream.integers(18, 70, 6000), stream.integers(0, 16, 6000)
+    y = (level % 2) ^ (stream.random(6000) < noise)
+    for x in (np.eye(16)[level], np.c_[age, np.eye(16)[level], level]):
+        assert load(Data.from_arrays(x, y)).groups is None
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_whole_table_pasted_many_times_does_not_leak(rounded):
+    x = np.random.default_rng(0).normal(0, 3, (50, 10))
+    rows = np.arange(500) % 50
+    data = Data.from_arrays((x.round() if rounded else x)[rows], rows % 2)
+    assert len(set(load(data).groups)) == 50

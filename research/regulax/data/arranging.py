@@ -2,16 +2,16 @@
 
 import dataclasses
 import hashlib
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples
+from regulax.data.export_names import related_files
 from regulax.data.grouping import first_rows, joined, splittable
 from regulax.data.images import Prepared, digest
-from regulax.data.likeness import Links, near_copies
+from regulax.data.likeness import Links, near_copies, next_frames
 from regulax.data.repeats import by_nature
 from regulax.errors import InputError
 from regulax.wording import counted, listed, printable
@@ -42,7 +42,7 @@ def arrange(prepared: Prepared, examples: Examples, keep: bool) -> Arrangement:
 
     contents, notes = first_rows(digests), []
     if isinstance(prepared.rows, np.ndarray):
-        natural = by_nature(prepared.rows, first_rows(prepared.identities))[order]
+        natural = by_nature(prepared.rows, first_rows(prepared.identities), examples.labels)[order]
         if repeats := int((natural & (contents != alone)).sum()):
             subject = counted(repeats, "row equals", "rows equal")
             notes.append(
@@ -92,21 +92,21 @@ def arrange(prepared: Prepared, examples: Examples, keep: bool) -> Arrangement:
 
 
 def _links(prepared: Prepared, examples: Examples, order: np.ndarray) -> Links:
-    """Between rows that look alike, and from each file to the next of its family."""
+    """Between rows that look alike, files whose names relate them, and frames in a row."""
     assert prepared.spectra is not None
-    distinct = np.unique(first_rows(prepared.identities[i] for i in order))
-    seen = near_copies(prepared.spectra[order[distinct]], examples.labels[order[distinct]])
-    members = defaultdict(list)
-    for row, family in zip(order.argsort().tolist(), examples.families or (), strict=False):
-        if family is not None:
-            members[family].append(row)
-    pairs = [pair for rows in members.values() for pair in itertools.pairwise(rows)]
-    named = np.array(pairs, int).reshape(-1, 2)
-    return Links(
-        np.r_[named[:, 0], distinct[seen.first]],
-        np.r_[named[:, 1], distinct[seen.second]],
-        np.r_[np.zeros(len(named)), seen.distance],
-    )
+    distinct = order[np.unique(first_rows(prepared.identities[i] for i in order))]
+    seen = near_copies(prepared.spectra[distinct], examples.labels[distinct])
+    found = [Links(distinct[seen.first], distinct[seen.second], seen.distance)]
+    if isinstance(examples.inputs[0], str):
+        forms, series = related_files(examples.places, examples.labels.tolist())
+        found.append(Links(forms[:, 0], forms[:, 1], np.zeros(len(forms))))
+    else:
+        by_class = np.argsort(examples.labels, kind="stable")
+        series = [own.tolist() for own in np.split(by_class, np.bincount(examples.labels).cumsum())]
+    found.append(next_frames(prepared.spectra, examples.labels, series))
+    first, second, distance = map(np.concatenate, zip(*found, strict=True))
+    rows = order.argsort()
+    return Links(rows[first], rows[second], distance)
 
 
 def _reaches_later(groups: np.ndarray, origins: np.ndarray) -> np.ndarray:

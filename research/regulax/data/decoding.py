@@ -2,6 +2,8 @@
 
 import functools
 import io
+import itertools
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -94,11 +96,25 @@ def _without_end_marker(file: examples.ImageFile) -> Image.Image | np.ndarray | 
     """A JPEG that stops early has all its pixels if none of them depends on what would follow."""
     with _stream(file) as stream:
         content = stream.read()
-    if not content.startswith(b"\xff\xd8"):
+    if not content.startswith(b"\xff\xd8") or not _has_all_scans(content):
         return None
     endings = (filler * 64 + b"\xff\xd9" for filler in (b"\x00", b"\xaa"))
     first, second = (_opaque(functools.partial(io.BytesIO, content + end)) for end in endings)
     return first if np.array_equal(np.asarray(first), np.asarray(second)) else None
+
+
+def _has_all_scans(jpeg: bytes) -> bool:
+    """A progressive file that stops between two scans decodes well, but blurred."""
+    picture = jpeg.rpartition(b"\xff\xd9")[2]  # what follows an embedded preview
+    begun, finished = set(), set()
+    for scan in re.finditer(
+        rb"\xff\xda\x00(?:\x08(.{6})|\x0a(.{8})|\x0c(.{10})|\x0e(.{12}))", picture, re.S
+    ):
+        *header, start, end, bits = scan[scan.lastindex or 0]
+        begun |= set(channels := header[1::2])
+        if bits % 16 == 0:
+            finished |= set(itertools.product(channels, range(start, end + 1)))
+    return len(finished) == 64 * len(begun) > 0
 
 
 def _four_bands(file: examples.ImageFile, any_format: bool) -> np.ndarray | None:
@@ -132,7 +148,9 @@ def _open(file: examples.ImageFile) -> Iterator[ImageFile.ImageFile]:
         try:
             image = Image.open(stream, formats=_FORMATS)
         except UnidentifiedImageError:
-            raise ValueError("empty, damaged or not an image in a supported form") from None
+            raise ValueError(
+                "empty, damaged or not an image in a supported form (give other bands as an npz)"
+            ) from None
         except Image.DecompressionBombError:
             raise ValueError(_TOO_LARGE) from None
         _choose_page(image)

@@ -2,9 +2,10 @@
 
 import dataclasses
 import re
+import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import BinaryIO, Self
 
 import numpy as np
@@ -28,7 +29,6 @@ class Examples:
     origins: np.ndarray  # TRAIN, VALIDATION or TEST
     places: Sequence[str]  # where a user finds each example: "train/cat/1.png", "x_test[7]"
     groups: Sequence[str | None] | None = None
-    families: Sequence[Hashable] | None = None  # equal where names say "copy"; None equals nothing
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)  # path -> reason
     # The values mapped to black and white, for arrays of images.
     levels: tuple[float, float] | None = None
@@ -63,21 +63,24 @@ class Examples:
             origins=self.origins[rows],
             places=[self.places[i] for i in rows],
             groups=None if self.groups is None else [self.groups[i] for i in rows],
-            families=None if self.families is None else [self.families[i] for i in rows],
         )
 
     def _check_labelled(self, present: list[str]) -> None:
         """A code for "no label" would be learned as a class, and only its owner can tell."""
-        codes = [name for name in present if re.fullmatch(r"(?i)|nan|unlabell?ed", name)]
+        codes = [
+            name for name in present if re.fullmatch(r"(?i)|\?|nan?|n/a|null|unlabell?ed", name)
+        ]
         counts = Counter(self.classes[label] for label in self.labels.tolist())
         if _all_numbers(present) and len(present) > 2:
             low, *middle, high = numbers = sorted(present, key=int)
             is_sign = numbers == ["-1", "0", "1"] and 2 * counts[low] <= counts.total()
             codes += [low] * (int(low) < 0 and middle[0] in ("0", "1") and not is_sign)
-            codes += [high] * (high in ("255", "999", "9999") and 2 * int(middle[-1]) < int(high))
+            codes += [high] * (
+                high in ("99", "255", "999", "9999") and 2 * int(middle[-1]) < int(high)
+            )
         if codes and len(present) > 2:
             others = [name for name in present if name != codes[0]]
-            option = "--classes=" + ",".join(others[:20]) + ",..." * (len(others) > 20)
+            option = "--classes=" + shlex.quote(",".join(others))
             raise InputError(
                 f"The label {codes[0]!r}, on {counted(counts[codes[0]], 'example')}, often means "
                 f"that there is none. {option} leaves them out. If it is a class, name it too."

@@ -77,7 +77,9 @@ def prepare(
         grey = is_grey(row) and is_grey(pixels)  # the small one first: it settles most photos
         row = with_channels(row, channels or (1 if grey else row.shape[-1]))
         pixels = pixels[..., :1] if grey else pixels
-        peak = int(pixels.max()) if pixels.dtype == np.uint16 else 0
+        peak = _peak(pixels) if pixels.dtype == np.uint16 else 0
+        if deep_white and peak > deep_white:
+            raise ValueError(f"it reaches {peak:,}, and white was {deep_white:,} in training")
         return _One(row, size_of(pixels), digest(pixels), spectrum(pixels), peak)
 
     rows, identities, faults, peak = [], [], [], 0
@@ -102,6 +104,12 @@ def prepare(
     return Prepared(rows, sizes, identities, spectra, deep_white)
 
 
+def _peak(pixels: np.ndarray) -> int:
+    """The brightest value, apart from a few hot pixels."""
+    hot = pixels == 65535
+    return int(pixels.max(where=~hot, initial=0)) if hot.mean() < 0.01 else 65535
+
+
 def _unify(rows: list[np.ndarray], what: str, deep_white: int) -> None:
     """Raise every row to the most channels and the greatest depth among them, in place."""
     channels = max(row.shape[-1] for row in rows)
@@ -110,6 +118,8 @@ def _unify(rows: list[np.ndarray], what: str, deep_white: int) -> None:
     check_bytes(largest.nbytes * len(rows), what, "Choose a smaller image_size.")
     for number, row in enumerate(rows):
         rows[number] = with_depth(with_channels(row, channels), dtype, deep_white)
+        if dtype == np.uint16 and deep_white < 65535:
+            rows[number] = np.minimum(rows[number], deep_white)
 
 
 def _attempts(

@@ -2,7 +2,7 @@
 
 No distance alone parts copies from look-alikes: two writers' ones are closer than a photo and its
 rotation. So a pair counts if it is far closer than either image is to its other neighbours and to
-its class, or if even its fine detail agrees.
+its class, or if it is nearly the same even in its fine detail.
 """
 
 import functools
@@ -18,6 +18,7 @@ _COARSE = 8
 _NEIGHBOURS, _CANDIDATES = 12, 4
 _TREES, _LEAF = 5, 256
 _CHUNK = 4096
+_FEWEST_STEPS = 4
 
 
 class Links(NamedTuple):
@@ -76,8 +77,29 @@ def near_copies(spectra: np.ndarray, labels: np.ndarray) -> Links:
     # These limits are empirical: experiments/benchmarks/copies.py measures what they find.
     stands_out = distance < crowd * np.maximum(0.9 * np.sqrt(crowd), 0.5)
     close = distance < np.maximum(0.36 * variety, 0.1)
-    found = (stands_out & close) | (detail < np.maximum(0.2 * variety, 0.12))
+    same = (distance < 0.15 * variety**2) | (detail < np.maximum(0.2 * variety, 0.12))
+    found = (stands_out & close) | same
     return Links(rows[first[found]], rows[second[found]], distance[found])
+
+
+def next_frames(spectra: np.ndarray, labels: np.ndarray, series: list[list[int]]) -> Links:
+    """Neighbours that are alike, in those series of rows where most are, as in a video."""
+    series = [rows for rows in series if len(rows) > _FEWEST_STEPS]
+    if not series:
+        return Links(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+    coarse = _weighted(spectra[:, :_COARSE, :_COARSE], 1)
+    first, second = (np.concatenate([rows[own] for rows in series]) for own in np.s_[:-1, 1:])
+    distance = _chord(np.einsum("ijk,ijk->i", coarse[first], coarse[second]))
+    usual = np.sqrt(2 * _varieties(coarse, labels)[first].clip(0))  # between two of the class
+    owner = np.repeat(np.arange(len(series)), [len(rows) - 1 for rows in series])
+    is_video = 2 * np.bincount(owner, distance < 0.5 * usual) > np.bincount(owner)
+    # A long step is a cut, unless the frames before and after one odd frame are alike.
+    across = _chord(np.einsum("ijk,ijk->i", coarse[first[:-1]], coarse[second[1:]]))
+    bridged = (across < 0.7 * usual[1:]) & (np.diff(owner) == 0)
+    found = is_video[owner] & (
+        (distance < 0.7 * usual) | np.r_[bridged, False] | np.r_[False, bridged]
+    )
+    return Links(first[found], second[found], distance[found])
 
 
 def _varieties(spectra: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ def read_arrays(x: ArrayLike, preprocessing: Mapping[str, Any]) -> np.ndarray:
     dtype, deep = np.dtype(preprocessing["dtype"]), preprocessing.get("white", 65535)
     pixels = with_depth(_in_unit_range(batch, preprocessing["levels"], deep), dtype, deep)
     places = [f"x[{row}]" for row in range(len(pixels))]
-    return np.stack(prepare(pixels, places, shape[:2], preprocessing["fit"], shape[2]).rows)  # type: ignore[arg-type]
+    size, fit = (shape[0], shape[1]), preprocessing["fit"]
+    return np.stack([*prepare(pixels, places, size, fit, shape[2], deep_white=deep).rows])
 
 
 def _in_unit_range(images: np.ndarray, levels: Any, deep_white: int) -> np.ndarray:

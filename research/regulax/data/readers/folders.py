@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from regulax.data.examples import SPLIT_NAMES, TEST, TRAIN, VALIDATION, Examples, number_classes
-from regulax.data.export_names import families
 from regulax.data.readers import layout
 from regulax.data.readers.listing import Listing
 from regulax.errors import InputError
@@ -24,7 +23,9 @@ def read(listing: Listing, groups: str | None) -> Examples:
     if not any("/" in name for name in images):
         raise InputError(_no_classes(listing, images))
     skipped = listing.skipped | dict.fromkeys(others, "not a supported image type")
-    skipped |= dict.fromkeys(sorted(layout.masks(images)), "the mask of another image")
+    skipped |= dict.fromkeys(
+        sorted(layout.masks(listing.root, images)), "the mask of another image"
+    )
     repeats = tuple(layout.second_copies(listing.root, images))
     skipped |= dict.fromkeys(repeats, "a second copy of the folders beside it")
     images = [name for name in images if name not in skipped and not name.startswith(repeats)]
@@ -48,7 +49,6 @@ def read(listing: Listing, groups: str | None) -> Examples:
         origins=np.array([found[path][0] for path in paths], np.int8),
         places=paths,
         groups=None if groups is None else _groups(groups, paths),
-        families=families(paths, names) if paths else None,
         skipped=skipped,
     )
 

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import re
 import tokenize
 import zipfile
 import zlib
@@ -21,6 +22,7 @@ _DAMAGE = (
     *(OSError, ValueError, EOFError, RuntimeError),
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
 )
+_LABELS = re.compile(r"(?i)^y|[_\W]y$|label|target|class")
 
 
 def read(path: Path, groups: str | None) -> Examples:
@@ -74,7 +76,7 @@ def _unused(members: _Members) -> dict[str, str]:
     inputs, labels = (members.header(key)[0] for key in members.used[:2])
     shapes = {key: members.header(key)[0] for key in members if key not in members.used}
     for (x, x_shape), (y, y_shape) in itertools.permutations(shapes.items(), 2):
-        rows = x_shape[:1]
+        rows = x_shape[:1] if _LABELS.search(y) else ()
         if (
             rows
             and len(inputs) > 1
