@@ -1,7 +1,6 @@
 """Real commands, with real workers and signals."""
 
 import contextlib
-import functools
 import os
 import signal
 import subprocess
@@ -174,6 +173,7 @@ def test_ctrl_c_is_not_swallowed(tmp_path, place):
     (tmp_path / "swallows.py").write_text(swallows)
     tiny.study_file(tmp_path, before=f"import signal\n{SWALLOWING[place]}")
     # A shell starts background jobs with the signal ignored.
-    heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    done = tiny.regulax(*RUN, cwd=tmp_path, preexec_fn=heeding)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    done = tiny.regulax(*RUN, cwd=tmp_path)
+    signal.signal(signal.SIGINT, previous)
     assert done.returncode == 130 and "Traceback" not in done.stderr
