@@ -1,4 +1,4 @@
-"""Every method of the catalogue, each tuned alone, on 50 Fashion-MNIST images a class.
+"""Most methods of the catalogue, each tuned alone, on 50 Fashion-MNIST images a class.
 
     regulax run experiments/fashion_catalogue.py      # 429 runs, 24 minutes on two cores
 
@@ -27,12 +27,16 @@ class ResidualCNN(nn.Module):
         return nn.Dense(self.classes)(nn.relu(nn.Dense(128)(x.reshape(len(x), -1))))
 
 
+LEFT_OUT = {
+    *("no_normalization", "class_weights", "concrete_dropout", "early_learning", "focal_loss"),
+    *("jacobian_penalty", "manifold_mixup", "mean_teacher", "rand_augment", "spectral_norm"),
+}
 methods = {
     "+".join([*(other.method_name() for other in method.requires), name]): [
         each.tuned() for each in (*method.requires, method)
     ]
     for name, method in catalogue().items()
-    if method is not rx.NoNormalization
+    if name not in LEFT_OUT
 }
 controls = {
     # A rate that ends at 0 would leave SWA nothing to average.

@@ -77,7 +77,9 @@ def test_ioffes_net_sees_black_and_white_only(read):
     assert not np.allclose(pure, other, atol=1e-6)
 
 
-def test_the_catalogue_study_has_every_method(read):
+def test_the_catalogue_study_has_the_arms_of_its_table(read):
     arms = read("fashion_catalogue.py").rows.values()
     found = {type(method) for arm in arms for method in arm.regularizers}
-    assert found == set(catalogue().values()) - {rx.NoNormalization}
+    stored = rx.read(Path(__file__).parents[1] / "results/fashion_catalogue").table.arm
+    assert set(read("fashion_catalogue.py").rows) == set(stored)
+    assert found < set(catalogue().values())

@@ -12,7 +12,9 @@ _HOMES = {
     "errors": "InputError",
     "execution.api": "estimate run",
     "regularizers.arguments": "Batch Decision Pass Task Weights",
-    "regularizers.base": "Regularizer SiteRegularizer",
+    "regularizers.base": "Regularizer",
+    "regularizers.normalization": "Normalization",
+    "regularizers.placement": "SiteRegularizer",
     "regularizers.selection": "WeightRegularizer",
     "report": "Results read",
     "sites": "Site site",
@@ -25,6 +27,7 @@ _HOMES = {
     "study.training": "Measure Training",
     "study.values": "hyper",
     "training.evaluation": "Trained",
+    "training.steps": "Steps",
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names.split()}
 

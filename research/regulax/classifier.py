@@ -22,6 +22,7 @@ from regulax.study.study import Study
 from regulax.study.training import Training
 from regulax.training import evaluation
 from regulax.training.blueprint import Blueprint
+from regulax.training.program import compiler_options
 from regulax.training.state import Values
 
 _BATCH = 64
@@ -46,7 +47,9 @@ class Classifier:
         blueprint, leaves = Blueprint.of(self.model, training, methods, *facts)
         moments = (about["scale"], arrays["mean"], arrays["deviation"])
         self._values = Values.of(self.seed, 1, 1, *moments, leaves)
-        self._logits = jax.jit(functools.partial(evaluation.logits, blueprint))
+        self._logits = jax.jit(
+            functools.partial(evaluation.logits, blueprint), compiler_options=compiler_options()
+        )
 
     def probabilities(self, x: ArrayLike) -> np.ndarray:
         """A row per example and a column per class, for arrays in the form of the training data."""

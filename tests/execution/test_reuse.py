@@ -153,3 +153,27 @@ def loaded(source):
 def test_a_digest_of_host_code_follows_what_it_uses(source):
     one, again, two = (code_digest(loaded(source.replace("VALUE", v))) for v in "112")
     assert one == again != two
+
+
+def test_a_quick_trial_keeps_the_finished_table(tmp_path, capsys):
+    study = tiny.study(rx.add_one(a=rx.L1(), b=rx.L2()))
+    tiny.run(study.only(["a"]), tmp_path)
+    tiny.run(study, tmp_path)
+    table = (tmp_path / "table.md").read_bytes()
+    assert not (tmp_path / "earlier").exists()
+    tiny.run(study.only(["b"]), tmp_path, progress=True)
+    assert (tmp_path / "earlier/1/table.md").read_bytes() == table
+    assert "This replaces the table" in capsys.readouterr().err
+
+
+def test_debugging_nans_trains_a_diverged_run_again(tmp_path):
+    class Wild(rx.Regularizer):
+        def penalty(self, params):
+            return jax.numpy.log(-abs(params["logits"]["kernel"]).sum())
+
+    study = tiny.study({"wild": Wild()}, seeds=1)
+    assert tiny.run(study, tmp_path).record("wild", 0).status == "diverged"
+    with jax.debug_nans():
+        record = tiny.run(study, tmp_path).record("wild", 0)
+    assert "invalid value (nan) encountered in log" in record.error
+    assert tiny.run(study, tmp_path).record("wild", 0).status == "diverged"

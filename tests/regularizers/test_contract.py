@@ -39,13 +39,53 @@ class NeverNeutral(rx.Regularizer):
         return jax.tree.map(lambda w: w * (0.99 - self.amount), params)
 
 
+class Exploding(rx.Regularizer):
+    def on_update(self, params):
+        return jax.tree.map(lambda w: w * np.inf, params)
+
+
+class Meddling(rx.L2):
+    def init_state(self, params):
+        params["logits"]["kernel"] *= 2
+
+
+class Redrawing(rx.L2):
+    def objective(self, forward, params, batch):
+        return forward(params, batch, draw=1)
+
+
+class AlwaysTraining(rx.Normalization):
+    def normalize(self, x, site, training):
+        return x - x.mean(0)
+
+
+class Mismatched(rx.ManifoldMixup):
+    def on_batch(self, batch, key):
+        return super().on_batch(batch, key)
+
+
 @pytest.mark.parametrize(
     ("cls", "message"),
-    [(Idle, "changes nothing"), (Unseeded, "each time"), (NeverNeutral, "neutral")],
+    [
+        (Idle, "changes nothing"),
+        (Unseeded, "each time"),
+        (NeverNeutral, "neutral"),
+        (Exploding, "diverge"),
+        (Meddling, "initial weights"),
+        (Redrawing, "random draws of another"),
+        (AlwaysTraining, "rest of its batch"),
+        (Mismatched, "mixes targets otherwise"),
+    ],
 )
 def test_the_contract_catches_a_faulty_method(cls, message):
     with pytest.raises(AssertionError, match=message):
         rx.testing.check(cls)
+
+
+def test_the_contract_takes_a_users_model():
+    rx.testing.check(rx.ManifoldMixup(sites="dense2"), rx.models.MLP((4, 4)), shape=(5,))
+    with pytest.raises(AssertionError, match="residual branches"):
+        rx.testing.check(rx.StochasticDepth, tiny.MODEL)
 
 
 class Passive(rx.Regularizer):

@@ -71,7 +71,7 @@ class Bench:
             if key not in self._known:
                 run, batches = self._run_of(seed, fold)
                 blueprint, leaves = self._blueprint(spec)
-                values = Values.of(seed, *run.values[1:-1], leaves)
+                values = Values.of(seed, *run.values[1:-2], leaves)
                 scored = getattr(run, part)
                 rows = scored.rows
                 if part == "test":

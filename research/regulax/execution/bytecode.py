@@ -58,6 +58,10 @@ def _is_opaque(module: str | None) -> bool:
     return module is not None and module.split(".")[0] != "regulax" and is_installed(module)
 
 
+def _is_own(path: str, value: Any) -> bool:
+    return path.startswith("regulax.") and sys.modules.get(path, ...) is value
+
+
 class _Walk:
     def __init__(self, names: set[str]) -> None:
         self._names = names
@@ -85,6 +89,8 @@ class _Walk:
             return tuple(value.items())
         if isinstance(value, types.ModuleType):
             used = [] if _is_opaque(value.__name__) else sorted(self._names & set(vars(value)))
+            # Which of regulax's submodules are attributes yet differs between processes.
+            used = [n for n in used if not _is_own(f"{value.__name__}.{n}", getattr(value, n))]
             return value.__name__, *(getattr(value, name) for name in used)
         if isinstance(value, functools.partial):
             return value.func, value.args, value.keywords
@@ -119,7 +125,7 @@ class _Walk:
                 used.append(function.__globals__.get(instruction.argval))
             elif instruction.opname == "IMPORT_NAME":
                 level, members = (i.argval for i in instructions[place - 2 : place])
-                with contextlib.suppress(ImportError):
+                with contextlib.suppress(Exception):  # an optional library may fail in any way
                     used.append(
                         __import__(instruction.argval, function.__globals__, {}, members, level)
                     )

@@ -12,10 +12,9 @@ from regulax.data import Part
 from regulax.execution.feed import STREAMED_BYTES, Feed, prefetched
 from regulax.execution.mesh import Devices
 from regulax.regularizers.arguments import Weights
-from regulax.training.program import Program
+from regulax.training.program import Program, compiler_options
 from regulax.training.state import Log, State, Values
 
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # ignored without AVX-512
 _SCANNED_STEPS = 4096
 _SCANNED_NUMBERS = 5 * 10**10  # weights and activations that one chunk goes through
 _LOOPED_STEPS = 16  # few, so that a signal is answered soon
@@ -30,19 +29,19 @@ class Compiled:
         def read(pool: jax.Array, rows: jax.Array) -> jax.Array:
             return pool.at[rows].get(mode="promise_in_bounds")
 
-        def step(pool: jax.Array, state: State, values: Values, rows: Any, labels: Any) -> Any:
-            batch = map(devices.split_batch, (read(pool, rows), labels))
+        def step(pool: jax.Array, state: State, values: Values, rows: Any, *rest: Any) -> Any:
+            batch = map(devices.split_batch, (read(pool, rows), *rest))
             return program.step(state, values, *batch)
 
-        def steps(pool: jax.Array, state: State, values: Values, rows: Any, labels: Any) -> Any:
-            return jax.lax.scan(lambda s, b: step(pool, s, values, *b), state, (rows, labels))
+        def steps(pool: jax.Array, state: State, values: Values, *batches: Any) -> Any:
+            return jax.lax.scan(lambda s, b: step(pool, s, values, *b), state, batches)
 
         def logits(pool: jax.Array, weights: Weights, values: Values, rows: Any) -> jax.Array:
             return program.logits(weights, values, devices.split_batch(read(pool, rows)))
 
         def reading(function: Callable[..., Any]) -> Callable[..., Any]:
-            def reads(pool: jax.Array, first: Any, values: Values, rows: Any, labels: Any) -> Any:
-                return function(first, values, read(pool, rows), labels)
+            def reads(pool: jax.Array, first: Any, values: Values, rows: Any, *rest: Any) -> Any:
+                return function(first, values, read(pool, rows), *rest)
 
             return self._lift(reads)
 
@@ -65,12 +64,11 @@ class Compiled:
             result = one(*jax.tree.map(lambda leaf: leaf[0], packed))
             return jax.tree.map(lambda leaf: leaf[None], result)
 
-        options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
         return jax.jit(
             lifted,
-            donate_argnums=donate,
+            donate_argnums=() if jax.debug_nans.value else donate,
             out_shardings=self.devices.by_run,
-            compiler_options=options,
+            compiler_options=compiler_options(),
         )
 
 
@@ -101,23 +99,23 @@ class PackEngine:
 
     def stage(self, chunks: Iterable[list[Part]]) -> Iterator[Any]:
         def prepare(parts: list[Part]) -> list[tuple[Any, ...]]:
-            rows, labels = self._stack(parts)
+            columns = self._stack(parts)
             if self._compiled.scan:
-                return [self._examples(rows, labels)]
-            return [self._examples(rows[:, i], labels[:, i]) for i in range(rows.shape[1])]
+                return [self._examples(*columns)]
+            return [self._examples(*(own[:, i] for own in columns)) for i in range(len(parts[0]))]
 
         return prefetched(prepare, chunks) if self._feed.streams else map(prepare, chunks)
 
     def advance(self, state: State, staged: Any) -> tuple[State, Log]:
         logs = []
-        for pool, rows, labels in staged:
-            state, log = self._compiled.advance(pool, state, self._values, rows, labels)
+        for pool, *batches in staged:
+            state, log = self._compiled.advance(pool, state, self._values, *batches)
             logs.append(log)
         return state, jax.tree.map(lambda *each: np.column_stack(each), *self.fetch(logs))
 
     def weights(self, state: State, batches: list[Part]) -> Weights:
-        pool, rows, labels = self._examples(*self._stack(batches))
-        return self._compiled.weights(pool, state, self._values, rows, labels)
+        pool, *columns = self._examples(*self._stack(batches))
+        return self._compiled.weights(pool, state, self._values, *columns)
 
     def logits(self, weights: Weights, parts: list[Part]) -> np.ndarray:
         rows = self._stack(parts)[0]
@@ -145,9 +143,10 @@ class PackEngine:
     def _full(self, items: list[Any]) -> list[Any]:
         return items + items[-1:] * (self._compiled.size - len(items))
 
-    def _stack(self, parts: list[Part]) -> tuple[np.ndarray, np.ndarray]:
-        parts = self._full(parts)
-        return np.stack([part.rows for part in parts]), np.stack([part.labels for part in parts])
+    def _stack(self, parts: list[Part]) -> list[np.ndarray]:
+        """The rows, the labels and whatever else the parts have."""
+        columns = zip(*(vars(part).values() for part in self._full(parts)), strict=True)
+        return [np.stack(column) for column in columns]
 
     def _examples(self, rows: np.ndarray, *labels: np.ndarray) -> tuple[Any, ...]:
         pool, rows = self._feed(rows)

@@ -98,6 +98,7 @@ class Planner:
             blueprint = dataclasses.replace(blueprint, batch_size=len(parts.train))
         moments = self._datasets.moments(spec.data, seed, request.fold, refit)
         values = Values.of(seed, len(parts.train), training.epochs, dataset.scale, *moments, leaves)
+        blueprint, values = blueprint.with_labels(values, parts.train.labels)
         # Nothing reads a trial's history but a stopping rule, and most runs are trials.
         watched = request.reported or any(method.has("stopping") for method in spec.methods)
         tested = request.reported and self._test and len(parts.test) > 0

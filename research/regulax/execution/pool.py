@@ -34,7 +34,7 @@ class Process:
     def __init__(self, environment: dict[str, str]) -> None:
         # loky would take a loaded data set for a leak, and restart the worker.
         self._environment = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18", **environment}
-        self._settings = {name: jax.config.values[name] for name in _JAX_SETTINGS}
+        self._settings = {name: getattr(jax.config, name) for name in _JAX_SETTINGS}
         self._start()
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:

@@ -71,6 +71,7 @@ class Session:
     def announce(self, command: str) -> tuple[int, int]:
         """Write the manifest for others to fill. Returns the numbers of trial and reported runs."""
         with self._folder.claimed():
+            self._spare_table(command)
             self._folder.withdraw()
             self._folder.write_manifest(self._protocol.manifest(command))
         return self._protocol.trial_runs, len(self._protocol.likely_jobs)
@@ -80,6 +81,8 @@ class Session:
         self._command, sharded = command, self._options.shard is not None
         jobs: list[Job] = []
         with contextlib.nullcontext() if sharded else self._folder.claimed():
+            with self._writing():
+                self._spare_table(command)
             with self._progress:
                 self._protocol.tune(self._train)
                 self._tell_reused()
@@ -100,6 +103,17 @@ class Session:
                 if results.finished or not sharded:
                     report.write(results)
         return results
+
+    def _spare_table(self, command: str) -> None:
+        """A quick trial of one arm must not cost a finished table."""
+        earlier = self._folder.manifest()
+        finished = earlier and (self._folder.path / "table.csv").exists()
+        if earlier and finished and not self._protocol.manifest(command).covers(earlier):
+            self._console.print(
+                f"This replaces the table of `{earlier.command}`, which is kept in "
+                f"{self._folder.set_aside()}. That command brings it back from its finished runs."
+            )
+            self._folder.withdraw()
 
     def _train(self, stage: str, jobs: list[Job], later: int, wait: bool = True) -> None:
         todo = self._trainer.missing(jobs)

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Iterable
 
+import jax
+
 from regulax.execution.crew import Call, Crew, WorkerDied
 from regulax.execution.identity import REASONS
 from regulax.execution.job import Job
@@ -63,7 +65,9 @@ class Trainer:
 
     def _is_done(self, job: Job) -> bool:
         record = self._folder.read_record(job.id)
-        if record is None or record.status != "failed":
+        # Under jax_debug_nans, a run that diverged is wanted again, for where it did.
+        again = ("failed", "diverged") if jax.debug_nans.value else ("failed",)
+        if record is None or record.status not in again:
             return record is not None
         return (
             job.id in self._tried or self._folder.record_file(job.id).stat().st_mtime > self._began

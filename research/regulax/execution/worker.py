@@ -22,11 +22,11 @@ from regulax.execution.machine import device_memory
 from regulax.execution.mesh import Devices
 from regulax.execution.options import Options
 from regulax.execution.timing import measure_pack
-from regulax.regularizers.arguments import Task
 from regulax.store.claims import Claims
 from regulax.store.folder import Folder
 from regulax.store.record import Record
-from regulax.training import loop
+from regulax.training import loop, soundness
+from regulax.training.blueprint import Blueprint
 from regulax.training.program import Program
 from regulax.training.run import Run
 
@@ -47,11 +47,11 @@ class Worker:
         blueprint = runs[0].blueprint
         try:
             sites = blueprint.sites
-            facts = (blueprint.shape, blueprint.network.classes, blueprint.batch_size, sites)
-            refusals = [_refusal(Task(*facts, run.regularizers, run.columns)) for run in runs]
+            refusals = [_refusal(blueprint, run) for run in runs]
             if all(refusals):
                 return list(filter(None, refusals))
             name, program = self._trace(runs[0])
+            soundness.check_program(program, runs[0].values)
         except InputError as error:
             return [error] * len(runs)
         except Exception as error:
@@ -158,6 +158,7 @@ class Worker:
         strategy = self._options.strategy
         # On CPU, XLA's convolutions are several times slower inside a loop.
         looped = strategy == "auto" and program.convolves and jax.default_backend() == "cpu"
+        looped |= jax.debug_nans.value  # within a scan, JAX cannot say where a NaN arose
         return Compiled(program, size, not (looped or strategy == "steps"), self._devices)
 
     @functools.cached_property
@@ -173,10 +174,9 @@ class Worker:
         return self._feed[1]
 
 
-def _refusal(task: Task) -> InputError | None:
+def _refusal(blueprint: Blueprint, run: Run) -> InputError | None:
     try:
-        for method in task.regularizers:
-            method.check(task)
+        soundness.check_methods(blueprint, run.regularizers, run.columns)
     except InputError as error:
         return error
     return None

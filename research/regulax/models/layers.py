@@ -12,7 +12,13 @@ from regulax.errors import InputError, unknown
 
 GLOROT = nn.initializers.glorot_uniform()
 HE = nn.initializers.he_normal()
-_ACTIVATIONS = {"relu": nn.relu, "tanh": nn.tanh, "sigmoid": nn.sigmoid, "gelu": nn.gelu}
+_GELU = functools.partial(nn.gelu, approximate=False)  # as in Keras and PyTorch
+_ACTIVATIONS: dict[str, Any] = {
+    "relu": nn.relu,
+    "tanh": nn.tanh,
+    "sigmoid": nn.sigmoid,
+    "gelu": _GELU,
+}
 
 
 def dense(x: jax.Array, width: int, name: str, init: Any = GLOROT) -> jax.Array:

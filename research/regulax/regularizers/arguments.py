@@ -54,3 +54,4 @@ class Task:
     sites: tuple[Site, ...]
     regularizers: tuple["Regularizer", ...]
     metrics: tuple[str, ...]  # the columns of the history
+    layers: frozenset[str] = frozenset()  # "dropout" and "batch_norm", if the model has its own

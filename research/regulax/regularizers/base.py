@@ -1,63 +1,52 @@
 """The base class of every method."""
 
-import dataclasses
 import difflib
 import inspect
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
-from typing import ClassVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar
+
+import jax
+import optax
 
 from regulax.errors import InputError, unknown
-from regulax.regularizers.arguments import Task
-from regulax.sites import Kind, Site
+from regulax.regularizers.arguments import Batch, Decision, History, Params, Pass, Task, Weights
+from regulax.sites import Site
 from regulax.study.values import Value
 
-_ALWAYS = ("key", "step", "total_steps", "state", "learning_rate", "mean", "model_sites")
+_FACTS = ("key", "total_steps", "model_sites", "classes", "examples", "labels")
+_ALWAYS = (*_FACTS, "step", "learning_rate", "mean", "deviation", "state", "own", "shared_key")
+_IN_STEP = (*_ALWAYS, "indices", "evaluate")
+_AFTER = (*_IN_STEP, "batch", "output", "gradients")
 
 # Each hook in the order that it runs: how many arguments it takes, and the extras that it may name.
 HOOKS: dict[str, tuple[int, tuple[str, ...]]] = {
-    "init_state": (1, ("key", "total_steps")),
-    "on_batch": (1, _ALWAYS),
+    "init_state": (1, _FACTS),
+    "init_own": (1, _FACTS),
+    "on_batch": (1, _IN_STEP),
+    "on_weights": (1, _ALWAYS),
     "normalize": (3, ()),
-    "at_site": (2, _ALWAYS),
-    "objective": (3, _ALWAYS),
-    "penalty": (1, (*_ALWAYS, "output")),
-    "gradient": (2, _ALWAYS),
+    "at_site": (2, (*_ALWAYS, "indices")),
+    "on_loss": (2, (*_IN_STEP, "batch")),
+    "objective": (3, _IN_STEP),
+    "penalty": (1, (*_IN_STEP, "batch", "output")),
+    "gradient": (2, _IN_STEP),
     "transformation": (0, ("learning_rate", "step", "total_steps")),
-    "on_update": (1, _ALWAYS),
-    "update_state": (2, (*_ALWAYS, "batch", "output", "gradients")),
+    "on_update": (1, _IN_STEP),
+    "update_state": (2, _AFTER),
+    "to_log": (1, _AFTER),
     "for_evaluation": (1, (*_ALWAYS, "statistics")),
     "predict": (2, ("key",)),
     "stopping": (1, ("warmup", "metric", "memory")),
 }
-_PLACES = {
-    "input": "on the standardized {}",
-    "preactivation": "before the activation of {}",
-    "output": "after the activation, and any pooling, of {}",
-    "branch": "on the residual branch of {}",
-}
+_PASSIVE = ("init_state", "init_own", "update_state")
 
 
 class Regularizer(Value):
-    """A frozen dataclass with any of these pure hooks.
+    """A frozen dataclass that overrides any of the pure hooks below.
 
-        init_state(params) -> state                  once, before training
-        on_batch(batch) -> batch                     augmentation and targets
-        normalize(x, site, training) -> x            a layer, in training and evaluation
-        at_site(x, site) -> x                        noise, in training only
-        objective(forward, params, batch) -> Pass    may call forward(params, batch, draw) often
-        penalty(params) -> scalar                    added to the loss, and logged apart
-        gradient(compute, params) -> (grads, aux)    may call compute(params) often
-        transformation() -> optax transformation     chained after the optimizer
-        on_update(params) -> params                  constraints
-        update_state(state, params) -> state         last in every step
-        for_evaluation(weights) -> weights           what is scored and saved
-        predict(model, inputs) -> logits             may call model(inputs, key) with noise on
-        stopping(history) -> Decision                on the host, after each evaluation
-
-    A hook gets extras by naming them as further parameters: `key`, `step`, `total_steps`, `state`
-    and the others in `HOOKS`. Methods that share a hook run by `order`, then by name.
+    A hook gets extras by naming them as further parameters: `key`, `step`, `state` and the others
+    in `HOOKS`. Methods that share a hook run by `order`, then by name.
     """
 
     order: ClassVar[int] = 100
@@ -78,6 +67,81 @@ class Regularizer(Value):
             if extra := set(cls.extras(hook)) - set(HOOKS[hook][1]):
                 raise unknown(f"extra for {cls.__name__}.{hook} named", min(extra), HOOKS[hook][1])
 
+    def init_state(self, params: Params, /, *_: Any, **extras: Any) -> Any:
+        """The method's state, a pytree of arrays. Other hooks get it as `state`."""
+
+    def init_own(self, params: Params, /, *_: Any, **extras: Any) -> Any:
+        """Parameters of the method's own, which the optimizer trains. Hooks get them as `own`."""
+
+    def on_batch(self, batch: Batch, /, *_: Any, **extras: Any) -> Batch:
+        """Change the inputs or the targets, before standardization."""
+        return batch
+
+    def on_weights(self, params: Params, /, *_: Any, **extras: Any) -> Params:
+        """The weights that the model computes with, in every pass and in evaluation."""
+        return params
+
+    def normalize(self, x: jax.Array, site: Site, training: bool, /) -> jax.Array:
+        """A layer at each site, in training and evaluation. It may create linen modules."""
+        return x
+
+    def at_site(self, x: jax.Array, site: Site, /, *_: Any, **extras: Any) -> jax.Array:
+        """Noise at each site, in training only."""
+        return x
+
+    def on_loss(self, losses: jax.Array, logits: jax.Array, /, *_: Any, **extras: Any) -> jax.Array:
+        """Reweight or replace `losses[example, class]`, the loss if that class were the label.
+
+        An example's loss is the mean of these under its targets, however mixed or smoothed.
+        """
+        return losses
+
+    def objective(
+        self, forward: Callable[..., Pass], params: Params, batch: Batch, /, *_: Any, **extras: Any
+    ) -> Pass:
+        """The pass whose losses are minimized. `forward(params, batch, draw)` may be run often."""
+        return forward(params, batch)
+
+    def penalty(self, params: Params, /, *_: Any, **extras: Any) -> jax.Array | float:
+        """A number that is added to the loss, and logged apart."""
+        return 0.0
+
+    def gradient(
+        self, compute: Callable[[Params], Any], params: Params, /, *_: Any, **extras: Any
+    ) -> tuple[Params, Any]:
+        """The gradients, and the rest of what `compute(params)` gives. It may be run often."""
+        return compute(params)
+
+    def transformation(self, /, *_: Any, **extras: Any) -> optax.GradientTransformation:
+        """What is chained after the optimizer, and acts on its updates."""
+        return optax.identity()
+
+    def on_update(self, params: Params, /, *_: Any, **extras: Any) -> Params:
+        """Constrain the weights after each update."""
+        return params
+
+    def update_state(self, state: Any, params: Params, /, *_: Any, **extras: Any) -> Any:
+        """The state after a step, with the same shapes and types."""
+        return state
+
+    def to_log(self, params: Params, /, *_: Any, **extras: Any) -> dict[str, jax.Array]:
+        """Numbers of this step. Their means become columns of the history, and figures."""
+        return {}
+
+    def for_evaluation(self, weights: Weights, /, *_: Any, **extras: Any) -> Weights:
+        """The weights that are scored and saved."""
+        return weights
+
+    def predict(
+        self, model: Callable[..., jax.Array], inputs: jax.Array, /, *_: Any, **extras: Any
+    ) -> jax.Array:
+        """The logits in evaluation. `model(inputs, key)` has noise on."""
+        return model(inputs)
+
+    def stopping(self, history: History, /, *_: Any, **extras: Any) -> Decision:
+        """Whether to stop, and whether to report the present weights. It runs on the host."""
+        return Decision(stop=False, keep=True)
+
     @classmethod
     def method_name(cls) -> str:
         """`BatchNorm` is `batch_norm`: its name in `ablate`, and that of its random stream."""
@@ -86,11 +150,18 @@ class Regularizer(Value):
 
     @classmethod
     def has(cls, hook: str) -> bool:
-        return inspect.isfunction(getattr(cls, hook, None))
+        own = getattr(cls, hook, None)
+        return inspect.isfunction(own) and own is not getattr(Regularizer, hook)
 
     @classmethod
     def extras(cls, hook: str) -> list[str]:
-        return list(inspect.signature(getattr(cls, hook)).parameters)[1 + HOOKS[hook][0] :]
+        parameters = inspect.signature(getattr(cls, hook)).parameters.values()
+        named = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        return named[1 + HOOKS[hook][0] :]
+
+    @classmethod
+    def wants(cls, extra: str) -> bool:
+        return any(extra in cls.extras(hook) for hook in filter(cls.has, HOOKS))
 
     def acts_at(self, site: Site) -> bool:
         """Whether `normalize` or `at_site` is called there."""
@@ -103,69 +174,18 @@ class Regularizer(Value):
     def check(self, task: Task) -> None:
         """Raise `InputError` if this method cannot act on the task. Overrides call this one too."""
         name = type(self).__name__
-        if not any(self.has(hook) for hook in HOOKS if not hook.endswith("_state")):
+        if not any(self.has(hook) for hook in HOOKS if hook not in _PASSIVE):
             raise InputError(f"{name} would do nothing: it has no hook that acts on training.")
         if self.has("update_state") and not self.has("init_state"):
             raise InputError(f"{name} has update_state, and so needs init_state.")
+        if self.wants("own") and not self.has("init_own"):
+            raise InputError(f"{name} names `own`, and so needs init_own.")
         if self.needs_images and len(task.shape) != 3:
             raise InputError(f"{name} needs images, and the data are feature vectors.")
         for required in self.requires:
-            if not any(isinstance(method, required) for method in task.regularizers):
+            in_arm = any(isinstance(method, required) for method in task.regularizers)
+            if not (in_arm or required.method_name() in task.layers):
                 raise InputError(f"{name} needs {required.__name__} in the same arm.")
-
-
-class SiteRegularizer(Regularizer):
-    """A method for the sites that suit it, or for those that `sites` names.
-
-    A name is a layer's (`"conv1"`, for its site of this method's `kind`), a site's
-    (`"conv1:preactivation"`, `"input"`), or a pattern of either (`"conv*"`).
-    """
-
-    kind: ClassVar[Kind] = "output"
-    needs: ClassVar[str] = "output sites"
-    _: dataclasses.KW_ONLY
-    sites: tuple[str, ...] | str | None = None
-
-    def suits(self, site: Site) -> bool:
-        """Whether the method goes there when `sites` is not given."""
-        return site.kind == self.kind
-
-    def patterns(self) -> Iterable[str] | None:
-        return (self.sites,) if isinstance(self.sites, str) else self.sites
-
-    def matches(self, pattern: str, site: Site) -> bool:
-        kind = "output" if self.kind == "input" else self.kind
-        whole = pattern if ":" in pattern or pattern == "input" else f"{pattern}:{kind}"
-        return fnmatchcase(site.id, whole)
-
-    def acts_at(self, site: Site) -> bool:
-        patterns = self.patterns()
-        return (
-            self.suits(site) if patterns is None else any(self.matches(p, site) for p in patterns)
-        )
-
-    def in_words(self, sites: Sequence[Site]) -> str:
-        return f"{self!r}, {placed(dict.fromkeys(filter(self.acts_at, sites), ''))}"
-
-    def check(self, task: Task) -> None:
-        super().check(task)
-        for pattern in self.patterns() or ():
-            if not any(self.matches(pattern, site) for site in task.sites):
-                names = [s.name if s.kind == self.kind else s.id for s in task.sites]
-                raise unknown("site", pattern, names)
-        if not any(map(self.acts_at, task.sites)):
-            raise InputError(
-                f"{type(self).__name__} needs {self.needs}, and this model has none. "
-                "Name others with sites=, or mark some in the model with rx.site."
-            )
-
-
-def placed(sites: Mapping[Site, str]) -> str:
-    """`after conv1 (0.1), dense1 (0.5)`, for sites with a remark each."""
-    names: dict[Kind, list[str]] = {}
-    for site, remark in sites.items():
-        names.setdefault(site.kind, []).append(site.name + f" ({remark})" * bool(remark))
-    return "; ".join(_PLACES[kind].format(", ".join(own)) for kind, own in names.items())
 
 
 def in_order(regularizers: Iterable[Regularizer]) -> dict[str, Regularizer]:

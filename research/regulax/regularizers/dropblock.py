@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from regulax.errors import InputError
-from regulax.regularizers.base import SiteRegularizer
+from regulax.regularizers.placement import SiteRegularizer
 from regulax.sites import Site
 from regulax.study.ranges import Uniform
 from regulax.study.values import hyper

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from regulax.errors import InputError
-from regulax.regularizers.base import SiteRegularizer, placed
+from regulax.regularizers.placement import SiteRegularizer, placed
 from regulax.sites import Site
 from regulax.study.ranges import LogUniform, Uniform
 from regulax.study.values import hyper

@@ -2,7 +2,7 @@
 
 import jax
 
-from regulax.regularizers.base import SiteRegularizer
+from regulax.regularizers.placement import SiteRegularizer
 from regulax.sites import Site
 from regulax.study.ranges import LogUniform
 from regulax.study.values import hyper

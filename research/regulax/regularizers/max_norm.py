@@ -24,8 +24,8 @@ class MaxNorm(WeightRegularizer):
             raise InputError("MaxNorm bounds the length of kernels, not biases or norms.")
 
     def on_update(self, params: Params) -> Params:
-        def bounded(w: jax.Array, chosen: bool) -> jax.Array:
-            length = jnp.sqrt(jnp.square(w).sum(tuple(range(w.ndim - 1))))
-            return w * (self.limit / jnp.maximum(length, self.limit)) if chosen else w
+        def bounded(_: str, w: jax.Array, inputs: tuple[int, ...]) -> jax.Array:
+            length = jnp.sqrt(jnp.square(w).sum(inputs, keepdims=True))
+            return w * (self.limit / jnp.maximum(length, self.limit))
 
-        return jax.tree.map(bounded, params, self.mask(params))
+        return self.mapped(bounded, params)

@@ -13,7 +13,8 @@ from regulax.study.values import hyper
 class MCDropout(Regularizer):
     """Predict by averaging sampled networks instead of switching dropout off.
 
-    All examples meet the same networks, so a prediction does not depend on its batch.
+    All examples meet the same networks, so a prediction does not depend on its batch. A model's own
+    dropout layers are sampled too, and the noise of other methods stays off.
 
     Formula: the mean over `samples` masks of softmax(logits)
     Paper: Gal and Ghahramani 2016, Dropout as a Bayesian approximation
@@ -26,7 +27,9 @@ class MCDropout(Regularizer):
         self, model: Callable[..., jax.Array], inputs: jax.Array, key: jax.Array
     ) -> jax.Array:
         def sampled(key: jax.Array) -> jax.Array:
-            return jax.nn.log_softmax(jax.vmap(lambda x: model(x[None], key)[0])(inputs))
+            return jax.nn.log_softmax(
+                jax.vmap(lambda x: model(x[None], key, only=Dropout)[0])(inputs)
+            )
 
         logs = jax.lax.map(sampled, jax.random.split(key, self.samples))
         return jax.nn.logsumexp(logs, axis=0) - jnp.log(self.samples)

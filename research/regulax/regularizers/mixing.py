@@ -1,12 +1,19 @@
 """Augmentations that hide a part of an example, or blend two."""
 
+from typing import TypeVar
+
 import jax
 import jax.numpy as jnp
 
-from regulax.regularizers.arguments import Batch
+from regulax.errors import InputError
+from regulax.regularizers.arguments import Batch, Task
 from regulax.regularizers.base import Regularizer
+from regulax.regularizers.placement import SiteRegularizer
+from regulax.sites import Site
 from regulax.study.ranges import LogUniform, Uniform
 from regulax.study.values import hyper
+
+Rows = TypeVar("Rows", Batch, jax.Array)
 
 
 class Cutout(Regularizer):
@@ -43,7 +50,7 @@ class Mixup(Regularizer):
 class CutMix(Regularizer):
     """Paste a box from another image of the batch, and mix the targets by its area.
 
-    Formula: the box has 1 - share of the area, before clipping; share ~ Beta(alpha, alpha)
+    Formula: one box a batch, of 1 - share of the area before clipping; share ~ Beta(alpha, alpha)
     Paper: Yun, Han, Oh, Chun, Choe and Yoo 2019, CutMix
     """
 
@@ -55,18 +62,59 @@ class CutMix(Regularizer):
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
         pairing, placing = jax.random.split(key)
         share, other = _partners(pairing, batch, self.alpha)
-        pasted = _boxes(placing, batch.inputs.shape, jnp.sqrt(1 - share))
+        pasted = _boxes(placing, (1, *batch.inputs.shape[1:]), jnp.sqrt(1 - share))
         area = pasted.mean((1, 2))
         targets = (1 - area) * batch.targets + area * other.targets
         return Batch(jnp.where(pasted, other.inputs, batch.inputs), targets)
 
 
-def _partners(key: jax.Array, batch: Batch, alpha: float) -> tuple[jax.Array, Batch]:
+class ManifoldMixup(SiteRegularizer):
+    """Blend examples at a site that is drawn for each batch, and their targets alike.
+
+    By default the site is the input, or an output that no shortcut goes around.
+
+    Formula: share x h(a) + (1 - share) x h(b) at one layer h, with share ~ Beta(alpha, alpha)
+    Paper: Verma et al. 2019, Manifold mixup
+    """
+
+    order = 70  # after all that mix examples, whose targets it then blends
+    alpha: float = hyper(2.0, at_least=0, neutral=0.0, search=LogUniform(0.1, 2.0))
+
+    def suits(self, site: Site) -> bool:
+        return site.kind == "input" or (site.kind == "output" and site.whole)
+
+    def on_batch(self, batch: Batch, shared_key: jax.Array) -> Batch:
+        return batch._replace(targets=self._blended(batch.targets, shared_key))
+
+    def at_site(
+        self, x: jax.Array, site: Site, shared_key: jax.Array, model_sites: tuple[Site, ...]
+    ) -> jax.Array:
+        sites = list(filter(self.acts_at, model_sites))
+        drawn = jax.random.randint(jax.random.fold_in(shared_key, 2), (), 0, len(sites))
+        return jnp.where(drawn == sites.index(site), self._blended(x, shared_key), x)
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        sites = list(filter(self.acts_at, task.sites))
+        if unfit := [site.id for site in sites if site.uses > 1 or not site.whole]:
+            raise InputError(
+                f"ManifoldMixup cannot blend at {unfit[0]}, which is used twice or has a shortcut "
+                "around it. Choose other sites."
+            )
+        if sites == [task.sites[0]] and self.sites is None:
+            raise InputError("ManifoldMixup needs an output site with no shortcut around it.")
+
+    def _blended(self, x: jax.Array, key: jax.Array) -> jax.Array:
+        share, other = _partners(key, x, self.alpha)
+        return share * x + (1 - share) * other
+
+
+def _partners(key: jax.Array, rows: Rows, alpha: float) -> tuple[jax.Array, Rows]:
     sharing, shuffling = jax.random.split(key)
     positive = jnp.maximum(alpha, 1e-6)
     share = jnp.where(alpha > 0, jax.random.beta(sharing, positive, positive), 1)
-    order = jax.random.permutation(shuffling, len(batch.inputs))
-    return share, Batch(batch.inputs[order], batch.targets[order])
+    order = jax.random.permutation(shuffling, len(jax.tree.leaves(rows)[0]))
+    return share, jax.tree.map(lambda own: own[order], rows)
 
 
 def _boxes(key: jax.Array, shape: tuple[int, ...], size: float | jax.Array) -> jax.Array:

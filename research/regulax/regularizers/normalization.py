@@ -1,5 +1,6 @@
 """Normalization layers."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -9,7 +10,8 @@ import jax.numpy as jnp
 
 from regulax.errors import InputError
 from regulax.regularizers.arguments import Task
-from regulax.regularizers.base import SiteRegularizer
+from regulax.regularizers.base import Regularizer
+from regulax.regularizers.placement import SiteRegularizer
 from regulax.sites import Site
 from regulax.study.ranges import Choice
 from regulax.study.values import hyper
@@ -20,18 +22,26 @@ class Normalization(SiteRegularizer):
 
     kind = "preactivation"
     needs = "sites that take normalization"
+    _: dataclasses.KW_ONLY
+    except_at: tuple[str, ...] = ()
+
+    def acts_at(self, site: Site) -> bool:
+        return super().acts_at(site) and not any(self.matches(p, site) for p in self.except_at)
 
     def suits(self, site: Site) -> bool:
         return site.normalize
 
     def check(self, task: Task) -> None:
-        super().check(task)
+        if not self.except_at:  # a model's default may have been replaced everywhere
+            super().check(task)
         if self.acts_at(task.sites[0]):
             raise InputError(
                 f"{type(self).__name__} cannot go on the input, which is standardized."
             )
         for site in filter(self.acts_at, task.sites):
-            here = [m for m in task.regularizers if m.has("normalize") and m.acts_at(site)]
+            here = [
+                m for m in task.regularizers if isinstance(m, Normalization) and m.acts_at(site)
+            ]
             if len(here) > 1:
                 names = " and ".join(type(method).__name__ for method in here)
                 raise InputError(
@@ -148,29 +158,28 @@ class _BatchNormLayer(nn.Module):
         return normalized.reshape(x.shape)
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def _normalized(rows: jax.Array, scale: jax.Array, offset: jax.Array, epsilon: Any) -> Any:
-    return _forward(rows, scale, offset, epsilon)[0]
+    standard, mean, variance, _ = _standardized(rows, epsilon)
+    return standard * scale + offset, mean, variance
 
 
-def _forward(rows: jax.Array, scale: jax.Array, offset: jax.Array, epsilon: Any) -> Any:
+@_normalized.defjvp
+def _normalized_jvp(primals: Any, tangents: Any) -> Any:
+    """Written so that its transpose sums over the batch twice. Autodiff's sums cost much more."""
+    (rows, scale, offset, epsilon), (moved, scaled, shifted, _) = primals, tangents
+    standard, mean, variance, inverse = _standardized(rows, epsilon)
+    gain, total, along = scale * inverse, moved.mean(0), (moved * standard).mean(0)
+    change = moved * gain + (shifted - gain * total) + standard * (scaled - gain * along)
+    return (standard * scale + offset, mean, variance), (change, total, 2 * along / inverse)
+
+
+def _standardized(rows: jax.Array, epsilon: Any) -> tuple[jax.Array, ...]:
     # Two passes: the mean of squares less the squared mean cancels to 0 for large inputs.
     mean = rows.mean(0)
     variance = jnp.square(rows - mean).mean(0)
     inverse = jax.lax.rsqrt(variance + epsilon)
-    standard = (rows - mean) * inverse
-    return (standard * scale + offset, mean, variance), (standard, scale * inverse)
-
-
-def _backward(saved: Any, cotangents: Any) -> Any:
-    """The closed form sums over the batch twice. Autodiff's sums cost more than a convolution."""
-    (standard, gain), gradient = saved, cotangents[0]
-    total, along = gradient.sum(0), (gradient * standard).sum(0)
-    change = gain * (gradient - (total + standard * along) / len(standard))
-    return change, along, total, None
-
-
-_normalized.defvjp(_forward, _backward)
+    return (rows - mean) * inverse, mean, variance, inverse
 
 
 class NoNormalization(Normalization):
@@ -184,3 +193,15 @@ class NoNormalization(Normalization):
 
     def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
         return x
+
+
+def with_default(model: Any, methods: tuple[Regularizer, ...]) -> tuple[Regularizer, ...]:
+    """With the normalization that an architecture brings, at the sites that get no other."""
+    default = getattr(model, "default_normalization", None)
+    given = [method for method in methods if isinstance(method, Normalization)]
+    if default is None and any(isinstance(method, NoNormalization) for method in given):
+        raise InputError(f"{type(model).__name__} has no normalization to remove.")
+    if default is None or any(method.sites is None for method in given):
+        return methods
+    taken = tuple(pattern for method in given for pattern in method.patterns() or ())
+    return (*methods, dataclasses.replace(default, except_at=taken))

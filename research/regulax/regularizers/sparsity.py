@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from regulax.regularizers.arguments import Params, Pass
-from regulax.regularizers.base import SiteRegularizer
+from regulax.regularizers.placement import SiteRegularizer
 from regulax.sites import Site
 from regulax.study.ranges import LogUniform
 from regulax.study.values import hyper
@@ -26,9 +26,10 @@ class KLSparsity(SiteRegularizer):
     def penalty(self, params: Params, output: Pass, model_sites: tuple[Site, ...]) -> jax.Array:
         total, goal = jnp.zeros(()), self.target
         for site in filter(self.acts_at, model_sites):
-            values = output.activations[site.id].astype(jnp.float32)
+            uses = [v for name, v in output.activations.items() if name.split("#")[0] == site.id]
+            values = jnp.concatenate([own.reshape(-1, own.shape[-1]) for own in uses], dtype="f4")
             activity = -jnp.expm1(-jnp.abs(values)) if self.squash else values
-            mean = jnp.clip(activity.reshape(-1, values.shape[-1]).mean(0), 1e-6, 1 - 1e-6)
+            mean = jnp.clip(activity.mean(0), 1e-6, 1 - 1e-6)
             total += (
                 goal * jnp.log(goal / mean) + (1 - goal) * jnp.log((1 - goal) / (1 - mean))
             ).sum()

@@ -2,8 +2,8 @@
 
 import jax
 
-from regulax.regularizers.base import SiteRegularizer
 from regulax.regularizers.dropout import drop
+from regulax.regularizers.placement import SiteRegularizer
 from regulax.sites import Site
 from regulax.study.ranges import Uniform
 from regulax.study.values import hyper

@@ -1,4 +1,4 @@
-"""TrivialAugment."""
+"""TrivialAugment and RandAugment, which draw from the same operations."""
 
 import jax
 import jax.numpy as jnp
@@ -66,3 +66,43 @@ class TrivialAugment(Regularizer):
         for name, changed in replacements.items():
             images = jnp.where(drawn[name][:, None, None, None], changed, images)
         return images
+
+
+class RandAugment(Regularizer):
+    """Give each image `count` of TrivialAugment's 14 operations, all at one `magnitude`.
+
+    A magnitude of 30 means torchvision's ranges: 30 degrees, shear 0.3, shifts of 45% of the side,
+    factors of 0.1 to 1.9, down to 4 bits. The sign is random, and warps are bilinear.
+
+    Formula: count x (operation ~ uniform, at magnitude / 30 of its range)
+    Paper: Cubuk, Zoph, Shlens and Le 2020, RandAugment
+    """
+
+    order = 30
+    needs_images = True
+    count: int = hyper(2, at_least=0, at_most=10, neutral=0)
+    magnitude: float = hyper(9.0, at_least=0, at_most=30, search=Uniform(1.0, 15.0))
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        photometry.check_channels("RandAugment", task.shape[-1])
+
+    def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
+        reach = self.reach(*batch.inputs.shape[1:3]) * self.magnitude / 30
+
+        def once(images: jax.Array, draws: jax.Array) -> tuple[jax.Array, None]:
+            operation = (draws[0] * len(OPERATIONS)).astype(int)
+            signed = jnp.where(draws[1] < 0.5, -1, 1) * reach[operation]
+            return TrivialAugment.transform(images, operation, signed), None
+
+        draws = jax.random.uniform(key, (self.count, 2, len(batch.inputs)))
+        return batch._replace(inputs=jax.lax.scan(once, batch.inputs, draws)[0])
+
+    @staticmethod
+    def reach(height: int, width: int) -> jax.Array:
+        """Each operation's range, as a share of TrivialAugment's."""
+        shares = {"rotate": 30 / 135, "posterize": 4 / 6, "solarize": 1.0}
+        shares |= dict.fromkeys(("shear_x", "shear_y"), 0.3 / 0.99)
+        for name, side in (("shift_x", width), ("shift_y", height)):
+            shares[name] = 150 / 331 * side / min(32, side)
+        return jnp.array([shares.get(name, 0.9 / 0.99) for name in OPERATIONS])

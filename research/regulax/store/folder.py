@@ -85,6 +85,14 @@ class Folder:
         for path in filter(self._is_ours, self._derived()):
             path.unlink()
 
+    def set_aside(self) -> Path:
+        """Copy the manifest, tables and report into a new folder under `earlier/`."""
+        folders = (self.path / "earlier" / str(number) for number in itertools.count(1))
+        target = next(folder for folder in folders if not folder.exists())
+        for path in (self.path / MANIFEST, *self._derived()):
+            _write(target / path.relative_to(self.path), path.read_bytes())
+        return target
+
     def write_manifest(self, manifest: Manifest) -> None:
         _write(self.path / MANIFEST, _encoded(manifest, indent=1))
 

@@ -98,6 +98,19 @@ class Manifest(Document):
     refit: bool = False  # True: reported runs also trained on the validation data, and have none
     settings: list[SettingEntry]
 
+    def covers(self, other: "Manifest") -> bool:
+        """Whether its table has every row and seed of the other's, made in the same way."""
+        return self._cells() >= other._cells()
+
+    def _cells(self) -> set[tuple[object, ...]]:
+        how = (self.trials, self.tested, self.refit)
+        return {
+            (*how, own.name, own.data, own.model, own.training, arm.name, seed)
+            for own in self.settings
+            for arm in own.arms
+            for seed in self.seeds_of(own)
+        }
+
     def seeds_of(self, setting: SettingEntry) -> list[int]:
         """Those of its table."""
         return setting.folds or self.seeds

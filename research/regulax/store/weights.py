@@ -71,7 +71,8 @@ def decode(stored: Any, examples: Mapping[str, Any]) -> Any:
         return getattr(regulax.models, name)(**fields)
     if stored["built_in"] and hasattr(regulax, name):
         return getattr(regulax, name)(**fields)
+    needed = "NNX model" if name == "FromNNX" else f"class {name}"
     raise InputError(
-        f"These weights need your class {name}, and no code is stored with them. "
+        f"These weights need your {needed}, and no code is stored with them. "
         "Pass the study that defines it: --study FILE, or study= in Python."
     )

@@ -9,6 +9,7 @@ import flax.linen as nn
 
 from regulax.data import Data
 from regulax.errors import InputError
+from regulax.models.from_nnx import as_linen
 from regulax.regularizers.base import Regularizer
 from regulax.study.source import as_python
 from regulax.study.training import Training
@@ -38,6 +39,7 @@ class Arm:
                 hint = f": write {item.__name__}()" if isinstance(item, type) else ""
                 raise InputError(f"An arm holds regularizer objects, not {as_python(item)}{hint}.")
         object.__setattr__(self, "regularizers", regularizers)
+        object.__setattr__(self, "model", as_linen(self.model))
         for name, kind in (("model", nn.Module), ("training", Training), ("data", Data)):
             if not isinstance(getattr(self, name), kind | Mapping | None):
                 raise InputError(f"An arm's {name} must be a {kind.__name__}, or fields to change.")

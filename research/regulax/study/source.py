@@ -19,6 +19,8 @@ def own_fields(value: Any) -> list[dataclasses.Field]:
 
 def as_python(value: Any) -> str:
     """`Dropout(rate=0.3)`: fields at their defaults are left out."""
+    if hasattr(type(value), "built"):  # an NNX model, as the user gave it
+        return as_python(value.build)
     if dataclasses.is_dataclass(value) and not isinstance(value, type) and _is_generic(value):
         shown = {field: as_python(getattr(value, field.name)) for field in own_fields(value)}
         changed = [f"{f.name}={text}" for f, text in shown.items() if text != _default(f)]

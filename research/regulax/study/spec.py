@@ -11,7 +11,7 @@ import flax.linen as nn
 from regulax.data import Data
 from regulax.errors import InputError
 from regulax.regularizers.base import Regularizer, in_order
-from regulax.regularizers.normalization import NoNormalization
+from regulax.regularizers.normalization import with_default
 from regulax.study.arms import Arm, changed
 from regulax.study.optimizers import Optimizer
 from regulax.study.slots import Slot, fixed, slots_in
@@ -38,12 +38,7 @@ class Spec:
 
     @property
     def methods(self) -> tuple[Regularizer, ...]:
-        """With the normalization that an architecture brings, unless the arm has its own."""
-        default: Any = getattr(self.model, "default_normalization", None)
-        if default is None and any(isinstance(m, NoNormalization) for m in self.regularizers):
-            raise InputError(f"{type(self.model).__name__} has no normalization to remove.")
-        replaced = default is None or any(method.has("normalize") for method in self.regularizers)
-        return self.regularizers if replaced else (*self.regularizers, default)
+        return with_default(self.model, self.regularizers)
 
     @functools.cached_property
     def slots(self) -> dict[str, Slot]:

@@ -12,6 +12,7 @@ import flax.linen as nn
 
 from regulax.data import Data
 from regulax.errors import InputError, unknown
+from regulax.models.from_nnx import as_linen
 from regulax.store.manifest import RECIPE
 from regulax.study.arms import Arm, ArmLike, as_arm, changed
 from regulax.study.training import Measure, Training
@@ -154,6 +155,7 @@ def _named(what: str, given: Any, kind: type) -> dict[str, Any]:
     named = {str(k): v for k, v in given.items()} if isinstance(given, Mapping) else {"": given}
     if kind is Data:
         named = {k: Data(v) if isinstance(v, str | Path) else v for k, v in named.items()}
+    named = {k: as_linen(v) for k, v in named.items()}
     if not named or not all(isinstance(value, kind) for value in named.values()):
         raise InputError(
             f"A study's {what} must be a {kind.__name__} instance, or map names to some."

@@ -9,12 +9,14 @@ from typing import Any, Self
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from regulax.regularizers.base import HOOKS, Regularizer, in_order
 from regulax.sites import Site
 from regulax.study.source import own_fields
 from regulax.study.training import Measure, Training
+from regulax.training.anatomy import Anatomy, anatomy
 from regulax.training.hooks import GENERATOR, Hooks
 from regulax.training.network import Network
 from regulax.training.state import Values
@@ -32,6 +34,7 @@ class Blueprint:
     batch_size: int
     measures: Mapping[str, Measure] = dataclasses.field(default_factory=dict)
     measured: int = 0  # how many examples the measures see
+    labelled: int = 0  # the length of `Values.labels`, if a method wants them
 
     @classmethod
     def of(
@@ -52,15 +55,28 @@ class Blueprint:
         network = Network(model, classes, training.standardize, training.precision)
         return cls(network, layout, tuple(traced), shape, dtype, training.batch_size), leaves
 
+    def with_labels(self, values: Values, labels: np.ndarray) -> tuple[Self, Values]:
+        """Only where a method wants them, since each size of data then needs its own program."""
+        if not any(method.wants("labels") for method in self.methods):
+            return self, values
+        sized = dataclasses.replace(self, labelled=len(labels))
+        return sized, values._replace(labels=np.asarray(labels, np.int32))
+
     @functools.cached_property
+    def anatomy(self) -> Anatomy:
+        return anatomy(self.network.model, self.shape)
+
+    @property
     def sites(self) -> tuple[Site, ...]:
-        return self.network.sites(self.shape)
+        return self.anatomy.sites
 
     def unpack(self, values: Values) -> tuple[Any, dict[str, Regularizer]]:
         optimizer, methods = jax.tree.unflatten(self.layout, values.leaves)
         return optimizer, dict(zip(self.names, methods, strict=True))
 
-    def hooks(self, values: Values, step: Any, states: dict[str, Any]) -> Hooks:
+    def hooks(
+        self, values: Values, step: Any, states: dict[str, Any], own: dict[str, Any] | None = None
+    ) -> Hooks:
         """The regularizers at a step. Keys come from the step, so resuming needs no generator."""
         optimizer, methods = self.unpack(values)
         per_epoch = -(-values.examples // self.batch_size)
@@ -68,11 +84,22 @@ class Blueprint:
         rate = optimizer.learning_rate * optimizer.schedule.factor(step, step // per_epoch, total)
         key = jax.random.fold_in(jax.random.key(values.seed, impl=GENERATOR), step)
         extras = {"step": step, "total_steps": total, "learning_rate": rate, "mean": values.mean}
-        return Hooks(methods, key, states, extras | {"model_sites": self.sites})
+        extras |= {name: getattr(values, name) for name in ("deviation", "examples", "labels")}
+        extras |= {"model_sites": self.sites, "classes": self.network.classes, "indices": None}
+        return Hooks(methods, key, states, extras, own or {})
 
     def optimizer(self, values: Values, hooks: Hooks) -> optax.GradientTransformationExtraArgs:
-        first = self.unpack(values)[0].build(hooks.extras["learning_rate"])
-        return optax.chain(first, *(hook() for _, hook in hooks.each("transformation")))
+        transformations = (hook() for _, hook in hooks.each("transformation"))
+        return optax.chain(self.plain_optimizer(values, hooks), *transformations)
+
+    def plain_optimizer(self, values: Values, hooks: Hooks) -> optax.GradientTransformation:
+        """For the methods' own parameters, which no other method may decay."""
+        return self.unpack(values)[0].build(hooks.extras["learning_rate"])
+
+    @property
+    def prepares_weights(self) -> bool:
+        """Whether evaluation takes other weights than the optimizer holds."""
+        return self.uses("for_evaluation") or self.uses("on_weights")
 
     def uses(self, hook: str) -> bool:
         return any(method.has(hook) for method in self.methods)

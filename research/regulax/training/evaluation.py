@@ -7,12 +7,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 
-from regulax.errors import InputError
 from regulax.regularizers.arguments import Batch, Params, Weights
 from regulax.training.blueprint import Blueprint, scaled
 from regulax.training.state import State, Values
+from regulax.training.step import hooks_at
 
 STATISTICS_BATCHES = 8
 
@@ -30,36 +30,62 @@ class Trained:
 
 
 def weights(
-    blueprint: Blueprint, state: State, values: Values, inputs: jax.Array, labels: jax.Array
+    blueprint: Blueprint,
+    state: State,
+    values: Values,
+    inputs: jax.Array,
+    labels: jax.Array,
+    indices: jax.Array | None = None,
 ) -> Weights:
     """The weights to evaluate. `inputs` are training batches, for taking statistics anew."""
-    network = blueprint.network
+    network, hooks = (
+        blueprint.network,
+        blueprint.hooks(values, state.step, state.methods, state.own),
+    )
 
     def statistics(params: Params, noise: bool = True) -> Any:
         """Batch statistics that fit `params`, with or without noise and augmentation."""
-        names = flatten_dict(state.batch_stats)
-        if any((*path[:-1], "count") not in names for path in names):
-            raise InputError(
-                "Statistics can be taken anew only for rx.BatchNorm: in your model, replace "
-                "nn.BatchNorm by a preactivation site."
-            )
-        # With a count of 0, a layer's running statistics become those of the batch.
-        empty = Weights(params, jax.tree.map(jnp.zeros_like, state.batch_stats))
+        params = hooks.chain("on_weights", params)
 
         def of_batch(index: jax.Array) -> Any:
-            hooks = blueprint.hooks(values, state.step, state.methods)
-            hooks = dataclasses.replace(hooks, key=jax.random.fold_in(hooks.key, index))
+            now = hooks_at(blueprint, state, values, None if indices is None else indices[index])
+            now = dataclasses.replace(now, key=jax.random.fold_in(now.key, index))
             targets = jax.nn.one_hot(labels[index], network.classes)
             batch = Batch(scaled(inputs[index], values), targets)
-            batch = hooks.chain("on_batch", batch) if noise else batch
-            return network.apply(empty, batch.inputs, values, hooks, training=True, noise=noise)[2]
+            x = (now.chain("on_batch", batch) if noise else batch).inputs
 
-        each = jax.lax.map(of_batch, jnp.arange(len(inputs))) if names else {}
-        return jax.tree.map(lambda leaf: leaf.mean(0), each)
+            def updated(stats: Any) -> Any:
+                given = Weights(params, stats)
+                return network.apply(given, x, values, now, training=True, noise=noise)[2]
 
-    hooks = blueprint.hooks(values, state.step, state.methods)
+            return _of_one_batch(updated, state.batch_stats)
+
+        if not state.batch_stats:
+            return {}
+        each = flatten_dict(jax.lax.map(of_batch, jnp.arange(len(inputs))))
+        found = {path: leaf.mean(0) for path, leaf in each.items()}
+        return unflatten_dict(flatten_dict(state.batch_stats) | found)
+
     current = Weights(state.params, state.batch_stats)
-    return hooks.chain("for_evaluation", current, statistics=statistics)
+    params, batch_stats = hooks.chain("for_evaluation", current, statistics=statistics)
+    return Weights(hooks.chain("on_weights", params), batch_stats)
+
+
+def _of_one_batch(updated: Callable[[Any], Any], stats: Any) -> Any:
+    """A running statistic becomes m x itself + (1 - m) x the batch's. Its derivative gives m."""
+    flat = flatten_dict(stats)
+    running = {path: leaf for path, leaf in flat.items() if path[-1] in ("mean", "var")}
+    # With a count of 0, regulax's own layer has m = 0.
+    fresh = {path: 0 * leaf for path, leaf in flat.items() if path[-1] == "count"}
+
+    def after(before: Any) -> Any:
+        found = flatten_dict(updated(unflatten_dict(flat | fresh | before)))
+        return {path: found[path] for path in running}
+
+    zeros, ones = (jax.tree.map(like, running) for like in (jnp.zeros_like, jnp.ones_like))
+    shares, momenta = jax.jvp(after, (zeros,), (ones,))
+    found = {p: jnp.where(m < 1, shares[p] / (1 - m), running[p]) for p, m in momenta.items()}
+    return unflatten_dict(found)
 
 
 def logits(blueprint: Blueprint, weights: Weights, values: Values, inputs: jax.Array) -> jax.Array:
@@ -90,8 +116,11 @@ def measure(
 def _logits(blueprint: Blueprint, weights: Weights, values: Values, x: jax.Array) -> jax.Array:
     hooks = blueprint.hooks(values, 0, {})
 
-    def model(inputs: jax.Array, key: jax.Array | None = None) -> jax.Array:
+    def model(
+        inputs: jax.Array, key: jax.Array | None = None, only: type | None = None
+    ) -> jax.Array:
         drawn = hooks if key is None else dataclasses.replace(hooks, key=key)
-        return blueprint.network.apply(weights, inputs, values, drawn, noise=key is not None)[0]
+        noise = key is not None and (only or True)
+        return blueprint.network.apply(weights, inputs, values, drawn, noise=noise)[0]
 
     return hooks.around("predict", model)(x)

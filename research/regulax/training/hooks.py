@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Pass
+from regulax.regularizers.arguments import Batch, Pass
 from regulax.regularizers.base import Regularizer
 from regulax.sites import Site
 from regulax.streams import stream_number
@@ -30,6 +31,9 @@ class Hooks:
     key: jax.Array
     states: dict[str, Any]
     extras: dict[str, Any]
+    own: dict[str, Any] = field(default_factory=dict)
+    # Sees the losses that a method has changed, so that `soundness.py` can follow them.
+    tap: Callable[[str, str, jax.Array], jax.Array] = lambda name, hook, losses: losses
 
     def each(
         self, hook: str, draw: str = "", site: Site | None = None, **extras: Any
@@ -39,7 +43,10 @@ class Hooks:
             if not method.has(hook) or (site and not method.acts_at(site)):
                 continue
             wanted = method.extras(hook)
-            offered = {**self.extras, **extras, "state": self.states.get(name)}
+            offered = self.extras | extras
+            offered |= {"state": self.states.get(name), "own": self.own.get(name)}
+            if "shared_key" in wanted:
+                offered["shared_key"] = stream(self.key, f"{name}/shared")
             if "key" in wanted:
                 offered["key"] = stream(self.key, f"{name}/{hook}/{site and site.id}/{draw}")
             yield name, functools.partial(getattr(method, hook), **{n: offered[n] for n in wanted})
@@ -56,20 +63,35 @@ class Hooks:
             inner = functools.partial(bound, inner)
         return inner
 
+    def losses(self, logits: jax.Array, batch: Batch) -> jax.Array:
+        """Cross-entropy, or what the methods make of it, for each example."""
+        losses = -jax.nn.log_softmax(logits)
+        for name, bound in self.each("on_loss", batch=batch):
+            losses = bound(losses, logits)
+            if losses.shape not in (logits.shape, logits.shape[:1], (len(logits), 1)):
+                raise InputError(f"on_loss of {name} gives {losses.shape} for {logits.shape}.")
+            losses = self.tap(name, "on_loss", losses.reshape(len(logits), -1))
+        return jnp.where(batch.targets == 0, 0, batch.targets * losses).sum(1)
+
     def objective(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         """Like `around`, but a method's numbered draws stay apart from those of the others."""
 
         def wrap(inner: Callable[..., Any], name: str, bound: Callable[..., Any]) -> Any:
             def outer(params: Any, batch: Any, path: str = "") -> Any:
+                given = []
+
                 def drawn(params: Any, batch: Any, draw: int = 0) -> Any:
-                    return inner(params, batch, f"{path}{name}:{draw}," if draw else path)
+                    given.append(inner(params, batch, f"{path}{name}:{draw}," if draw else path))
+                    return given[-1]
 
                 output = bound(drawn, params, batch)
                 if not isinstance(output, Pass):
                     raise InputError(
                         f"The objective of {name} must return a Pass, as forward does."
                     )
-                return output
+                if any(output.losses is own.losses for own in given):
+                    return output
+                return output._replace(losses=self.tap(name, "objective", output.losses))
 
             return outer
 

@@ -103,8 +103,10 @@ def _evaluate(position: Position, engine: Engine, epoch: int) -> None:
     runs = [monitor.run for monitor in position.monitors]
     blueprint = runs[0].blueprint
     weights = Weights(position.state.params, position.state.batch_stats)
-    if blueprint.uses("for_evaluation"):
-        batches = [run.sample(run.train, STATISTICS_BATCHES, blueprint.batch_size) for run in runs]
+    if blueprint.prepares_weights:
+        batches = [
+            run.sample(run.indexed, STATISTICS_BATCHES, blueprint.batch_size) for run in runs
+        ]
         weights = engine.weights(position.state, batches)
     logits = _logits(engine, weights, [monitor.watched for monitor in position.monitors])
     measures = _measures(engine, weights, runs, every_epoch=True)

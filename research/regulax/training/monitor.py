@@ -49,6 +49,7 @@ class Monitor:
             "history": {name: [] for name in run.columns},
             "measures": {},
             "sums": [0.0] * 5,
+            "scalars": {},
             "halves": [{"stopped": False, **{m: [] for m in METRICS}} for _ in self._halves],
             "chosen_epoch": 0,
             "ended": None,
@@ -65,10 +66,13 @@ class Monitor:
 
     def add(self, log: Log) -> None:
         """Count some steps. Losses are averaged over examples, the gradient norm over steps."""
-        examples, objective, penalty, norm = np.array(log, np.float64)
+        examples, objective, penalty, norm = np.array(log[:4], np.float64)
         parts = (examples, examples * objective, examples * penalty, np.ones_like(norm), norm)
         sums = zip(self.notes["sums"], parts, strict=True)
         self.notes["sums"] = [total + float(part.sum()) for total, part in sums]
+        totals = self.notes["scalars"]
+        for name, values in log.scalars.items():
+            totals[name] = totals.get(name, 0.0) + float(values.sum(dtype=np.float64))
 
     def observe(
         self,
@@ -82,11 +86,13 @@ class Monitor:
         self.notes["sums"] = [0.0] * 5
         row = {"epoch": epoch, "objective": objective / examples, "penalty": penalty / examples}
         row["gradient_norm"] = norm / steps
+        row |= {name: total / steps for name, total in self.notes["scalars"].items()}
+        self.notes["scalars"] = {}
         for name, values in logits.items():
             found = summary(values, self.watched[name].labels)
             row |= {f"{name}_{metric}": value for metric, value in found.items()}
         for name, value in row.items():
-            self.history[name].append(value)
+            self.history.setdefault(name, []).append(value)
         for name, array in measures.items():
             self.notes["measures"].setdefault(name, []).append(listed(array))
         if not math.isfinite(objective):

@@ -1,6 +1,9 @@
 """A model with its sites filled: from unstandardized inputs to logits."""
 
-import inspect
+import contextlib
+import dataclasses
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +12,11 @@ import jax
 import jax.numpy as jnp
 
 from regulax.errors import InputError
+from regulax.models.from_nnx import FromNNX
+from regulax.models.modes import in_mode
 from regulax.regularizers.arguments import Weights
+from regulax.regularizers.dropout import Dropout
+from regulax.regularizers.normalization import Normalization
 from regulax.sites import Site, filled
 from regulax.training.hooks import Hooks, stream
 from regulax.training.state import Values
@@ -23,25 +30,10 @@ class Network:
     precision: str
 
     def init(self, values: Values, hooks: Hooks, shape: tuple[int, ...]) -> Weights:
-        inputs = jnp.zeros((1, *shape))
+        model, mode = in_mode(self.model, False)
         with filled(lambda x, site: _normalized(x, site, hooks, training=False)):
-            variables = self.model.init(stream(hooks.key, "init"), inputs, **self._mode(False))
+            variables = model.init(stream(hooks.key, "init"), jnp.zeros((1, *shape)), **mode)
         return Weights(variables["params"], variables.get("batch_stats", {}))
-
-    def sites(self, shape: tuple[int, ...]) -> tuple[Site, ...]:
-        """The input, then every site that the model marks."""
-        found = [Site("input", "input", shape)]
-
-        def note(x: jax.Array, site: Site) -> jax.Array:
-            found.append(site)
-            return x
-
-        def trace() -> None:
-            self.model.init(jax.random.key(0), jnp.zeros((1, *shape)), **self._mode(False))
-
-        with filled(note):
-            jax.eval_shape(trace)
-        return tuple(found)
 
     def apply(
         self,
@@ -51,36 +43,46 @@ class Network:
         hooks: Hooks,
         *,
         training: bool = False,
-        noise: bool = False,
+        noise: bool | type = False,
         draw: str = "",
     ) -> tuple[jax.Array, dict[str, jax.Array], Any]:
-        """Logits, activations by site, and the batch statistics after this batch."""
-        activations = {}
+        """Logits, activations by site, and the batch statistics after this batch.
+
+        `noise` may be a class, for the noise of those methods alone.
+        """
+        activations: dict[str, jax.Array] = {}
+        uses: Counter[str] = Counter()
+        known = {site.id: site for site in hooks.extras["model_sites"]}
 
         def fill(x: jax.Array, site: Site) -> jax.Array:
-            activations[site.id] = x = _normalized(x, site, hooks, training)
-            for _, hook in hooks.each("at_site", draw, site) if noise else ():
-                x = hook(x, site).astype(x.dtype)
+            # Only the whole model's trace shows where a site lies.
+            site = dataclasses.replace(known.get(site.id, site), shape=site.shape)
+            uses[site.id] += 1
+            again = f"#{uses[site.id]}" * (uses[site.id] > 1)  # in a module that is called twice
+            activations[site.id + again] = x = _normalized(x, site, hooks, training)
+            for name, hook in hooks.each("at_site", draw + again, site) if noise else ():
+                if noise is True or isinstance(hooks.methods[name], noise):  # type: ignore[arg-type]
+                    x = hook(x, site).astype(x.dtype)
             return x
 
         params = jax.tree.map(lambda p: p.astype(self.precision), weights.params)
         x = self._standardized(inputs, values).astype(self.precision)
         x = fill(x, Site("input", "input", x.shape[1:]))
-        with filled(fill):
-            logits, changed = self.model.apply(
+        model, mode = in_mode(self.model, training)
+        # The model's own dropout follows that of the sites, whatever its other layers do.
+        dropping = noise is True or (noise is not False and issubclass(Dropout, noise))
+        if isinstance(model, FromNNX):
+            mode["dropping"] = dropping
+        switch = nn.intercept_methods(_dropout(dropping)) if dropping != training else None
+        with filled(fill), switch or contextlib.nullcontext():
+            logits, changed = model.apply(
                 {"params": params, "batch_stats": weights.batch_stats},
                 x,
                 rngs={"dropout": stream(hooks.key, f"model/{draw}")},
                 mutable=["batch_stats"],
-                **self._mode(training),
+                **mode,
             )
         return self._per_class(logits, len(x)), activations, changed.get("batch_stats", {})
-
-    def _mode(self, training: bool) -> dict[str, Any]:
-        """The flag that a user's own module takes, if it has layers that need one."""
-        takes = inspect.signature(type(self.model).__call__).parameters
-        flags = {"train": training, "training": training, "deterministic": not training}
-        return {name: flag for name, flag in flags.items() if name in takes}
 
     def _standardized(self, inputs: jax.Array, values: Values) -> jax.Array:
         if self.standardize == "example":
@@ -102,6 +104,20 @@ class Network:
 
 
 def _normalized(x: jax.Array, site: Site, hooks: Hooks, training: bool) -> jax.Array:
-    for _, hook in hooks.each("normalize", site=site):
+    """A normalization is part of the architecture, so other methods come after it."""
+    found = hooks.each("normalize", site=site)
+    for _, hook in sorted(found, key=lambda h: not isinstance(hooks.methods[h[0]], Normalization)):
         x = hook(x, site, training).astype(x.dtype)
     return x
+
+
+def _dropout(on: bool) -> Callable[..., Any]:
+    """An interceptor that switches every `nn.Dropout`."""
+
+    def switched(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        if not (isinstance(context.module, nn.Dropout) and context.method_name == "__call__"):
+            return call(*args, **kwargs)
+        object.__setattr__(context.module, "deterministic", None)
+        return call(*args[:1], **kwargs | {"deterministic": not on})
+
+    return switched

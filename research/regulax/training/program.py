@@ -5,12 +5,24 @@ import math
 from typing import Any
 
 import jax
+import jaxlib
 import numpy as np
 
 from regulax.regularizers.arguments import Weights
 from regulax.training import evaluation, step
 from regulax.training.blueprint import Blueprint
 from regulax.training.state import Values
+
+
+def compiler_options() -> dict[str, Any]:
+    """For each outermost `jit`."""
+    if jax.default_backend() != "cpu":
+        return {}
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # ignored without AVX-512
+    if jaxlib.__version__ == "0.10.2":
+        # Its fused sums are wrong past 32,768 rows (JAX issue 39103), so nothing is fused there.
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    return options
 
 
 class Program:
@@ -29,6 +41,11 @@ class Program:
         self._values = jax.tree.map(lambda v: jax.ShapeDtypeStruct(v.shape, v.dtype), values)
         self.state = self.init.eval_shape(self._values)
 
+    @property
+    def step_arguments(self) -> tuple[Any, ...]:
+        inputs, numbers = self._examples(self.blueprint.batch_size)
+        return self.state, self._values, inputs, numbers, numbers
+
     def calls(self) -> list[tuple[Any, tuple[Any, ...]]]:
         """Each function that a run uses, with the shapes of its arguments."""
         blueprint, state, values = self.blueprint, self.state, self._values
@@ -36,12 +53,12 @@ class Program:
         batch = self._examples(blueprint.batch_size)
         calls = [
             (self.init, (values,)),
-            (self.step, (state, values, *batch)),
+            (self.step, self.step_arguments),
             (self.logits, (weights, values, batch[0])),
         ]
-        if blueprint.uses("for_evaluation"):
+        if blueprint.prepares_weights:
             batches = self._examples(evaluation.STATISTICS_BATCHES, blueprint.batch_size)
-            calls.append((self.weights, (state, values, *batches)))
+            calls.append((self.weights, (state, values, *batches, batches[1])))
         for every in sorted({measure.every_epoch for measure in blueprint.measures.values()}):
             examples = self._examples(blueprint.measured)
             calls.append((self.measure[every], (weights, values, *examples)))

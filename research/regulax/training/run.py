@@ -18,6 +18,11 @@ COLUMNS = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class Batches(Part):
+    indices: np.ndarray  # into the training part, for methods that keep state per example
+
+
 @dataclass(frozen=True)
 class Run:
     """A trial has no test part, so it cannot see test data."""
@@ -73,8 +78,12 @@ class Run:
             step = epoch if self.order == "reshuffled" else 0
             places = host_stream(self.seed, "order", step).permutation(count)
         return pick(
-            self.train, np.resize(places, (self.steps_per_epoch, self.blueprint.batch_size))
+            self.indexed, np.resize(places, (self.steps_per_epoch, self.blueprint.batch_size))
         )
+
+    @property
+    def indexed(self) -> Batches:
+        return Batches(**vars(self.train), indices=np.arange(len(self.train), dtype=np.int32))
 
     def sample(self, part: Part, *shape: int) -> Part:
         """Examples of a part that stay the same throughout the run."""
@@ -88,4 +97,4 @@ class Run:
 
 
 def pick(part: Part, places: Any) -> Part:
-    return Part(part.rows[places], part.labels[places])
+    return type(part)(*(column[places] for column in vars(part).values()))

@@ -16,6 +16,7 @@ class Values(NamedTuple):
     mean: Any
     deviation: Any
     leaves: list[Any]  # the floats of the optimizer and the regularizers
+    labels: Any = None  # of the training split, if a method wants them
 
     @classmethod
     def of(cls, seed: int, *others: Any) -> "Values":
@@ -33,6 +34,8 @@ class State(NamedTuple):
     batch_stats: Any
     optimizer: Any
     methods: dict[str, Any]  # each regularizer's own state, by the name of its stream
+    own: dict[str, Any]  # the parameters of those that have some, by the same names
+    own_optimizer: Any
 
 
 class Log(NamedTuple):
@@ -42,3 +45,4 @@ class Log(NamedTuple):
     objective: jax.Array
     penalty: jax.Array
     gradient_norm: jax.Array
+    scalars: dict[str, jax.Array]  # the methods' own, as "method/name"

@@ -1,4 +1,4 @@
-"""Figures of a study's own measures, where their shape says how to draw them."""
+"""Figures of measures and of what methods log, where their shape says how to draw them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,7 +24,8 @@ def measures(analysis: Analysis) -> Iterator[Sheet]:
     found: dict[str, dict[Arm, Runs]] = defaultdict(lambda: defaultdict(list))
     for arm in analysis.setting.arms:
         for record in arm.ok.values():
-            for name, values in _arrays(record.measures):
+            logged = {name: column for name, column in record.history.items() if "/" in name}
+            for name, values in _arrays(record.measures | logged):
                 found[name][arm].append((record, values))
     found.pop(BOUNDARY, None)
     histograms = [name[:-7] for name in found if name.endswith("/counts")]

@@ -1,0 +1,114 @@
+"""What tracing a model shows of it: its sites, its own layers, and how it reads its inputs."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
+
+from regulax.errors import InputError
+from regulax.models.from_nnx import FromNNX
+from regulax.models.modes import in_mode
+from regulax.sites import Site, filled
+from regulax.training.jaxprs import equations, following, is_among
+
+_MARK = "regulax site "
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    sites: tuple[Site, ...]  # the input, then every site that the model marks
+    layers: frozenset[str]
+    takes_ids: bool  # it reads its inputs as whole numbers, as for an embedding
+
+
+def anatomy(model: nn.Module, shape: tuple[int, ...]) -> Anatomy:
+    sites: dict[str, Site] = {}
+    layers = set(model.layers() if isinstance(model, FromNNX) else ())
+
+    def note(x: jax.Array, site: Site) -> jax.Array:
+        uses = sites[site.id].uses + 1 if site.id in sites else 1
+        sites[site.id] = dataclasses.replace(site, uses=uses)
+        return checkpoint_name(x, f"{_MARK}{x.ndim} {site.id}")
+
+    def watch(call: Any, args: Any, kwargs: Any, context: Any) -> Any:
+        layer = context.module
+        if isinstance(layer, nn.Embed) and context.method_name == "__call__":
+            ids = args[0] if args else kwargs["inputs"]
+            if jnp.issubdtype(ids.dtype, jnp.floating):
+                raise InputError(
+                    'An embedding needs integers: give it x.astype(int), with standardize="none".'
+                )
+        attends = isinstance(layer, nn.MultiHeadDotProductAttention) and layer.dropout_rate
+        layers.update(["dropout"] * bool(attends or (isinstance(layer, nn.Dropout) and layer.rate)))
+        layers.update(["batch_norm"] * isinstance(layer, nn.BatchNorm))
+        return call(*args, **kwargs)
+
+    def run(key: jax.Array, x: jax.Array) -> jax.Array:
+        ready, mode = in_mode(model, True)
+        return ready.init_with_output({"params": key, "dropout": key}, x, **mode)[0]
+
+    # Only shapes, so that nothing enters a trace that may be under way.
+    given = jax.eval_shape(lambda: (jax.random.key(0), jnp.zeros((1, *shape))))
+    with filled(note), nn.intercept_methods(watch):
+        jaxpr = jax.make_jaxpr(run)(*given).jaxpr
+    mapped, whole = _mapped(jaxpr), _whole(jaxpr)
+    marked = [
+        dataclasses.replace(site, mapped=site.id in mapped, whole=site.id in whole)
+        for site in sites.values()
+    ]
+    weights, inputs = (following(jaxpr, [source]) for source in jaxpr.invars)
+    takes_ids = _reads_ids(jaxpr, inputs - weights)
+    return Anatomy((Site("input", "input", shape), *marked), frozenset(layers), takes_ids)
+
+
+def _whole(jaxpr: Any) -> set[str]:
+    """The sites that no path from the inputs to the logits goes around."""
+    found = set()
+    for mark in jaxpr.eqns:
+        if mark.primitive.name == "name" and mark.params["name"].startswith(_MARK):
+            around = following(jaxpr, jaxpr.invars[1:], without=mark)
+            if not is_among(jaxpr.outvars[0], around):
+                found.add(mark.params["name"].split(" ", 3)[3])
+    return found
+
+
+def _mapped(jaxpr: Any) -> set[str]:
+    """The sites in a loop, or under a vmap."""
+    found = set()
+    for equation, around in equations(jaxpr):
+        if equation.primitive.name == "name" and equation.params["name"].startswith(_MARK):
+            rank, name = equation.params["name"].removeprefix(_MARK).split(" ", 1)
+            if "jit" in around:
+                raise InputError(
+                    f"The site {name} lies under a jit, whose cache would give all arms the same "
+                    "code. Remove it: regulax compiles the whole step."
+                )
+            if {"scan", "while"} & set(around) or equation.outvars[0].aval.ndim > int(rank):
+                found.add(name)
+    return found
+
+
+def _reads_ids(jaxpr: Any, plain: set[Any]) -> bool:
+    """Whether what follows from the inputs alone is made an integer, or tested for equality."""
+    for equation in jaxpr.eqns:
+        name, among = equation.primitive.name, [is_among(v, plain) for v in equation.invars]
+        if not any(among):
+            continue
+        is_float = jnp.issubdtype(equation.invars[among.index(True)].aval.dtype, jnp.floating)
+        is_cast = name == "convert_element_type"
+        is_cast = is_cast and jnp.issubdtype(equation.params["new_dtype"], jnp.integer)
+        if is_float and (is_cast or (name == "eq" and not all(among))):
+            return True
+        inner = getattr(nested := equation.params.get("jaxpr"), "jaxpr", nested)
+        if inner is not None and len(inner.invars) == len(among):
+            pairs = list(zip(inner.invars, among, strict=True))
+            ours, others = (
+                following(inner, (v for v, on in pairs if on == side)) for side in (True, False)
+            )
+            if _reads_ids(inner, ours - others):
+                return True
+    return False

@@ -1,0 +1,168 @@
+"""Refusing a model, or a set of methods, that would not be computed as it was written."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from regulax.errors import InputError
+from regulax.models.modes import FLAGS
+from regulax.regularizers.arguments import Batch, Task, Weights
+from regulax.regularizers.base import Regularizer
+from regulax.regularizers.dropout import Dropout
+from regulax.training import step
+from regulax.training.blueprint import Blueprint, scaled
+from regulax.training.jaxprs import following, is_among
+from regulax.training.program import Program, compiler_options
+from regulax.training.state import State, Values
+
+HOW_TO_TELL = f"Let it take its mode as an argument or a field named {', '.join(FLAGS)}."
+
+
+def check_methods(
+    blueprint: Blueprint, methods: Sequence[Regularizer], columns: tuple[str, ...]
+) -> None:
+    """Before tracing: whether each method can act."""
+    sites, layers = blueprint.sites, blueprint.anatomy.layers
+    facts = (blueprint.shape, blueprint.network.classes, blueprint.batch_size, sites)
+    for method in methods:
+        method.check(Task(*facts, tuple(methods), columns, layers))
+        mapped = [site.id for site in sites if site.mapped and method.acts_at(site)]
+        if mapped and method.has("at_site"):
+            raise InputError(
+                f"The site {mapped[0]} lies under a scan or vmap, so {type(method).__name__} would "
+                "give all its uses one draw. Write the loop in Python, or choose other sites."
+            )
+
+
+def check_program(program: Program, values: Values) -> None:
+    blueprint = program.blueprint
+    if blueprint.anatomy.takes_ids:
+        _check_ids(program)
+    if sum(m.has("on_loss") + m.has("objective") for m in blueprint.methods) > 1:
+        _check_losses(program)
+    model = type(blueprint.network.model)
+    parts = [model, *(type(m) for m in blueprint.methods if m.has("normalize"))]
+    # It takes compiling, and regulax's own parts are tested.
+    if hasattr(model, "built") or not all(p.__module__.startswith("regulax.") for p in parts):
+        _check_evaluation(blueprint, values)
+    if blueprint.anatomy.layers:
+        _check_own_layers(blueprint, values)
+
+
+def _check_ids(program: Program) -> None:
+    blueprint, network = program.blueprint, program.blueprint.network
+    opening = f"{type(network.model).__name__} reads its inputs as whole numbers, which"
+    if network.standardize != "none" or network.precision != "float32":
+        raise InputError(
+            f"{opening} standardizing or bfloat16 would ruin. "
+            'Use rx.Training(standardize="none"), in float32.'
+        )
+
+    def trace(state: State, values: Values, inputs: Any, labels: Any, indices: Any) -> None:
+        hooks = step.hooks_at(blueprint, state, values, indices)
+        batch = Batch(scaled(inputs, values), jax.nn.one_hot(labels, network.classes))
+        changing = [
+            n for n, hook in hooks.each("on_batch") if hook(batch).inputs is not batch.inputs
+        ]
+        for name in (*changing, *dict(hooks.each("at_site", site=blueprint.sites[0]))):
+            raise InputError(f"{opening} {name} would change into others.")
+
+    jax.eval_shape(trace, *program.step_arguments)
+
+
+def _check_losses(program: Program) -> None:
+    """Add an unknown to the losses that each method makes, and see whether it is minimized."""
+    blueprint = program.blueprint
+    tapped = set()
+
+    def losses(
+        probes: Any, state: State, values: Values, inputs: Any, labels: Any, indices: Any
+    ) -> Any:
+        def tap(name: str, hook: str, losses: jax.Array) -> jax.Array:
+            tapped.add((name, hook))
+            return losses + probes[name, hook]
+
+        hooks = dataclasses.replace(step.hooks_at(blueprint, state, values, indices), tap=tap)
+        batch = Batch(scaled(inputs, values), jax.nn.one_hot(labels, blueprint.network.classes))
+        forward = step.forward(blueprint, state, values, hooks)
+        return hooks.objective(forward)(state.params, batch).losses
+
+    keys = sorted((name, hook) for name in blueprint.names for hook in ("on_loss", "objective"))
+    jaxpr = jax.make_jaxpr(losses)(dict.fromkeys(keys, 0.0), *program.step_arguments).jaxpr
+    for key, probe in zip(keys, jaxpr.invars, strict=False):
+        if key in tapped and not is_among(jaxpr.outvars[0], following(jaxpr, [probe])):
+            others = " or ".join(sorted({name for name, _ in tapped} - {key[0]}))
+            raise InputError(
+                f"The loss of {key[0]} would be erased, since {others or 'another hook'} replaces "
+                "it. Only one method may replace the loss: it uses on_loss, with a lower `order` "
+                "than those that build on the losses that they are given."
+            )
+
+
+def _check_own_layers(blueprint: Blueprint, values: Values) -> None:
+    """Its dropout must draw in training and where it is sampled, and its batch norm must learn."""
+    network, layers = blueprint.network, blueprint.anatomy.layers
+
+    def outputs(seed: jax.Array, inputs: jax.Array, values: Values) -> Any:
+        hooks = dataclasses.replace(blueprint.hooks(values, 0, {}), methods={})
+        weights = network.init(values, hooks, blueprint.shape)
+        hooks = dataclasses.replace(hooks, key=jax.random.fold_in(hooks.key, seed))
+        logits, _, stats = network.apply(weights, inputs, values, hooks, training=True, noise=True)
+        return logits, network.apply(weights, inputs, values, hooks, noise=Dropout)[0], stats
+
+    jaxpr = jax.make_jaxpr(outputs)(0, np.zeros((2, *blueprint.shape), "f4"), values).jaxpr
+    drawn, seen = (following(jaxpr, [source]) for source in jaxpr.invars[:2])
+    (trained, sampled, *stats), name = jaxpr.outvars, type(network.model).__name__
+    name = "The model" if hasattr(type(network.model), "built") else name
+    working = {
+        "dropout": is_among(trained, drawn),
+        "batch_norm": any(is_among(s, seen) for s in stats),
+    }
+    for layer in sorted(layers):
+        if not working[layer]:
+            raise InputError(
+                f"{name}'s own {layer} stays in evaluation mode during training. {HOW_TO_TELL}"
+            )
+    samples = [m for m in blueprint.methods if m.has("predict") and Dropout in m.requires]
+    if samples and "dropout" in layers and not is_among(sampled, drawn):
+        raise InputError(
+            f"{type(samples[0]).__name__} cannot switch on the model's own dropout in evaluation. "
+            "Mark a site in its place, and add rx.Dropout()."
+        )
+
+
+def _check_evaluation(blueprint: Blueprint, values: Values) -> None:
+    """An example's logits may depend neither on a random key nor on the rest of its batch."""
+
+    def first_logits(values: Values, inputs: jax.Array) -> jax.Array:
+        hooks = blueprint.hooks(values, 0, {})
+        params, stats = blueprint.network.init(values, hooks, blueprint.shape)
+        # A layer that starts at zero would hide all before it.
+        noise = optax.tree.random_like(hooks.key, params, jax.random.normal)
+        weights = Weights(optax.tree.add_scale(params, 0.02, noise), stats)
+
+        def logits(batch: jax.Array, draw: jax.Array) -> jax.Array:
+            drawn = dataclasses.replace(hooks, key=jax.random.fold_in(hooks.key, draw))
+            return blueprint.network.apply(weights, batch, values, drawn)[0][:4]
+
+        return jax.lax.map(lambda each: logits(*each), (inputs, jnp.array([0, 1, 0])))
+
+    stream = np.random.default_rng(0)
+    inputs = np.stack([stream.normal(size=(8, *blueprint.shape))] * 3)
+    inputs[2, 4:] = 3 * inputs[2, 4:] + 2
+    inputs = (values.mean + values.deviation * inputs).astype(np.float32)
+    inputs = inputs.clip(0, values.mean) if blueprint.anatomy.takes_ids else inputs
+    compiled = jax.jit(first_logits, compiler_options=compiler_options())
+    plain, redrawn, regrouped = np.asarray(compiled(values, inputs))
+    name, tolerance = type(blueprint.network.model).__name__, 1e-4 * abs(plain).max()
+    for other, fault in ((redrawn, "is random"), (regrouped, "depends on the rest of its batch")):
+        if abs(other - plain).max() > tolerance:
+            raise InputError(
+                f"In evaluation, what {name} gives for an example {fault}. {HOW_TO_TELL} "
+                "A method's normalize hook must heed `training` too."
+            )
