@@ -268,7 +268,7 @@ def attention(x, train):
     ("body", "methods", "message"),
     [
         (attention, (), "own dropout stays"),
-        (lambda x, train: jax.nn.one_hot(x, 9), (), "whole numbers"),
+        (lambda x, train: 1.0 * (x[..., None] == jnp.arange(9)), (), "whole numbers"),
         (lambda x, train: nn.remat(Tokens)()(x), (), "whole numbers"),
         (lambda x, train: nn.Dropout(0.5)(x, False) if train else x, [rx.MCDropout()], "switch on"),
         (lambda x, train: x + rx.site(x, "a"), [rx.ManifoldMixup(sites="a")], "shortcut"),
