@@ -5,9 +5,10 @@ import tiny
 from flax import linen as nn
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import ndtr
 
 import regulax as rx
-from regulax.models.layers import conv, max_pool
+from regulax.models.layers import activate, conv, max_pool
 from regulax.training.blueprint import Blueprint
 from regulax.training.program import Program
 from regulax.training.state import Values
@@ -107,3 +108,8 @@ def test_residual_models_learn(model, methods):
     for _ in range(25):
         hand.step(x, labels)
     assert (hand.logits(x).argmax(1) == labels).all()
+
+
+def test_gelu_is_the_exact_form():
+    x = np.linspace(-4, 4, 33, dtype="f4")
+    np.testing.assert_allclose(activate(x, "gelu"), x * ndtr(x), atol=1e-6)
