@@ -82,4 +82,7 @@ def test_the_catalogue_study_has_the_arms_of_its_table(read):
     found = {type(method) for arm in arms for method in arm.regularizers}
     stored = rx.read(Path(__file__).parents[1] / "results/fashion_catalogue").table.arm
     assert set(read("fashion_catalogue.py").rows) == set(stored)
-    assert found < set(catalogue().values())
+    assert set(catalogue().values()) - found == {
+        *(rx.NoNormalization, rx.ClassWeights, rx.ConcreteDropout, rx.EarlyLearning, rx.FocalLoss),
+        *(rx.JacobianPenalty, rx.ManifoldMixup, rx.MeanTeacher, rx.RandAugment, rx.SpectralNorm),
+    }

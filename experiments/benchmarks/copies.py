@@ -80,7 +80,7 @@ def spectra_of(images):
 
 
 def measure(name):
-    """Cells for each change, the pairs found in the set as it is, and its spectra."""
+    """A cell for each change and kind of clip, and for the pairs found in the set as it is."""
     examples = locate(name).read(None)
 
     def opened(row):

@@ -31,7 +31,7 @@ class Arrangement:
 
 
 def arrange(prepared: Prepared, examples: Examples, keep: bool) -> Arrangement:
-    """With `keep`, no near copy is looked for, and the data's own splits stay whole.
+    """With `keep`, the data's own splits stay whole. Without spectra, no near copy is found.
 
     The order and the near copies follow the originals, so that arms with other image sizes split
     alike. Exact copies are found among the prepared rows, which are what a model could memorize.
@@ -61,7 +61,7 @@ def arrange(prepared: Prepared, examples: Examples, keep: bool) -> Arrangement:
     _check_remainder(labels[trained], examples.classes)
 
     groups, copied, near, swallowed = given, np.zeros_like(left_out), [], []
-    if prepared.spectra is not None and not keep:
+    if prepared.spectra is not None:
         links = _links(prepared, examples, order)
         chained = joined(given, links.first, links.second)
         earliness = np.where(left_out, 0, TEST - origins)
@@ -151,9 +151,7 @@ def _copy_notes(trained: np.ndarray, copies: list[dict[str, str]]) -> list[str]:
             f"{sum(sizes):,} examples form {counted(len(sizes), 'set')} of copies; "
             "each set stays on one side of every split."
         )
-    if conflicts := sum(len(set(members.values())) > 1 for members in copies):
-        notes.append(f"Labels conflict in {counted(conflicts, 'set')} of identical examples.")
-    return notes
+    return [*notes, *_conflict_notes(copies, "identical examples")]
 
 
 def _near_notes(sets: list[dict[str, str]]) -> Iterator[str]:
@@ -163,5 +161,9 @@ def _near_notes(sets: list[dict[str, str]]) -> Iterator[str]:
             f"{sum(map(len, sets)):,} images form {counted(len(sets), 'set')} of near copies. The "
             f"largest has {len(largest):,}, such as {min(largest)}."
         )
+    yield from _conflict_notes(sets, "near copies")
+
+
+def _conflict_notes(sets: list[dict[str, str]], kind: str) -> Iterator[str]:
     if conflicts := sum(len(set(members.values())) > 1 for members in sets):
-        yield f"Labels conflict in {counted(conflicts, 'set')} of near copies."
+        yield f"Labels conflict in {counted(conflicts, 'set')} of {kind}."

@@ -164,9 +164,10 @@ def _choose_page(image: ImageFile.ImageFile) -> None:
         return
     pages = ImageSequence.Iterator(image) if image.format == "TIFF" else (image, image)
     areas = [page.width * page.height for page in pages]
-    if sum(4 * area > 3 * max(areas) for area in areas) > 1:
+    largest = max(areas)
+    if sum(4 * area > 3 * largest for area in areas) > 1:
         raise ValueError("a multi-page stack or animation; save each page as its own file")
-    image.seek(areas.index(max(areas)))
+    image.seek(areas.index(largest))
 
 
 def _check(image: ImageFile.ImageFile) -> None:

@@ -41,7 +41,7 @@ class _One(NamedTuple):
     row: np.ndarray
     size: Size
     identity: bytes
-    spectrum: np.ndarray
+    spectrum: np.ndarray | None
     peak: int
 
 
@@ -67,6 +67,7 @@ def prepare(
     channels: int | None,
     progress: bool = False,
     deep_white: int | None = None,
+    with_spectra: bool = False,
 ) -> Prepared:
     """Rows of that size. `channels=None` gives one channel if every image is grey."""
 
@@ -80,11 +81,12 @@ def prepare(
         peak = _peak(pixels) if pixels.dtype == np.uint16 else 0
         if deep_white and peak > deep_white:
             raise ValueError(f"it reaches {peak:,}, and white was {deep_white:,} in training")
-        return _One(row, size_of(pixels), digest(pixels), spectrum(pixels), peak)
+        waves = spectrum(pixels) if with_spectra else None
+        return _One(row, size_of(pixels), digest(pixels), waves, peak)
 
     rows, identities, faults, peak = [], [], [], 0
     sizes: Counter[Size] = Counter()
-    spectra = np.empty((len(images), WAVES, WAVES), np.float16)
+    spectra = np.empty((len(images), WAVES, WAVES), np.float16) if with_spectra else None
     what = f"{counted(len(images), 'image')} of {size[0]} x {size[1]} pixels"
     with closing(_attempts(one, images, "Decoding images", progress)) as results:
         for number, (place, result) in enumerate(zip(places, results, strict=True)):
@@ -95,7 +97,9 @@ def prepare(
             rows.append(result.row)
             identities.append(result.identity)
             sizes[result.size] += 1
-            spectra[number], peak = result.spectrum, max(peak, result.peak)
+            peak = max(peak, result.peak)
+            if spectra is not None:
+                spectra[number] = result.spectrum
     if faults:
         heading = f"Cannot read {counted(len(faults), 'image')}; mend or remove:"
         raise InputError("\n".join([heading, *faults]))

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from regulax.data.resizing import LUMA
+
 _SMALLEST_SIDE = 16
 WAVES = 16  # along each side
 _COARSE = 8
@@ -42,7 +44,7 @@ def spectrum(pixels: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def _luma(channels: int) -> np.ndarray:
-    return np.array((0.299, 0.587, 0.114) if channels == 3 else (1,) * channels, np.float32)
+    return np.array(LUMA if channels == 3 else (1,) * channels, np.float32)
 
 
 @functools.lru_cache(1024)

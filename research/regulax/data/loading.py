@@ -115,7 +115,15 @@ def _prepare(
             )
     channels = {"grey": 1, "rgb": 3, "bands": 4, None: None}[data.color]
     # There is no size only if no file opens, and `prepare` then lists them.
-    prepared = images.prepare(inputs, examples.places, size or (1, 1), data.fit, channels, progress)
+    prepared = images.prepare(
+        inputs,
+        examples.places,
+        size or (1, 1),
+        data.fit,
+        channels,
+        progress,
+        with_spectra=data.copies != "keep",
+    )
     return prepared, {"white": prepared.deep_white} if prepared.deep_white < 65535 else {}
 
 

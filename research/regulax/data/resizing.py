@@ -10,6 +10,7 @@ from regulax.errors import InputError
 from regulax.wording import listed
 
 Size = tuple[int, int]  # height, width
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 
 def choose_size(sizes: Counter[Size], max_side: int | None) -> Size:
@@ -73,7 +74,7 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
         return pixels.repeat(3, axis=-1)
     if is_grey(pixels):
         return pixels[..., :1].copy()
-    luma = pixels.astype(np.float64) * (0.299, 0.587, 0.114)  # ITU-R BT.601
+    luma = pixels.astype(np.float64) * LUMA
     return _rounded(luma.sum(axis=-1, keepdims=True), pixels.dtype)
 
 

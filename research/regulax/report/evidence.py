@@ -129,9 +129,9 @@ class Setting:
             return self.scoring.score(self.marks(scores))
         return getattr(scores, self.entry.metric)
 
-    def with_copies(self, record: Record | None) -> float:
+    def with_copies(self, record: Record) -> float:
         """The metric on all test examples, if some were set aside for a near copy in training."""
-        if not (record and record.test and record.copied):
+        if not (record.test and record.copied):
             return math.nan
         counts = np.add(record.test.class_counts, record.copied.class_counts)
         correct = np.add(record.test.class_correct, record.copied.class_correct)

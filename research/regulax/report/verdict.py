@@ -67,9 +67,10 @@ def _headline(analysis: Analysis) -> Iterator[str]:
         "worse": f": {against} against {setting.reference.name}, a clear loss",
         "unclear": f": {against} against {setting.reference.name}, which is not clear",
     }.get(gain.outcome, "")
-    steps = "Tuning, and then taking the recommended arm," if setting.entry.search else None
+    tuned = "Tuning, and then taking the recommended arm,"
+    steps = tuned if setting.entry.search else "Taking the recommended arm"
     yield (
-        f"{steps or 'Taking the recommended arm'} scores {score}% test {setting.metric}{ending}. "
+        f"{steps} scores {score}% test {setting.metric}{ending}. "
         f"Each fold chose its arm without its own test examples: "
         f"{listing([f'{name} in {count}' for name, count in picks])}."
     )

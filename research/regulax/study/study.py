@@ -155,7 +155,8 @@ def _named(what: str, given: Any, kind: type) -> dict[str, Any]:
     named = {str(k): v for k, v in given.items()} if isinstance(given, Mapping) else {"": given}
     if kind is Data:
         named = {k: Data(v) if isinstance(v, str | Path) else v for k, v in named.items()}
-    named = {k: as_linen(v) for k, v in named.items()}
+    else:
+        named = {k: as_linen(v) for k, v in named.items()}
     if not named or not all(isinstance(value, kind) for value in named.values()):
         raise InputError(
             f"A study's {what} must be a {kind.__name__} instance, or map names to some."

@@ -1,6 +1,7 @@
 """What tracing a model shows of it: its sites, its own layers, and how it reads its inputs."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +44,10 @@ def anatomy(model: nn.Module, shape: tuple[int, ...]) -> Anatomy:
                     'An embedding needs integers: give it x.astype(int), with standardize="none".'
                 )
         attends = isinstance(layer, nn.MultiHeadDotProductAttention) and layer.dropout_rate
-        layers.update(["dropout"] * bool(attends or (isinstance(layer, nn.Dropout) and layer.rate)))
-        layers.update(["batch_norm"] * isinstance(layer, nn.BatchNorm))
+        if attends or (isinstance(layer, nn.Dropout) and layer.rate):
+            layers.add("dropout")
+        if isinstance(layer, nn.BatchNorm):
+            layers.add("batch_norm")
         return call(*args, **kwargs)
 
     def run(key: jax.Array, x: jax.Array) -> jax.Array:
@@ -65,30 +68,35 @@ def anatomy(model: nn.Module, shape: tuple[int, ...]) -> Anatomy:
     return Anatomy((Site("input", "input", shape), *marked), frozenset(layers), takes_ids)
 
 
+def _marks(jaxpr: Any) -> Iterator[tuple[str, int, Any, tuple[str, ...]]]:
+    """For each use of a site: its id, its rank, its equation, and the primitives around that."""
+    for equation, around in equations(jaxpr):
+        if equation.primitive.name == "name" and equation.params["name"].startswith(_MARK):
+            rank, name = equation.params["name"].removeprefix(_MARK).split(" ", 1)
+            yield name, int(rank), equation, around
+
+
 def _whole(jaxpr: Any) -> set[str]:
     """The sites that no path from the inputs to the logits goes around."""
-    found = set()
-    for mark in jaxpr.eqns:
-        if mark.primitive.name == "name" and mark.params["name"].startswith(_MARK):
-            around = following(jaxpr, jaxpr.invars[1:], without=mark)
-            if not is_among(jaxpr.outvars[0], around):
-                found.add(mark.params["name"].split(" ", 3)[3])
-    return found
+    logits, inputs = jaxpr.outvars[0], jaxpr.invars[1:]
+    return {
+        name
+        for name, _, mark, around in _marks(jaxpr)
+        if not around and not is_among(logits, following(jaxpr, inputs, without=mark))
+    }
 
 
 def _mapped(jaxpr: Any) -> set[str]:
     """The sites in a loop, or under a vmap."""
     found = set()
-    for equation, around in equations(jaxpr):
-        if equation.primitive.name == "name" and equation.params["name"].startswith(_MARK):
-            rank, name = equation.params["name"].removeprefix(_MARK).split(" ", 1)
-            if "jit" in around:
-                raise InputError(
-                    f"The site {name} lies under a jit, whose cache would give all arms the same "
-                    "code. Remove it: regulax compiles the whole step."
-                )
-            if {"scan", "while"} & set(around) or equation.outvars[0].aval.ndim > int(rank):
-                found.add(name)
+    for name, rank, mark, around in _marks(jaxpr):
+        if "jit" in around:
+            raise InputError(
+                f"The site {name} lies under a jit, whose cache would give all arms the same "
+                "code. Remove it: regulax compiles the whole step."
+            )
+        if {"scan", "while"} & set(around) or mark.outvars[0].aval.ndim > rank:
+            found.add(name)
     return found
 
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from regulax.regularizers.arguments import Batch
 from regulax.regularizers.base import HOOKS, Regularizer, in_order
 from regulax.sites import Site
 from regulax.study.source import own_fields
@@ -87,6 +88,10 @@ class Blueprint:
         extras |= {name: getattr(values, name) for name in ("deviation", "examples", "labels")}
         extras |= {"model_sites": self.sites, "classes": self.network.classes, "indices": None}
         return Hooks(methods, key, states, extras, own or {})
+
+    def batch(self, values: Values, inputs: jax.Array, labels: jax.Array) -> Batch:
+        """Stored examples, as the hooks get them."""
+        return Batch(scaled(inputs, values), jax.nn.one_hot(labels, self.network.classes))
 
     def optimizer(self, values: Values, hooks: Hooks) -> optax.GradientTransformationExtraArgs:
         transformations = (hook() for _, hook in hooks.each("transformation"))

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from regulax.regularizers.arguments import Batch, Params, Weights
+from regulax.regularizers.arguments import Params, Weights
 from regulax.training.blueprint import Blueprint, scaled
 from regulax.training.state import State, Values
 from regulax.training.step import hooks_at
@@ -38,10 +38,8 @@ def weights(
     indices: jax.Array | None = None,
 ) -> Weights:
     """The weights to evaluate. `inputs` are training batches, for taking statistics anew."""
-    network, hooks = (
-        blueprint.network,
-        blueprint.hooks(values, state.step, state.methods, state.own),
-    )
+    network = blueprint.network
+    hooks = blueprint.hooks(values, state.step, state.methods, state.own)
 
     def statistics(params: Params, noise: bool = True) -> Any:
         """Batch statistics that fit `params`, with or without noise and augmentation."""
@@ -50,8 +48,7 @@ def weights(
         def of_batch(index: jax.Array) -> Any:
             now = hooks_at(blueprint, state, values, None if indices is None else indices[index])
             now = dataclasses.replace(now, key=jax.random.fold_in(now.key, index))
-            targets = jax.nn.one_hot(labels[index], network.classes)
-            batch = Batch(scaled(inputs[index], values), targets)
+            batch = blueprint.batch(values, inputs[index], labels[index])
             x = (now.chain("on_batch", batch) if noise else batch).inputs
 
             def updated(stats: Any) -> Any:

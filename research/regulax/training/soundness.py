@@ -10,12 +10,13 @@ import numpy as np
 import optax
 
 from regulax.errors import InputError
+from regulax.models.from_nnx import FromNNX
 from regulax.models.modes import FLAGS
-from regulax.regularizers.arguments import Batch, Task, Weights
+from regulax.regularizers.arguments import Task, Weights
 from regulax.regularizers.base import Regularizer
 from regulax.regularizers.dropout import Dropout
 from regulax.training import step
-from regulax.training.blueprint import Blueprint, scaled
+from regulax.training.blueprint import Blueprint
 from regulax.training.jaxprs import following, is_among
 from regulax.training.program import Program, compiler_options
 from regulax.training.state import State, Values
@@ -48,7 +49,7 @@ def check_program(program: Program, values: Values) -> None:
     model = type(blueprint.network.model)
     parts = [model, *(type(m) for m in blueprint.methods if m.has("normalize"))]
     # It takes compiling, and regulax's own parts are tested.
-    if hasattr(model, "built") or not all(p.__module__.startswith("regulax.") for p in parts):
+    if model is FromNNX or not all(p.__module__.startswith("regulax.") for p in parts):
         _check_evaluation(blueprint, values)
     if blueprint.anatomy.layers:
         _check_own_layers(blueprint, values)
@@ -65,7 +66,7 @@ def _check_ids(program: Program) -> None:
 
     def trace(state: State, values: Values, inputs: Any, labels: Any, indices: Any) -> None:
         hooks = step.hooks_at(blueprint, state, values, indices)
-        batch = Batch(scaled(inputs, values), jax.nn.one_hot(labels, network.classes))
+        batch = blueprint.batch(values, inputs, labels)
         changing = [
             n for n, hook in hooks.each("on_batch") if hook(batch).inputs is not batch.inputs
         ]
@@ -88,7 +89,7 @@ def _check_losses(program: Program) -> None:
             return losses + probes[name, hook]
 
         hooks = dataclasses.replace(step.hooks_at(blueprint, state, values, indices), tap=tap)
-        batch = Batch(scaled(inputs, values), jax.nn.one_hot(labels, blueprint.network.classes))
+        batch = blueprint.batch(values, inputs, labels)
         forward = step.forward(blueprint, state, values, hooks)
         return hooks.objective(forward)(state.params, batch).losses
 
@@ -117,8 +118,8 @@ def _check_own_layers(blueprint: Blueprint, values: Values) -> None:
 
     jaxpr = jax.make_jaxpr(outputs)(0, np.zeros((2, *blueprint.shape), "f4"), values).jaxpr
     drawn, seen = (following(jaxpr, [source]) for source in jaxpr.invars[:2])
-    (trained, sampled, *stats), name = jaxpr.outvars, type(network.model).__name__
-    name = "The model" if hasattr(type(network.model), "built") else name
+    trained, sampled, *stats = jaxpr.outvars
+    name = "The model" if isinstance(network.model, FromNNX) else type(network.model).__name__
     working = {
         "dropout": is_among(trained, drawn),
         "batch_norm": any(is_among(s, seen) for s in stats),

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from regulax.regularizers.arguments import Batch, Params, Pass, Weights
-from regulax.training.blueprint import Blueprint, scaled
+from regulax.training.blueprint import Blueprint
 from regulax.training.hooks import Hooks
 from regulax.training.state import Log, State, Values
 
@@ -37,8 +37,7 @@ def step(
 ) -> tuple[State, Log]:
     """`indices` are the examples' places in the training split."""
     hooks = hooks_at(blueprint, state, values, indices)
-    batch = Batch(scaled(inputs, values), jax.nn.one_hot(labels, blueprint.network.classes))
-    batch = hooks.chain("on_batch", batch)
+    batch = hooks.chain("on_batch", blueprint.batch(values, inputs, labels))
 
     def loss(params: Params, own: Any) -> tuple[jax.Array, tuple[Pass, jax.Array]]:
         now = dataclasses.replace(hooks, own=own)
