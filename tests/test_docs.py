@@ -14,7 +14,6 @@ from PIL import Image
 
 import regulax as rx
 from regulax.cli.main import app
-from regulax.regularizers.cards import page
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/README.md")]

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import regulax as rx
-from regulax.regularizers.arguments import Task
+from regulax.regularizers.base import Task
 from regulax.report import markdown
 from regulax.study.file import read_study
 from regulax.study.spec import Spec

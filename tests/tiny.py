@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 import regulax as rx
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.training.blueprint import Blueprint
 from regulax.training.program import Program
 from regulax.training.state import Values

@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from regulax.data import read_arrays, read_images
 from regulax.errors import InputError, unknown
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.store import weights as stored
 from regulax.store.folder import Folder
 from regulax.study.spec import Spec

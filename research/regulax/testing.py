@@ -13,9 +13,8 @@ from flax.traverse_util import flatten_dict
 
 from regulax.errors import InputError
 from regulax.execution.identity import program_digest
-from regulax.regularizers.arguments import Params, Pass
-from regulax.regularizers.base import Regularizer
-from regulax.sites import Site, site
+from regulax.models.sites import Site, site
+from regulax.regularizers.base import Params, Pass, Regularizer
 from regulax.study.optimizers import SGD
 from regulax.study.training import Training
 from regulax.training.monitor import Stopping

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 import tiny
 from flax import linen as nn
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy.special import ndtr
 
 import regulax as rx
 from regulax.models.layers import activate, conv, max_pool
+from regulax.regularizers.normalization import default_of
 from regulax.training.blueprint import Blueprint
 from regulax.training.program import Program
 from regulax.training.state import Values
@@ -17,7 +17,7 @@ M, CIFAR = rx.models, (32, 32, 3)
 
 
 def parameters(model, shape, classes, *methods):
-    methods = methods or [m for m in [getattr(model, "default_normalization", None)] if m]
+    methods = methods or [m for m in [default_of(model)] if m]
     blueprint, leaves = Blueprint.of(model, rx.Training(), methods, classes, shape, "float32")
     values = Values.of(0, 32, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves)
     return sum(leaf.size for leaf in jax.tree.leaves(Program(blueprint, values).state.params))

@@ -3,14 +3,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import tiny
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image, ImageEnhance, ImageOps
 from scipy import ndimage, stats
 
 import regulax as rx
+from regulax.regularizers.hooks import GENERATOR
 from regulax.regularizers.trivial_augment import OPERATIONS
-from regulax.training.hooks import GENERATOR
 
 KEY = jax.random.key(0, impl=GENERATOR)
 RNG = np.random.default_rng(0)

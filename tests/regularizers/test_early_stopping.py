@@ -5,8 +5,7 @@ import keras
 import numpy as np
 import pytest
 import tiny
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import regulax as rx
 from regulax.data import Part

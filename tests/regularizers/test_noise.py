@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.special import softmax
 
 import regulax as rx
-from regulax.training.hooks import GENERATOR
+from regulax.regularizers.hooks import GENERATOR
 
 KEY = jax.random.key(0, impl=GENERATOR)
 ONES = jnp.ones((64, 15, 15, 7))

@@ -6,6 +6,7 @@ import tiny
 from flax import linen as nn
 
 import regulax as rx
+from regulax.regularizers.normalization import default_of
 from regulax.study.spec import Spec
 
 RNG = np.random.default_rng(0)
@@ -89,7 +90,7 @@ def test_an_arm_replaces_or_removes_an_architectures_normalization():
     def methods(*own):
         return Spec.of(study.settings[0], study.training, rx.Arm(own)).methods
 
-    assert methods(rx.L2()) == (rx.L2(), study.model.default_normalization)
+    assert methods(rx.L2()) == (rx.L2(), default_of(study.model))
     assert methods(rx.GroupNorm()) == (rx.GroupNorm(),)
     assert methods(rx.NoNormalization()) == (rx.NoNormalization(),)
     assert list(tiny.Hand(tiny.MODEL, [rx.NoNormalization()], (4,)).params) == ["dense1", "logits"]

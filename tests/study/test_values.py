@@ -3,11 +3,10 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import regulax as rx
-from regulax.study.slots import fixed
+from regulax.config.ranges import fixed
 
 
 class Mixed(rx.Regularizer):

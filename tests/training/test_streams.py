@@ -3,8 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import tiny
 from flax import linen as nn
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import regulax as rx
 from regulax.data import Part

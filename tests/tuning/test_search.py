@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pytest
 import tiny
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import regulax as rx
 from regulax.stats.marks import Marks, Scoring

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from regulax.data import load, split, standardization
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.stats.marks import Marks, Scoring
 from regulax.study.spec import Spec
 from regulax.training import evaluation, step

@@ -158,7 +158,7 @@ def launching(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _described(study: "Study", values: Path | None) -> str:
-    from regulax.study.source import as_python
+    from regulax.config.forms import as_python
 
     lines = [f"Setting:  {s.data!r} with {as_python(s.model)}" for s in study.settings]
     training = study.training

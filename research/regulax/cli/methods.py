@@ -12,8 +12,7 @@ def methods(
     from rich.console import Console
     from rich.table import Table
 
-    from regulax.regularizers.cards import card, summary
-    from regulax.regularizers.catalogue import by_name, catalogue
+    from regulax.regularizers.catalogue import by_name, card, catalogue, summary
 
     if names:
         print("\n".join(map(card, by_name(names).values())), end="")

@@ -9,7 +9,7 @@ import jax
 
 from regulax.errors import InputError
 from regulax.execution.hosts import agreed, is_leader
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.store import arrays
 from regulax.store.folder import Folder
 from regulax.training.loop import Engine, Position, member

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from regulax.config.forms import as_python
+from regulax.config.ranges import Choice
 from regulax.errors import InputError
 from regulax.execution.column import Column
 from regulax.store.folder import Folder
 from regulax.store.manifest import ArmEntry, SettingEntry
-from regulax.study.ranges import Choice
-from regulax.study.source import as_python
 from regulax.study.spec import Spec
 from regulax.study.study import RECIPE
 from regulax.tuning.recipe import variant

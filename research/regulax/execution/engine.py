@@ -11,7 +11,7 @@ import numpy as np
 from regulax.data import Part
 from regulax.execution.feed import STREAMED_BYTES, Feed, prefetched
 from regulax.execution.mesh import Devices
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.training.program import Program, compiler_options
 from regulax.training.state import Log, State, Values
 

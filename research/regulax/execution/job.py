@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from regulax.sites import Site
+from regulax.models.sites import Site
 from regulax.training.run import Run
 
 

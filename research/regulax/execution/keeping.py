@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from regulax.execution.hosts import agreed
 from regulax.execution.job import Job
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.store import arrays, weights
 from regulax.store.folder import Folder
 from regulax.store.record import Record

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Literal
 
+from regulax.config.base import Config, hyper
 from regulax.errors import InputError
-from regulax.study.values import Value, hyper
 
 
-class Options(Value):
+class Options(Config):
     """The keyword arguments of `rx.run`; docs/running.md explains each."""
 
     workers: int | None = hyper(None, at_least=0, at_most=1024)

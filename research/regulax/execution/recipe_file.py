@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 import regulax
+from regulax.config.forms import as_python
 from regulax.execution.column import Column
-from regulax.study.source import as_python
 from regulax.study.spec import Spec
 from regulax.study.study import RECIPE, Study
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from regulax.config.base import Config, hyper
 from regulax.errors import InputError
 from regulax.execution import api, signals
 from regulax.execution.options import Options
@@ -17,13 +18,12 @@ from regulax.execution.session import session
 from regulax.execution.snapshot import snapshot
 from regulax.store.folder import Folder
 from regulax.study.study import Study
-from regulax.study.values import Value, hyper
 
 _REQUEUES = 1000
 _WARNING_SECONDS = 120
 
 
-class Slurm(Value):
+class Slurm(Config):
     """What each task asks for. Real clusters often cap an array near 1,000 tasks."""
 
     jobs: int = hyper(8, at_least=1, at_most=1000)

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from regulax.config.forms import as_python
+from regulax.config.ranges import LogUniform, Slot
 from regulax.data import Data, Part, caveats, split_notes
 from regulax.execution.column import Column
 from regulax.execution.datasets import Datasets
+from regulax.regularizers.normalization import default_of
 from regulax.store.manifest import ArmEntry, Level, RangeEntry, SettingEntry, TrialEntry
-from regulax.study.ranges import LogUniform
-from regulax.study.slots import Slot
-from regulax.study.source import as_python
 from regulax.study.study import RECIPE, Study
 from regulax.training.scores import by_class, examples_digest
 
@@ -19,7 +19,7 @@ def entry(study: Study, column: Column, datasets: Datasets, test: bool) -> Setti
     setting, first = column.setting, column.replicates[0]
     dataset = datasets.load(setting.data)
     parts = datasets.split(setting.data, first.seed, first.fold, study.refit and test)
-    default = getattr(setting.model, "default_normalization", None)
+    default = default_of(setting.model)
     brought = [f"{default!r} unless replaced"] if default else []
     names = [*column.arms, *[RECIPE] * bool(column.brief.ingredients)]
     arms = [_arm(study, column, name) for name in names]

@@ -4,7 +4,7 @@ import time
 import timeit
 from collections.abc import Callable
 
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.training.loop import Engine
 from regulax.training.run import Run, pick
 

@@ -5,7 +5,7 @@ import jax
 
 from regulax.errors import unknown
 from regulax.models.layers import HE, average_pool, conv, dense, flatten, max_pool
-from regulax.sites import site
+from regulax.models.sites import site
 
 
 class CNN(nn.Module):

@@ -12,7 +12,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from regulax.errors import InputError
 from regulax.models import modes
-from regulax.sites import numbered
+from regulax.models.sites import numbered
 
 
 class FromNNX(nn.Module):
@@ -20,6 +20,7 @@ class FromNNX(nn.Module):
 
     build: Callable[..., Any]
     classes: int = 0
+    _stands_for = "build"  # tables show the model as the user gave it
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool, dropping: bool = False) -> jax.Array:

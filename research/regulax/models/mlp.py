@@ -5,7 +5,7 @@ import jax
 
 from regulax.errors import InputError
 from regulax.models.layers import GLOROT, activate, dense, flatten
-from regulax.sites import site
+from regulax.models.sites import site
 
 
 class MLP(nn.Module):

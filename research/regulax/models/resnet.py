@@ -8,11 +8,10 @@ import jax.numpy as jnp
 
 from regulax.errors import InputError
 from regulax.models.layers import conv, dense
-from regulax.regularizers.normalization import BatchNorm
-from regulax.sites import site
+from regulax.models.sites import site
 
 _HE_OUT = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
-_PYTORCH_NORM = BatchNorm(momentum=0.9, epsilon=1e-5)
+_PYTORCH_NORM = "BatchNorm", {"momentum": 0.9, "epsilon": 1e-5}
 
 
 class ResNet18(nn.Module):

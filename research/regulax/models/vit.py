@@ -8,14 +8,13 @@ import jax.numpy as jnp
 
 from regulax.errors import InputError
 from regulax.models.layers import conv, dense
-from regulax.regularizers.normalization import LayerNorm
-from regulax.sites import site
+from regulax.models.sites import site
 
 
 class ViT(nn.Module):
     """ViT-Tiny. At 224 pixels, `patch=16` and 1,000 classes: 5,717,416 parameters."""
 
-    default_normalization: ClassVar = LayerNorm(epsilon=1e-6)
+    default_normalization: ClassVar = "LayerNorm", {"epsilon": 1e-6}
     patch: int = 4
     width: int = 192
     depth: int = 12

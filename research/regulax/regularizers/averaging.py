@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from regulax.config.base import hyper
+from regulax.config.ranges import Choice, Uniform
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Params, Task, Weights
-from regulax.regularizers.base import Regularizer
-from regulax.study.ranges import Choice, Uniform
-from regulax.study.values import hyper
+from regulax.regularizers.base import Params, Regularizer, Task, Weights
 
 
 class EMA(Regularizer):

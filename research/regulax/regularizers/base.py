@@ -1,18 +1,65 @@
-"""The base class of every method."""
+"""The base class of every method, and what its hooks receive and return."""
 
 import difflib
 import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import optax
 
+from regulax.config.base import Config
 from regulax.errors import InputError, unknown
-from regulax.regularizers.arguments import Batch, Decision, History, Params, Pass, Task, Weights
-from regulax.sites import Site
-from regulax.study.values import Value
+from regulax.models.sites import Site
+
+Params = Any
+History = dict[str, list[float]]
+
+
+class Batch(NamedTuple):
+    """Inputs before standardization (images lie in 0 to 1), and a probability per class."""
+
+    inputs: jax.Array
+    targets: jax.Array
+
+
+class Pass(NamedTuple):
+    """One pass of a batch through the model, in training mode."""
+
+    losses: jax.Array  # one per example; their mean is minimized
+    logits: jax.Array
+    activations: dict[str, jax.Array]  # by site, before any noise
+    batch_stats: Any
+
+
+class Weights(NamedTuple):
+    """All that evaluation needs."""
+
+    params: Params
+    batch_stats: Any
+
+
+class Decision(NamedTuple):
+    """Whether to stop now, and whether the present weights are the ones to report so far."""
+
+    stop: bool
+    keep: bool
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a regularizer may look at to see whether it can act."""
+
+    shape: tuple[int, ...]
+    classes: int
+    batch_size: int
+    sites: tuple[Site, ...]
+    regularizers: tuple["Regularizer", ...]
+    metrics: tuple[str, ...]  # the columns of the history
+    layers: frozenset[str] = frozenset()  # "dropout" and "batch_norm", if the model has its own
+
 
 _FACTS = ("key", "total_steps", "model_sites", "classes", "examples", "labels")
 _ALWAYS = (*_FACTS, "step", "learning_rate", "mean", "deviation", "state", "own", "shared_key")
@@ -42,7 +89,7 @@ HOOKS: dict[str, tuple[int, tuple[str, ...]]] = {
 _PASSIVE = ("init_state", "init_own", "update_state")
 
 
-class Regularizer(Value):
+class Regularizer(Config):
     """A frozen dataclass that overrides any of the pure hooks below.
 
     A hook gets extras by naming them as further parameters: `key`, `step`, `state` and the others

@@ -1,8 +1,10 @@
 """Every method in this package, found by itself: a new file here needs no registry."""
 
+import dataclasses
 import importlib
 import inspect
 import pkgutil
+import re
 from collections.abc import Iterable
 
 from regulax import regularizers
@@ -26,3 +28,20 @@ def by_name(names: Iterable[str]) -> dict[str, type[Regularizer]]:
         if name not in known:
             raise unknown("method", name, known)
     return {name: known[name] for name in wanted}
+
+
+def summary(cls: type[Regularizer]) -> str:
+    return re.split(r"(?<=\.)\s", inspect.getdoc(cls) or "")[0]
+
+
+def card(cls: type[Regularizer]) -> str:
+    """In Markdown, from the docstring and the fields."""
+    text = re.sub(r"(?m)^Formula: (.*)", r"- Formula: `\1`", inspect.getdoc(cls) or "")
+    text = re.sub(r"(?m)^Paper: ", "- Paper: ", text)
+    fields = sorted(dataclasses.fields(cls), key=lambda field: field.kw_only is True)
+    defaults = ", ".join(f"{field.name}={field.default!r}" for field in fields)
+    ranges = ", ".join(f"`{name}={found!r}`" for name, found in cls.declared("search").items())
+    return (
+        f"## {cls.method_name()}\n\n{text}\n- Default: `rx.{cls.__name__}({defaults})`\n"
+        f"- Tuned: {ranges or 'nothing'}\n"
+    )

@@ -2,12 +2,11 @@
 
 import jax
 
+from regulax.config.base import hyper
+from regulax.config.ranges import Uniform
 from regulax.errors import InputError
-from regulax.regularizers import photometry
-from regulax.regularizers.arguments import Batch, Task
-from regulax.regularizers.base import Regularizer
-from regulax.study.ranges import Uniform
-from regulax.study.values import hyper
+from regulax.regularizers.base import Batch, Regularizer, Task
+from regulax.regularizers.ops import photometry
 
 
 class ColorJitter(Regularizer):

@@ -2,11 +2,11 @@
 
 import jax
 
-from regulax.regularizers.arguments import Params
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
+from regulax.models.sites import Site
+from regulax.regularizers.base import Params
 from regulax.regularizers.placement import SiteRegularizer
-from regulax.sites import Site
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
 
 
 class ConcreteDropout(SiteRegularizer):

@@ -3,11 +3,11 @@
 import jax
 import jax.numpy as jnp
 
+from regulax.config.base import hyper
+from regulax.config.ranges import Uniform
 from regulax.errors import InputError
+from regulax.models.sites import Site
 from regulax.regularizers.placement import SiteRegularizer
-from regulax.sites import Site
-from regulax.study.ranges import Uniform
-from regulax.study.values import hyper
 
 
 class DropBlock(SiteRegularizer):

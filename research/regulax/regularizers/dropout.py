@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 import jax
 import jax.numpy as jnp
 
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform, Uniform
 from regulax.errors import InputError
+from regulax.models.sites import Site
 from regulax.regularizers.placement import SiteRegularizer, placed
-from regulax.sites import Site
-from regulax.study.ranges import LogUniform, Uniform
-from regulax.study.values import hyper
 
 
 def drop(x: jax.Array, rate: float, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:

@@ -3,10 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from regulax.regularizers.arguments import Params, Pass
-from regulax.regularizers.base import Regularizer
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
+from regulax.regularizers.base import Params, Pass, Regularizer
 
 
 class EarlyLearning(Regularizer):

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
+from regulax.config.base import hyper
+from regulax.config.ranges import Choice
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Decision, History, Task
-from regulax.regularizers.base import Regularizer
-from regulax.sites import Site
-from regulax.study.ranges import Choice
-from regulax.study.values import hyper
+from regulax.models.sites import Site
+from regulax.regularizers.base import Decision, History, Regularizer, Task
 
 
 class EarlyStopping(Regularizer):

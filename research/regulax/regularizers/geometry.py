@@ -6,13 +6,12 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 
+from regulax.config.base import hyper
+from regulax.config.ranges import Choice, Uniform
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Batch, Task
-from regulax.regularizers.base import Regularizer
-from regulax.regularizers.warping import Fill, warp
-from regulax.sites import Site
-from regulax.study.ranges import Choice, Uniform
-from regulax.study.values import hyper
+from regulax.models.sites import Site
+from regulax.regularizers.base import Batch, Regularizer, Task
+from regulax.regularizers.ops.warping import Fill, warp
 
 
 class Flip(Regularizer):

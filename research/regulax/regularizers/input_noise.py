@@ -2,10 +2,10 @@
 
 import jax
 
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
+from regulax.models.sites import Site
 from regulax.regularizers.placement import SiteRegularizer
-from regulax.sites import Site
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
 
 
 class InputNoise(SiteRegularizer):

@@ -5,10 +5,9 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from regulax.regularizers.arguments import Batch, Params
-from regulax.regularizers.base import Regularizer
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
+from regulax.regularizers.base import Batch, Params, Regularizer
 
 
 class JacobianPenalty(Regularizer):

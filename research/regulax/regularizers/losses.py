@@ -3,10 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from regulax.regularizers.arguments import Params
-from regulax.regularizers.base import Regularizer
-from regulax.study.ranges import Uniform
-from regulax.study.values import hyper
+from regulax.config.base import hyper
+from regulax.config.ranges import Uniform
+from regulax.regularizers.base import Params, Regularizer
 
 
 class FocalLoss(Regularizer):

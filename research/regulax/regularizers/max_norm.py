@@ -3,11 +3,11 @@
 import jax
 import jax.numpy as jnp
 
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Params
+from regulax.regularizers.base import Params
 from regulax.regularizers.selection import WeightRegularizer
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
 
 
 class MaxNorm(WeightRegularizer):

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
+from regulax.config.base import hyper
 from regulax.regularizers.base import Regularizer
 from regulax.regularizers.dropout import Dropout
-from regulax.study.values import hyper
 
 
 class MCDropout(Regularizer):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from regulax.regularizers.arguments import Batch, Params, Pass
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
 from regulax.regularizers.averaging import EMA
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
+from regulax.regularizers.base import Batch, Params, Pass
 
 
 class MeanTeacher(EMA):

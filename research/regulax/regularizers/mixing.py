@@ -5,13 +5,12 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform, Uniform
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Batch, Task
-from regulax.regularizers.base import Regularizer
+from regulax.models.sites import Site
+from regulax.regularizers.base import Batch, Regularizer, Task
 from regulax.regularizers.placement import SiteRegularizer
-from regulax.sites import Site
-from regulax.study.ranges import LogUniform, Uniform
-from regulax.study.values import hyper
 
 Rows = TypeVar("Rows", Batch, jax.Array)
 

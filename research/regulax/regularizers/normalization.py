@@ -8,13 +8,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from regulax.config.base import hyper
+from regulax.config.ranges import Choice
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Task
-from regulax.regularizers.base import Regularizer
+from regulax.models.sites import Site
+from regulax.regularizers.base import Regularizer, Task
 from regulax.regularizers.placement import SiteRegularizer
-from regulax.sites import Site
-from regulax.study.ranges import Choice
-from regulax.study.values import hyper
 
 
 class Normalization(SiteRegularizer):
@@ -195,9 +194,15 @@ class NoNormalization(Normalization):
         return x
 
 
+def default_of(model: Any) -> Normalization | None:
+    """The normalization that an architecture brings, which it names by class and fields."""
+    name, fields = getattr(model, "default_normalization", (None, {}))
+    return name and {"BatchNorm": BatchNorm, "LayerNorm": LayerNorm}[name](**fields)
+
+
 def with_default(model: Any, methods: tuple[Regularizer, ...]) -> tuple[Regularizer, ...]:
     """With the normalization that an architecture brings, at the sites that get no other."""
-    default = getattr(model, "default_normalization", None)
+    default = default_of(model)
     given = [method for method in methods if isinstance(method, Normalization)]
     if default is None and any(isinstance(method, NoNormalization) for method in given):
         raise InputError(f"{type(model).__name__} has no normalization to remove.")

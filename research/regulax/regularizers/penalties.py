@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from regulax.regularizers.arguments import Params
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
+from regulax.models.sites import Site
+from regulax.regularizers.base import Params
 from regulax.regularizers.selection import WeightRegularizer
-from regulax.sites import Site
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
 
 
 class L1(WeightRegularizer):

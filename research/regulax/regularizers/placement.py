@@ -6,9 +6,8 @@ from fnmatch import fnmatchcase
 from typing import ClassVar
 
 from regulax.errors import InputError, unknown
-from regulax.regularizers.arguments import Task
-from regulax.regularizers.base import Regularizer
-from regulax.sites import Kind, Site
+from regulax.models.sites import Kind, Site
+from regulax.regularizers.base import Regularizer, Task
 
 _PLACES = {
     "input": "on the standardized {}",

@@ -7,10 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Batch
-from regulax.regularizers.base import in_order
+from regulax.regularizers.base import Batch, in_order
 from regulax.regularizers.catalogue import by_name
-from regulax.training.hooks import GENERATOR, Hooks
+from regulax.regularizers.hooks import GENERATOR, Hooks
 
 
 def augmenter(names: Sequence[str]) -> Callable[[np.ndarray, int], np.ndarray]:

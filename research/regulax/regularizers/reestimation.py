@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from regulax.regularizers.arguments import Weights
-from regulax.regularizers.base import Regularizer
+from regulax.regularizers.base import Regularizer, Weights
 from regulax.regularizers.normalization import BatchNorm
 
 

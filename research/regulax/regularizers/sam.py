@@ -6,10 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 import optax
 
-from regulax.regularizers.arguments import Params
-from regulax.regularizers.base import Regularizer
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
+from regulax.regularizers.base import Params, Regularizer
 
 
 class SAM(Regularizer):

@@ -9,8 +9,7 @@ import jax
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from regulax.errors import InputError, unknown
-from regulax.regularizers.arguments import Params
-from regulax.regularizers.base import Regularizer
+from regulax.regularizers.base import Params, Regularizer
 
 Axes = tuple[int, ...]
 _OF_NORMS = ("scale", "bias", "offset", "gamma", "beta")

@@ -3,11 +3,11 @@
 import jax
 import jax.numpy as jnp
 
-from regulax.regularizers.arguments import Params, Pass
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
+from regulax.models.sites import Site
+from regulax.regularizers.base import Params, Pass
 from regulax.regularizers.placement import SiteRegularizer
-from regulax.sites import Site
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
 
 
 class KLSparsity(SiteRegularizer):

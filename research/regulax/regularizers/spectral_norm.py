@@ -5,11 +5,11 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
+from regulax.config.base import hyper
+from regulax.config.ranges import LogUniform
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Params
+from regulax.regularizers.base import Params
 from regulax.regularizers.selection import Axes, WeightRegularizer
-from regulax.study.ranges import LogUniform
-from regulax.study.values import hyper
 
 
 class SpectralNorm(WeightRegularizer):

@@ -2,11 +2,11 @@
 
 import jax
 
+from regulax.config.base import hyper
+from regulax.config.ranges import Uniform
+from regulax.models.sites import Site
 from regulax.regularizers.dropout import drop
 from regulax.regularizers.placement import SiteRegularizer
-from regulax.sites import Site
-from regulax.study.ranges import Uniform
-from regulax.study.values import hyper
 
 
 class StochasticDepth(SiteRegularizer):

@@ -2,10 +2,9 @@
 
 import optax
 
-from regulax.regularizers.arguments import Batch
-from regulax.regularizers.base import Regularizer
-from regulax.study.ranges import Uniform
-from regulax.study.values import hyper
+from regulax.config.base import hyper
+from regulax.config.ranges import Uniform
+from regulax.regularizers.base import Batch, Regularizer
 
 
 class LabelSmoothing(Regularizer):

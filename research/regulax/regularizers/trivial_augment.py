@@ -3,12 +3,11 @@
 import jax
 import jax.numpy as jnp
 
-from regulax.regularizers import photometry
-from regulax.regularizers.arguments import Batch, Task
-from regulax.regularizers.base import Regularizer
-from regulax.regularizers.warping import warp
-from regulax.study.ranges import Uniform
-from regulax.study.values import hyper
+from regulax.config.base import hyper
+from regulax.config.ranges import Uniform
+from regulax.regularizers.base import Batch, Regularizer, Task
+from regulax.regularizers.ops import photometry
+from regulax.regularizers.ops.warping import warp
 
 OPERATIONS = (
     *("identity", "rotate", "shear_x", "shear_y", "shift_x", "shift_y"),

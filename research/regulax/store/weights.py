@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 import regulax
+from regulax.config.forms import fields_of
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.store import arrays
-from regulax.study.source import own_fields
 from regulax.training.run import Run
 
 _OPAQUE = {"opaque": True}
@@ -42,7 +42,7 @@ def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 def encode(value: Any) -> Any:
     """A model or a method as JSON. No code is stored: a user's class is only named."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {f.name: encode(getattr(value, f.name)) for f in own_fields(value)}
+        fields = {f.name: encode(getattr(value, f.name)) for f in fields_of(value).values()}
         built_in = type(value).__module__.startswith("regulax.")
         return {"class": type(value).__name__, "built_in": built_in, "fields": fields}
     if isinstance(value, Mapping):

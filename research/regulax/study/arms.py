@@ -7,11 +7,12 @@ from typing import Any
 
 import flax.linen as nn
 
+from regulax.config.base import changed
+from regulax.config.forms import as_python
 from regulax.data import Data
 from regulax.errors import InputError
 from regulax.models.from_nnx import as_linen
 from regulax.regularizers.base import Regularizer
-from regulax.study.source import as_python
 from regulax.study.training import Training
 
 
@@ -65,23 +66,3 @@ ArmLike = Arm | Regularizer | Iterable[Regularizer] | None
 def as_arm(arm: ArmLike) -> Arm:
     given: Any = () if arm is None else arm
     return given if isinstance(given, Arm) else Arm(given)
-
-
-def changed(value: Any, change: Any) -> Any:
-    """`value` after an arm's change: nothing, a replacement, or new values for some fields."""
-    if change is None:
-        return value
-    if value is None or not isinstance(change, Mapping):
-        return change
-    if isinstance(value, Mapping):
-        return {**value, **{name: _nested(value.get(name), new) for name, new in change.items()}}
-    known = {field.name for field in dataclasses.fields(value)}
-    if unknown := sorted(set(change) - known):
-        raise InputError(f"{type(value).__name__} has no field {unknown[0]!r} to change.")
-    fields = {name: _nested(getattr(value, name), new) for name, new in change.items()}
-    return dataclasses.replace(value, **fields)
-
-
-def _nested(old: Any, new: Any) -> Any:
-    has_fields = dataclasses.is_dataclass(old) or isinstance(old, Mapping)
-    return changed(old, new) if has_fields and isinstance(new, Mapping) else new

@@ -9,6 +9,7 @@ from regulax.data import DEFAULT_MAX_SIDE, Data, Dataset, load, split
 from regulax.data.splits import suits_folds
 from regulax.errors import InputError, unknown
 from regulax.regularizers.catalogue import by_name
+from regulax.regularizers.normalization import default_of
 from regulax.study import designs
 from regulax.study.arms import Arm
 from regulax.study.optimizers import Adam
@@ -73,7 +74,7 @@ def ablation(
         data = dataclasses.replace(data, folds=folds)
     network = MODELS[model or ("cnn" if dataset.is_image else "mlp")][0]()
     classes = named or by_name(_fitting_methods(dataset, network, design, refit))
-    if (brought := type(getattr(network, "default_normalization", None))) in classes.values():
+    if (brought := type(default_of(network))) in classes.values():
         raise InputError(f"{model} has {brought.__name__} already: try no_normalization instead.")
     chosen: dict[str, Any] = {
         name: cls.tuned() if trials else cls() for name, cls in classes.items()
@@ -98,7 +99,7 @@ def ablation(
 
 def _arms(chosen: dict[str, Any], design: str, model: Any) -> dict[str, Arm]:
     """What a method builds on goes into the base, unless it is a method of the study itself."""
-    brought = type(getattr(model, "default_normalization", None))
+    brought = type(default_of(model))
     required = {
         cls.method_name(): cls for m in chosen.values() for cls in m.requires if cls is not brought
     }
@@ -116,6 +117,6 @@ def _fitting_methods(dataset: Dataset, model: Any, design: str, refit: bool) -> 
         names.remove("early_stopping")
     if design == "factorial":  # 16 arms, where eight methods would give 256
         names = [name for name in _FACTORS if name in names][:4]
-    if hasattr(model, "default_normalization"):  # a residual net, which is normalized already
+    if default_of(model):  # a residual net, which is normalized already
         names[names.index("batch_norm")] = "stochastic_depth"
     return names

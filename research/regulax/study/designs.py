@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from regulax.config.forms import as_python
 from regulax.errors import InputError
 from regulax.study.arms import Arm, ArmLike, as_arm
-from regulax.study.source import as_python
 
 MAX_ARMS = 1024
 

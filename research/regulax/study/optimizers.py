@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from regulax.config.base import Config, hyper
+from regulax.config.ranges import LogUniform
 from regulax.errors import InputError
-from regulax.study.ranges import LogUniform
 from regulax.study.schedules import Constant, Schedule
-from regulax.study.values import Value, hyper
 
 _CONSTANT = Constant()
 
 
-class Optimizer(Value):
+class Optimizer(Config):
     """Subclass it with a `build` of your own, or use `Optax`."""
 
     learning_rate: float = hyper(1e-3, at_least=0, search=LogUniform(1e-4, 1e-2))

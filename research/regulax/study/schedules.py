@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 
-from regulax.study.values import Value, hyper
+from regulax.config.base import Config, hyper
 
 
-class Schedule(Value):
+class Schedule(Config):
     """Subclass it with a `factor` of your own."""
 
     def factor(self, step: jax.Array, epoch: jax.Array, total_steps: jax.Array) -> jax.Array:

@@ -8,14 +8,14 @@ from typing import Any, Self
 
 import flax.linen as nn
 
+from regulax.config.forms import as_python
+from regulax.config.ranges import Slot, fixed, slots_in
 from regulax.data import Data
 from regulax.errors import InputError
 from regulax.regularizers.base import Regularizer, in_order
 from regulax.regularizers.normalization import with_default
 from regulax.study.arms import Arm, changed
 from regulax.study.optimizers import Optimizer
-from regulax.study.slots import Slot, fixed, slots_in
-from regulax.study.source import as_python
 from regulax.study.study import Setting
 from regulax.study.training import Training
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from regulax.config.base import Config, hyper
+from regulax.config.forms import as_python, fields_of
 from regulax.study.optimizers import Adam, Optimizer
-from regulax.study.source import as_python, own_fields
-from regulax.study.values import Value, hyper
 
 _ADAM = Adam()
 
 
-class Training(Value):
+class Training(Config):
     """The optimizer, the length of training and the order of its batches."""
 
     optimizer: Optimizer = _ADAM
@@ -27,7 +27,7 @@ class Training(Value):
         optimizer = self.optimizer
         others = [
             f"{field.name}={as_python(getattr(optimizer, field.name))}, "
-            for field in own_fields(optimizer)
+            for field in fields_of(optimizer).values()
             if field.name not in ("learning_rate", "schedule")
             and getattr(optimizer, field.name) != field.default
         ]

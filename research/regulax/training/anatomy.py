@@ -13,7 +13,7 @@ from jax.ad_checkpoint import checkpoint_name
 from regulax.errors import InputError
 from regulax.models.from_nnx import FromNNX
 from regulax.models.modes import in_mode
-from regulax.sites import Site, filled
+from regulax.models.sites import Site, filled
 from regulax.training.jaxprs import equations, following, is_among
 
 _MARK = "regulax site "

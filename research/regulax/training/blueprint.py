@@ -12,13 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from regulax.regularizers.arguments import Batch
-from regulax.regularizers.base import HOOKS, Regularizer, in_order
-from regulax.sites import Site
-from regulax.study.source import own_fields
+from regulax.config.forms import fields_of
+from regulax.models.sites import Site
+from regulax.regularizers.base import HOOKS, Batch, Regularizer, in_order
+from regulax.regularizers.hooks import GENERATOR, Hooks
 from regulax.study.training import Measure, Training
 from regulax.training.anatomy import Anatomy, anatomy
-from regulax.training.hooks import GENERATOR, Hooks
 from regulax.training.network import Network
 from regulax.training.state import Values
 
@@ -48,7 +47,7 @@ class Blueprint:
         dtype: str,
     ) -> tuple[Self, list[Any]]:
         """A blueprint, and the floats that it leaves to `Values`."""
-        if any(field.name == "classes" for field in own_fields(model)):
+        if any(field.name == "classes" for field in fields_of(model).values()):
             model = dataclasses.replace(model, classes=classes)  # type: ignore[call-arg]
         # A rule that only stops training is left out, so it shares the baseline's program.
         traced = in_order(m for m in methods if any(map(m.has, HOOKS.keys() - {"stopping"})))

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from regulax.regularizers.arguments import Params, Weights
+from regulax.regularizers.base import Params, Weights
 from regulax.training.blueprint import Blueprint, scaled
 from regulax.training.state import State, Values
 from regulax.training.step import hooks_at

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from regulax.data import Part
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.training.evaluation import STATISTICS_BATCHES
 from regulax.training.monitor import Monitor, listed
 from regulax.training.run import Run, pick

@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from regulax.regularizers.arguments import Decision, History, Weights
+from regulax.regularizers.base import Decision, History, Weights
 from regulax.training.run import METRICS, Run
 from regulax.training.scores import by_class, summary
 from regulax.training.state import Log

@@ -14,11 +14,11 @@ import jax.numpy as jnp
 from regulax.errors import InputError
 from regulax.models.from_nnx import FromNNX
 from regulax.models.modes import in_mode
-from regulax.regularizers.arguments import Weights
+from regulax.models.sites import Site, filled
+from regulax.regularizers.base import Weights
 from regulax.regularizers.dropout import Dropout
+from regulax.regularizers.hooks import Hooks, stream
 from regulax.regularizers.normalization import Normalization
-from regulax.sites import Site, filled
-from regulax.training.hooks import Hooks, stream
 from regulax.training.state import Values
 
 

@@ -8,7 +8,7 @@ import jax
 import jaxlib
 import numpy as np
 
-from regulax.regularizers.arguments import Weights
+from regulax.regularizers.base import Weights
 from regulax.training import evaluation, step
 from regulax.training.blueprint import Blueprint
 from regulax.training.state import Values

@@ -12,8 +12,7 @@ import optax
 from regulax.errors import InputError
 from regulax.models.from_nnx import FromNNX
 from regulax.models.modes import FLAGS
-from regulax.regularizers.arguments import Task, Weights
-from regulax.regularizers.base import Regularizer
+from regulax.regularizers.base import Regularizer, Task, Weights
 from regulax.regularizers.dropout import Dropout
 from regulax.training import step
 from regulax.training.blueprint import Blueprint

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from regulax.regularizers.arguments import Batch, Params, Pass, Weights
+from regulax.regularizers.base import Batch, Params, Pass, Weights
+from regulax.regularizers.hooks import Hooks
 from regulax.training.blueprint import Blueprint
-from regulax.training.hooks import Hooks
 from regulax.training.state import Log, State, Values
 
 

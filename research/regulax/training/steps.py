@@ -7,12 +7,11 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from regulax.config.ranges import slots_in
 from regulax.errors import InputError
 from regulax.models.from_nnx import as_linen
-from regulax.regularizers.arguments import Weights
-from regulax.regularizers.base import Regularizer
+from regulax.regularizers.base import Regularizer, Weights
 from regulax.regularizers.normalization import with_default
-from regulax.study.slots import slots_in
 from regulax.study.training import Training
 from regulax.training import soundness
 from regulax.training.blueprint import Blueprint

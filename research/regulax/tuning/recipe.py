@@ -4,9 +4,9 @@ import dataclasses
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 
+from regulax.config.ranges import Range
 from regulax.regularizers.base import Regularizer
 from regulax.study.arms import Arm, changed
-from regulax.study.ranges import Range
 from regulax.study.spec import Spec
 from regulax.tuning.staged import Merit, Trial
 

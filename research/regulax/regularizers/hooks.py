@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError
-from regulax.regularizers.arguments import Batch, Pass
-from regulax.regularizers.base import Regularizer
-from regulax.sites import Site
+from regulax.models.sites import Site
+from regulax.regularizers.base import Batch, Pass, Regularizer
 from regulax.streams import stream_number
 
 # JAX's default, Threefry, is lowered to loops on CPU: slower to run, and much slower to compile.

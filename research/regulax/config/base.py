@@ -7,7 +7,7 @@ import math
 import operator
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
@@ -15,9 +15,9 @@ import numpy as np
 import pydantic
 from pydantic_core import core_schema
 
+from regulax.config.forms import Printable, as_python
+from regulax.config.ranges import Range
 from regulax.errors import InputError, unknown
-from regulax.study.ranges import Range
-from regulax.study.source import as_python
 
 _LIMITS = {
     "at_least": operator.ge,
@@ -39,8 +39,11 @@ def hyper(
 ) -> Any:
     """Declare a field with more than a default.
 
-    `search` is the range that `tuned()` fills in, and `neutral` the value at which the method does
-    nothing. The other four refuse numbers outside them.
+    Args:
+        default: The value where none is given.
+        search: The range that `tuned()` fills in.
+        neutral: The value at which the method does nothing.
+        at_least, above, at_most, below: Limits. A number outside them is refused.
     """
     limits = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
     limits = {name: limit for name, limit in limits.items() if limit is not None}
@@ -49,7 +52,7 @@ def hyper(
 
 
 @dataclass_transform(frozen_default=True)
-class Value:
+class Config(Printable):
     """A subclass is a frozen dataclass, and a pytree whose leaves are its floats and arrays.
 
     Leaves are traced, so values that differ only in them share a compiled program. Fields are
@@ -84,7 +87,11 @@ class Value:
 
     @classmethod
     def tuned(cls, **fields: Any) -> Self:
-        """An instance whose other fields hold the ranges that they declare, as starting points."""
+        """An instance with the declared search ranges, which a search may go past.
+
+        Args:
+            fields: Values or ranges for some fields, in place of those.
+        """
         ranges = {name: found.opened() for name, found in cls.declared("search").items()}
         return cls(**{**ranges, **fields})
 
@@ -94,12 +101,29 @@ class Value:
         found = {field.name: field.metadata.get(what) for field in dataclasses.fields(cls)}
         return {name: value for name, value in found.items() if value is not None}
 
-    def __repr__(self) -> str:
-        return as_python(self)
-
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
         return core_schema.is_instance_schema(cls)
+
+
+def changed(value: Any, change: Any) -> Any:
+    """`value` after a change: None, a replacement, or a mapping of new values for some fields."""
+    if change is None:
+        return value
+    if value is None or not isinstance(change, Mapping):
+        return change
+    is_mapping = isinstance(value, Mapping)
+    old = (
+        value if is_mapping else {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+    )
+    new = dict(change)
+    for name, item in change.items():
+        if not is_mapping and name not in old:
+            raise InputError(f"{type(value).__name__} has no field {name!r} to change.")
+        has_fields = dataclasses.is_dataclass(old.get(name)) or isinstance(old.get(name), Mapping)
+        if has_fields and isinstance(item, Mapping):
+            new[name] = changed(old[name], item)
+    return {**value, **new} if is_mapping else dataclasses.replace(value, **new)
 
 
 def _items(value: Any) -> Iterator[Any]:
@@ -121,8 +145,10 @@ def _adapter(cls: type, name: str) -> pydantic.TypeAdapter:
 def _checked(cls: type, field: dataclasses.Field, value: Any) -> Any:
     """The value as its annotated type, so that `rate=0` is traced like `rate=0.0`."""
     if any(isinstance(item, Range) for item in _items(value)):
+        leaves, layout = jax.tree.flatten(value)
         for end in (0, -1):
-            _checked(cls, field, jax.tree.map(functools.partial(_end, end), value))
+            ends = [leaf.extremes()[end] if isinstance(leaf, Range) else leaf for leaf in leaves]
+            _checked(cls, field, jax.tree.unflatten(layout, ends))
         for option in value.extremes() if isinstance(value, Range) else ():
             _checked(cls, field, option)
         return value
@@ -142,16 +168,14 @@ def _checked(cls: type, field: dataclasses.Field, value: Any) -> Any:
     return value
 
 
-def _end(index: int, item: Any) -> Any:
-    return item.extremes()[index] if isinstance(item, Range) else item
-
-
 def _is_traced(value: Any) -> bool:
     items = list(_items(value))
-    return bool(items) and all(isinstance(i, float | np.ndarray | jax.Array | Value) for i in items)
+    return bool(items) and all(
+        isinstance(i, float | np.ndarray | jax.Array | Config) for i in items
+    )
 
 
-def _flatten(value: Value) -> tuple[list[Any], Any]:
+def _flatten(value: Config) -> tuple[list[Any], Any]:
     fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     # After unflattening, leaves may be anything, so the split is remembered.
     traced = vars(value).get("_traced") or tuple(n for n, v in fields.items() if _is_traced(v))
