@@ -13,8 +13,8 @@ import pytest
 import regulax as rx
 from regulax.regularizers.base import Task
 from regulax.report import markdown
-from regulax.study.file import read_study
-from regulax.study.spec import Spec
+from regulax.study.files import read_study
+from regulax.study.study import Spec
 from regulax.training.blueprint import Blueprint
 from regulax.training.program import Program
 from regulax.training.run import COLUMNS

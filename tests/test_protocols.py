@@ -9,7 +9,7 @@ import pytest
 
 import regulax as rx
 from regulax.regularizers.catalogue import catalogue
-from regulax.study.file import read_study
+from regulax.study.files import read_study
 from regulax.training import evaluation, step
 from regulax.training.blueprint import Blueprint
 from regulax.training.state import Values

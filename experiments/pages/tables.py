@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from regulax import report
-from regulax.report import contrasts
+from regulax.analysis import contrasts
 from regulax.report.wording import bounds, percent, signed
 from regulax.stats.intervals import Interval, seed_noise
 

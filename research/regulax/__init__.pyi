@@ -1,10 +1,10 @@
 from . import models as models, testing as testing
-from .classifier import Classifier as Classifier, load as load
+from .deploy.classifier import Classifier as Classifier, load as load
 from .config.base import hyper as hyper
 from .config.ranges import Choice as Choice, LogUniform as LogUniform, Uniform as Uniform
 from .data import Data as Data
 from .errors import InputError as InputError
-from .execution.api import estimate as estimate, run as run
+from .api import estimate as estimate, run as run
 from .models.sites import Site as Site, site as site
 from .regularizers.base import (
     Batch as Batch,
@@ -19,14 +19,14 @@ from .regularizers.placement import SiteRegularizer as SiteRegularizer
 from .regularizers.selection import WeightRegularizer as WeightRegularizer
 from .report import Results as Results, read as read
 from .study.arms import Arm as Arm
-from .study.designs import (
+from .study.arms import (
     add_one as add_one,
     factorial as factorial,
     leave_one_out as leave_one_out,
     sweep as sweep,
 )
-from .study.optimizers import SGD as SGD, Adam as Adam, Optax as Optax, Optimizer as Optimizer
-from .study.schedules import (
+from .training.optimization import SGD as SGD, Adam as Adam, Optax as Optax, Optimizer as Optimizer
+from .training.optimization import (
     Constant as Constant,
     Exponential as Exponential,
     InverseTime as InverseTime,
@@ -35,9 +35,11 @@ from .study.schedules import (
     WarmupCosine as WarmupCosine,
 )
 from .study.study import Study as Study
-from .study.training import Measure as Measure, Training as Training
+from .training.optimization import Training as Training
+from .training.evaluation import Measure as Measure
+from .training.metrics import Metric as Metric
 from .training.evaluation import Trained as Trained
-from .training.steps import Steps as Steps
+from .devices.steps import Steps as Steps
 
 __version__: str
 

@@ -12,15 +12,16 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from regulax.errors import InputError
-from regulax.execution.identity import program_digest
+from regulax.execution.identity import trace_digest
 from regulax.models.sites import Site, site
 from regulax.regularizers.base import Params, Pass, Regularizer
-from regulax.study.optimizers import SGD
-from regulax.study.training import Training
-from regulax.training.monitor import Stopping
+from regulax.training.optimization import SGD
+from regulax.training.optimization import Training
+from regulax.training.metrics import Accuracy
+from regulax.training.stopping import decider
 from regulax.training.program import Program
-from regulax.training.run import COLUMNS
-from regulax.training.steps import Steps
+from regulax.training.run import history_columns
+from regulax.devices.steps import Steps
 
 _SHAPE, _BATCH, _STEPS = (6, 6, 3), 16, 8
 _TRAINING = Training(SGD(0.1), epochs=1, batch_size=_BATCH)
@@ -29,7 +30,7 @@ _TRAINING = Training(SGD(0.1), epochs=1, batch_size=_BATCH)
 def check(
     method: Regularizer | type[Regularizer], model: Any = None, shape: tuple[int, ...] = _SHAPE
 ) -> None:
-    """Train a tiny net, or `model` on inputs of that `shape`, with and without a method.
+    """Train a tiny net with and without a method.
 
     Raises `AssertionError` unless the method
 
@@ -39,6 +40,11 @@ def check(
     - evaluates an example alike in any batch;
     - mixes targets in the shares in which it mixes examples;
     - equals the baseline at the neutral values that it declares.
+
+    Args:
+        method: An instance, or a class to try at its defaults.
+        model: One of your own, in place of the tiny net.
+        shape: Of one input of that model.
     """
     method = method() if isinstance(method, type) else method
     name, others = type(method).__name__, tuple(cls() for cls in method.requires)
@@ -48,7 +54,7 @@ def check(
     except InputError as error:
         raise AssertionError(str(error)) from error
     again = Program(steps.program.blueprint, steps.values)
-    repeats = program_digest(steps.program) == program_digest(again)
+    repeats = trace_digest(steps.program.calls()) == trace_digest(again.calls())
     _require(repeats, f"{name} computes something else each time: draw from the hook's `key`.")
 
     plain = _baseline(others) if model is None else _train(_steps(net, others, shape), shape)
@@ -185,8 +191,8 @@ def _stops(method: Any) -> bool:
     """Whether it ends a run that only gets worse, or else reports earlier weights of it."""
     if not method.has("stopping"):
         return False
-    epochs, decide = range(1, 1001), Stopping([method])
-    worse = {c: [1 / e if "accuracy" in c else float(e) for e in epochs] for c in COLUMNS}
+    epochs, decide = range(1, 1001), decider([method], Accuracy(), 0)
+    worse = {c: [1 / e if "accuracy" in c else float(e) for e in epochs] for c in history_columns()}
     decisions = (decide({c: own[:epoch] for c, own in worse.items()}) for epoch in epochs)
     return any(stop or not keep for stop, keep in decisions)
 

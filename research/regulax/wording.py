@@ -1,5 +1,6 @@
 """Counts and lists as they appear in messages and notes."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -11,6 +12,11 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     words = [str(item) for item in items]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def snake_case(name: str) -> str:
+    """`MCDropout` is `mc_dropout`."""
+    return re.sub("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 def printable(name: str) -> str:

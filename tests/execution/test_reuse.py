@@ -13,7 +13,7 @@ import tiny
 import regulax as rx
 from regulax.execution.bytecode import code_digest
 from regulax.execution.identity import program_digest
-from regulax.study.file import read_study
+from regulax.study.files import read_study
 from regulax.training.blueprint import Blueprint
 from regulax.training.program import Program
 from regulax.training.state import Values

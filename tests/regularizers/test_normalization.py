@@ -7,7 +7,7 @@ from flax import linen as nn
 
 import regulax as rx
 from regulax.regularizers.normalization import default_of
-from regulax.study.spec import Spec
+from regulax.study.study import Spec
 
 RNG = np.random.default_rng(0)
 

@@ -3,7 +3,7 @@ import tiny
 
 import regulax as rx
 from regulax.study.automatic import ablation
-from regulax.study.spec import Spec
+from regulax.study.study import Spec
 
 DROPOUT, FLIP, L2 = rx.Dropout(), rx.Flip(), rx.L2()
 

@@ -9,11 +9,11 @@ from hypothesis import given, strategies as st
 
 import regulax as rx
 from regulax.stats.marks import Marks, Scoring
-from regulax.study.spec import Spec
+from regulax.study.study import Spec
 from regulax.study.study import FIRST_TRIAL_SEED
-from regulax.tuning.recommendation import recommend, typical
+from regulax.tuning.replicates import recommend, typical
 from regulax.tuning.replicates import replicates
-from regulax.tuning.search import Brief, Judge, Search
+from regulax.tuning.search import SearchSpace, Judge, Search
 from regulax.tuning.staged import Trial
 
 ROWS = np.arange(40)
@@ -24,10 +24,10 @@ def marks(values):
     return Marks(np.asarray(values, float), rows * 0, rows)
 
 
-def brief(arms, trials=8, optimizer=None, recipe=False):
+def space(arms, trials=8, optimizer=None, recipe=False):
     study = tiny.study(arms, training=tiny.training(optimizer=optimizer or rx.Adam.tuned()))
     specs = {n: Spec.of(study.settings[0], study.training, arm) for n, arm in study.rows.items()}
-    return Brief(specs, trials, Scoring(), tuple(specs) * recipe)
+    return SearchSpace(specs, trials, Scoring(), tuple(specs) * recipe)
 
 
 def finished(search, score):
@@ -38,7 +38,7 @@ def finished(search, score):
 
 
 def searched(arms, score, **options):
-    return finished(Search(brief(arms, **options), [0], Judge(Scoring())), score)
+    return finished(Search(space(arms, **options), [0], Judge(Scoring())), score)
 
 
 def peak(**best):
@@ -90,7 +90,7 @@ def test_a_choice_is_not_tried_twice():
 
 
 def test_a_search_whose_trials_are_all_lost_still_ends_with_a_choice():
-    search = Search(brief(rx.add_one(l2=rx.L2.tuned()), recipe=True), [0], Judge(Scoring()))
+    search = Search(space(rx.add_one(l2=rx.L2.tuned()), recipe=True), [0], Judge(Scoring()))
     assert sum(map(len, search.rounds())) == 16
     assert search.choice("recipe") is search.choice("baseline") is search.trials["baseline"][0]
 
@@ -110,7 +110,7 @@ def test_the_recipe_combines_what_helps_or_else_is_the_best_arm(gain, methods):
 @pytest.mark.parametrize("shared", [None, FIRST_TRIAL_SEED])
 def test_luck_differs_between_replicates_and_does_not_flatter_their_scores(shared):
     """All trials guess, on one fixed validation set, and a reported run repeats its trial."""
-    rng, plan = np.random.default_rng(0), brief({"a": ()})
+    rng, plan = np.random.default_rng(0), space({"a": ()})
     found = replicates(plan, [(seed, 0) for seed in range(200)], lambda *_: ROWS, shared=shared)
     for search in {replicate.search: None for replicate in found}:
         finished(search, lambda _: rng.permutation(ROWS) % 2)
@@ -134,6 +134,6 @@ def test_the_simpler_arm_is_recommended_unless_the_other_is_clearly_better(mende
 
 
 def test_the_typical_choice_is_the_middle_one():
-    spec = brief({"a": ()}).specs["a"]
+    spec = space({"a": ()}).specs["a"]
     choices = [Trial({}, spec, {"rate": position}) for position in (0, 1, 0.25, 0.5, 1.5)]
     assert typical(choices) is choices[3]

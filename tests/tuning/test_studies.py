@@ -9,7 +9,7 @@ import regulax as rx
 from regulax.execution.column import column_of
 from regulax.execution.datasets import Datasets
 from regulax.store.folder import Folder
-from regulax.study.file import read_study
+from regulax.study.files import read_study
 
 TUNED = tiny.training(optimizer=rx.Adam(rx.LogUniform(1e-4, 1e-1)), epochs=4)
 ARMS = rx.add_one(l2=rx.L2.tuned(), stop=rx.EarlyStopping(patience=1))

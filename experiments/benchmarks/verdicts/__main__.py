@@ -18,7 +18,7 @@ import replays
 from worlds import ARMS, FOLDED, WORLDS
 
 import regulax as rx
-from regulax.report import contrasts
+from regulax.analysis import contrasts
 from regulax.stats.paired import adjusted
 
 HARM = 0.005

@@ -14,13 +14,13 @@ import numpy as np
 from regulax.data import load, split, standardization
 from regulax.regularizers.base import Weights
 from regulax.stats.marks import Marks, Scoring
-from regulax.study.spec import Spec
+from regulax.study.study import Spec
 from regulax.training import evaluation, step
 from regulax.training.blueprint import Blueprint
 from regulax.training.run import Run
 from regulax.training.state import Values
 from regulax.tuning.replicates import replicates
-from regulax.tuning.search import Brief, together
+from regulax.tuning.search import SearchSpace, together
 
 PACK = 10
 
@@ -33,7 +33,7 @@ class Bench:
         (setting,) = study.settings
         self.data, self.dataset = setting.data, load(setting.data)
         specs = {name: Spec.of(setting, study.training, arm) for name, arm in study.rows.items()}
-        self.brief = Brief(specs, study.trials, Scoring())
+        self.space = SearchSpace(specs, study.trials, Scoring())
         # Unseen examples come after the data set's own rows.
         *_, unseen, labels = world.draw(number)
         self._inputs = np.concatenate([self.dataset.inputs, unseen])
@@ -45,7 +45,7 @@ class Bench:
 
     def tuned(self, places, shared=None):
         """Replicates that have chosen their values."""
-        found = replicates(self.brief, places, self._held_out, shared=shared)
+        found = replicates(self.space, places, self._held_out, shared=shared)
         searches = {replicate.search: replicate.fold for replicate in found}
 
         def rounds(search, fold):
@@ -106,7 +106,7 @@ class Bench:
 
     def _bare_run(self, seed, fold):
         """What all arms share, and its batches."""
-        spec, parts = self.brief.specs["baseline"].fixed({}), self.split(seed, fold)
+        spec, parts = self.space.specs["baseline"].fixed({}), self.split(seed, fold)
         moments = standardization(self.dataset, parts.train.rows)
         values = Values.of(seed, len(parts.train), spec.training.epochs, 1.0, *moments, [])
         examples = (*vars(parts).values(), parts.validation.rows, "accuracy")

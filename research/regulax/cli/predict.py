@@ -20,9 +20,9 @@ def predict(
     ] = None,
 ) -> None:
     """Classify images with a trained arm, and print CSV."""
-    from regulax.classifier import load
-    from regulax.report.escape import spreadsheet
-    from regulax.study.file import read_study
+    from regulax.deploy.classifier import load
+    from regulax.report.formats.escape import spreadsheet
+    from regulax.study.files import read_study
 
     source = read_study(study) if study else None
     classifier = load(folder, arm, seed=seed, setting=setting, study=source)

@@ -86,6 +86,6 @@ def run(
     file: Annotated[str, typer.Argument(metavar="STUDY.py", help="Or STUDY.py:VARIABLE.")],
 ) -> None:
     """Run the `study` in a Python file. Finished runs are reused."""
-    from regulax.study.file import read_study
+    from regulax.study.files import read_study
 
     launch.start(read_study(file))

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from regulax.config.forms import Printable
 from regulax.data.limits import MAX_SIDE, check_bytes
 from regulax.errors import InputError
 
@@ -44,7 +45,7 @@ class Arrays:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Data:
+class Data(Printable):
     """A source of labelled examples. Nothing is read until it is loaded.
 
     Attributes:
@@ -78,6 +79,7 @@ class Data:
     folds: int = 0
     per_class: int | None = None
     label_noise: float = 0.0
+    _by_position = ("source",)
 
     def __post_init__(self) -> None:
         share = self.validation
@@ -165,14 +167,6 @@ class Data:
             self.groups,
             self.copies,
         )
-
-    def __repr__(self) -> str:
-        options = [
-            f"{field.name}={getattr(self, field.name)!r}"
-            for field in dataclasses.fields(self)[1:]
-            if getattr(self, field.name) != field.default
-        ]
-        return f"Data({', '.join([repr(self.source), *options])})"
 
 
 def _snapshot(key: str, value: ArrayLike) -> np.ndarray:

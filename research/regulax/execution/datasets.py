@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.data import Data, Dataset, Part, Split, load, split, standardization
-from regulax.execution.job import Source
-from regulax.stats.marks import Scoring, too_small
-from regulax.store.manifest import Metric, Plane
-from regulax.study.training import Measure
+from regulax.execution.jobs import DataFile
+from regulax.stats.marks import too_small
+from regulax.store.manifest import Plane
+from regulax.training.evaluation import Measure
 from regulax.training.run import pick
+from regulax.training.tasks import Classification
 
 _GRID = 41
 _DRAWN_POINTS = 400
@@ -34,23 +35,21 @@ class Datasets:
             self._loaded[data.loading_key] = load(data, progress=self._progress)
         return self._loaded[data.loading_key]
 
-    def source(self, data: Data) -> Source:
+    def task(self, data: Data) -> Classification:
+        return Classification(len(self.load(data).classes))
+
+    def file(self, data: Data) -> DataFile:
         dataset = self.load(data)
         about = {"classes": dataset.classes, "preprocessing": dataset.preprocessing}
-        return Source(dataset.fingerprint, Path(dataset.inputs.filename), about)  # type: ignore[attr-defined]
+        return DataFile(dataset.fingerprint, Path(dataset.inputs.filename), about)  # type: ignore[attr-defined]
 
-    def scoring(self, data: Data, metric: Metric | None) -> tuple[Metric, Scoring]:
-        """By default, balanced accuracy where classes differ more than twofold in size.
-
-        No test label takes part, and no class that is too small to choose by.
-        """
+    def class_sizes(self, data: Data) -> tuple[np.ndarray, tuple[int, ...]]:
+        """Of the classes that can be chosen by, and which are too small. No test label counts."""
         clean = dataclasses.replace(data, label_noise=0.0)
         parts = self.split(clean, 0, None if data.folds else 0, False)
         counts = np.bincount(np.r_[parts.train.labels, parts.validation.labels])
         small = too_small(counts) if len(too_small(counts)) < len(counts) - 1 else ()
-        counts = np.delete(counts, small)
-        metric = metric or ("balanced_accuracy" if counts.max() > 2 * counts.min() else "accuracy")
-        return metric, Scoring(metric == "balanced_accuracy", small)
+        return np.delete(counts, small), small
 
     def held_out(self, data: Data, seed: int, fold: int | None) -> np.ndarray:
         return self.load(data).groups_of(self.split(data, seed, fold, False).validation.rows)

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from regulax.execution.column import Column
-from regulax.execution.crew import Call, Crew
-from regulax.execution.datasets import Datasets
-from regulax.execution.job import Job
-from regulax.execution.table import scored_parts
+from regulax.execution.setting_plan import SettingPlan
+from regulax.execution.pool import Call, WorkerPool
+from regulax.execution.jobs import Job
+from regulax.execution.worker import Worker
 from regulax.stats.marks import Marks, scoring_for
 from regulax.stats.paired import DISAGREEMENT, detectable
 
@@ -54,32 +53,28 @@ def _shown(setting: str, difference: float) -> str:
     )
 
 
-def resolution(column: Column, datasets: Datasets, test: bool) -> float:
+def resolution(plan: SettingPlan, test: bool) -> float:
     """The least difference that the examples to be scored can show."""
-    data = column.setting.data
-    groups_of = datasets.load(data).groups_of
-    parts = scored_parts(column, datasets, data, test)
+    data = plan.setting.data
+    groups_of = plan.datasets.load(data).groups_of
+    parts = plan.scored_parts(data, test)
     runs = [Marks(np.zeros(len(own)), own.labels, groups_of(own.rows)) for own in parts]
-    comparisons = len(column.arms) - 1 + bool(column.brief.ingredients)
-    return detectable(runs, scoring_for(runs, column.brief.scoring.balanced), max(comparisons, 1))
+    comparisons = len(plan.arms) - 1 + bool(plan.space.ingredients)
+    return detectable(runs, scoring_for(runs, plan.metric_entry.scoring), max(comparisons, 1))
 
 
-def seconds_for(packs: list[list[Job]], later: int, crew: Crew) -> float:
+def seconds_for(packs: list[list[Job]], later: int, pool: WorkerPool) -> float:
     """`later` more runs are not planned yet; each is taken to compile, and to be the slowest."""
     kinds: dict[tuple[object, ...], list[list[Job]]] = {}
     for pack in packs:
-        kinds.setdefault(
-            (pack[0].identity["program"], *pack[0].run.rhythm[:5], len(pack)), []
-        ).append(pack)
+        kinds.setdefault((*pack[0].rhythm[:7], len(pack)), []).append(pack)
     groups = list(kinds.values())
-    timed = groups[:: -(-len(groups) // _TIMED_PROGRAMS) or 1]
-    calls = [Call("time", group[0], group[0][0].identity["program"]) for group in timed]
-    crew.perform(calls)
-    if not calls:
+    if not groups:
         return _REPORT_SECONDS
-    compiling = statistics.fmean(call.result[0] for call in calls)
-    typical = statistics.fmean(call.result[1] for call in calls)
-    known = {id(group): call.result[1] for group, call in zip(timed, calls, strict=True)}
+    timed = groups[:: -(-len(groups) // _TIMED_PROGRAMS)]
+    timings = pool.map([Call(Worker.time, own[0], own[0][0].identity["program"]) for own in timed])
+    compiling, typical = map(statistics.fmean, zip(*timings, strict=True))
+    known = {id(group): seconds for group, (_, seconds) in zip(timed, timings, strict=True)}
     work = sum(compiling + len(group) * known.get(id(group), typical) for group in groups)
     work += later * (compiling + max(known.values()))
-    return work / min(crew.size, len(packs) + later) + _REPORT_SECONDS
+    return work / min(pool.size, len(packs) + later) + _REPORT_SECONDS

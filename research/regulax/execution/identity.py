@@ -1,99 +1,133 @@
-"""What makes a run the same run: its settings, its data and the code that computes it."""
+"""What makes a run the same run: its settings, its data and the code that computes it.
 
-import functools
+What JAX traces counts by its trace, and the rest of regulax by its text. A stopping rule is not
+digested at all: the planner asks it again, about the history of the stored run.
+"""
+
 import hashlib
 import json
-from collections.abc import Iterator
+import sys
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from regulax.execution.bytecode import code_digest
-from regulax.execution.job import Source
-from regulax.training import loop
+from regulax.data import Part
+from regulax.errors import InputError
+from regulax.execution.sources import PACKAGE, failure, local_modules
+from regulax.platforms import traced_for
+from regulax.store.manifest import MetricEntry
+from regulax.training.anatomy import equations
+from regulax.training.metrics import Metric
 from regulax.training.program import Program
-from regulax.training.run import Run
+from regulax.training.run import Run, by_class
+from regulax.training.tasks import Classification
 
 # Each digest in a record's identity, and what it means when it alone differs.
 REASONS = {
     "jax": "JAX changed",
+    "regulax": "regulax changed",
     "data": "the data changed",
-    "loop": "regulax's training loop, or Python, changed",
     "program": "the code of the model, a method or a measure changed",
-    "stopping": "the code of a stopping rule changed",
-    "test": "test data is now scored, or no longer",
+    "stopping": "a stopping rule, or the metric beside it, changed",
     "values": "a value changed",
 }
+# These are traced, or only choose and show runs. An edit to any other file retrains everything.
+_NO_PART = {"models", "regularizers", "stats", "study", "tuning", "report", "deploy", "cli"}
 
 
 def digest(*parts: Any) -> str:
-    """Of text, numbers and arrays."""
+    """Of arrays and of JSON."""
     hashed = hashlib.sha256()
     for part in parts:
-        array = np.asarray(part if isinstance(part, np.ndarray | np.generic) else repr(part))
-        hashed.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+        if isinstance(part, np.ndarray | np.generic):
+            hashed.update(f"{part.dtype}{part.shape}".encode() + part.tobytes())
+        else:
+            hashed.update(json.dumps([part], sort_keys=True).encode())
     return hashed.hexdigest()[:20]
 
 
-def program_digest(program: Program) -> str:
-    """Of all that is traced, with its constants, and with no names of files or lines."""
+def source_digest(files: Iterable[Path]) -> str:
+    return digest(sorted(file.read_bytes().decode("latin-1").splitlines() for file in files))
+
+
+def engine_files(package: Path = PACKAGE) -> list[Path]:
+    own = [f for f in package.rglob("*.py") if f.relative_to(package).parts[0] not in _NO_PART]
+    return [*own, package / "models" / "layers.py"]  # traces show only its forms for the CPU
+
+
+# Taken on import, so that it names the code that this process has loaded.
+VERSIONS = {"jax": jax.__version__, "regulax": source_digest(engine_files())}
+
+
+def trace_digest(calls: Iterable[tuple[Any, tuple[Any, ...]]]) -> tuple[str, bool]:
+    """Of jitted functions with their constants, and whether they call back into Python."""
     texts, constants = [], []
-    for function, arguments in program.calls():
+    for function, arguments in calls:
         traced = function.trace(*arguments)
-        # Always lowered for CPU, so that a login node and a GPU node agree.
         module = traced.lower(lowering_platforms=("cpu",)).compiler_ir().operation
         texts.append(module.get_asm(large_elements_limit=None, enable_debug_info=False))
         # From JAX 0.12, large constants are hidden arguments, and no part of the text.
-        constants += [_plain(constant) for constant in _constants(traced.jaxpr)]
-    if any("_callback" in text for text in texts):
-        blueprint = program.blueprint
-        kinds = tuple(type(method) for method in blueprint.methods)
-        texts.append(code_digest(type(blueprint.network.model), kinds, blueprint.measures))
-    return digest(*(np.frombuffer(text.encode(), np.uint8) for text in texts), *constants)
+        constants += traced.jaxpr.consts
+        for equation, _ in equations(traced.jaxpr):
+            constants += [v.val for v in equation.invars if isinstance(v, Literal) and v.aval.shape]
+            for nested in jax.tree.leaves(equation.params):
+                constants += getattr(nested, "consts", ())
+        constants += [v.val for v in traced.jaxpr.jaxpr.outvars if isinstance(v, Literal)]
+
+    def plain(constant: Any) -> np.ndarray:
+        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+        return np.asarray(jax.random.key_data(constant) if is_key else constant)
+
+    return digest(texts, *map(plain, constants)), any("_callback" in text for text in texts)
 
 
-def _constants(jaxpr: Any) -> Iterator[Any]:
-    yield from getattr(jaxpr, "consts", ())
-    inner = getattr(jaxpr, "jaxpr", jaxpr)
-    for variable in [*(v for eqn in inner.eqns for v in eqn.invars), *inner.outvars]:
-        if isinstance(variable, Literal) and np.ndim(variable.val):
-            yield variable.val
-    for eqn in inner.eqns:
-        for nested in jax.tree.leaves(eqn.params):
-            if hasattr(nested, "eqns"):
-                yield from _constants(nested)
+def program_digest(run: Run) -> tuple[Program, str, bool]:
+    """Always as for a CPU, so that a login node and a GPU node agree."""
+    with traced_for("cpu"):
+        program = Program(run.blueprint, run.values, run.metrics)
+        return program, *trace_digest(program.calls())
 
 
-def _plain(constant: Any) -> np.ndarray:
-    is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(constant) if is_key else constant)
+def local_code_digest() -> str:
+    """For code that a trace only calls: all of the user's files. A notebook's cells have none."""
+    files = {file for file in local_modules().values() if PACKAGE not in file.parents}
+    if not hasattr(sys.modules["__main__"], "__file__"):
+        return uuid.uuid4().hex
+    return source_digest(files | set(Path(sys.path[0]).resolve().glob("*.py")))
 
 
-def host_digests(run: Run) -> dict[str, str]:
-    """Of the code that no trace sees, as the process that trains has loaded it."""
-    stopping = code_digest(*map(type, run.stoppers))
-    return {"jax": jax.__version__, "loop": _loop_digest(), "stopping": stopping[:20]}
+def examples_digest(part: Part, fingerprint: str) -> str:
+    order = by_class(part)
+    examples = np.r_[part.rows[order], part.labels[order]].astype("<i8").tobytes()
+    return hashlib.sha256(fingerprint.encode() + examples).hexdigest()[:16]
 
 
-def run_digests(run: Run, source: Source) -> dict[str, str]:
-    """Of the data and the values."""
-    # Class names and preprocessing are stored with the weights.
-    described = (source.fingerprint, json.dumps(source.about))
-    parts = (run.train, run.validation)
-    rules = code_digest(*map(vars, run.stoppers))
-    host = (rules, run.metric * bool(run.stoppers), run.order, run.evaluate_every, run.train_sample)
-    test = [a for part in (run.test, run.copied) if part for a in (part.rows, part.labels)]
-    return {
-        "data": digest(*described, *(a for part in parts for a in (part.rows, part.labels))),
-        "values": digest(*host, *jax.tree.leaves(run.values)),
-        "test": digest(*test),
-    }
-
-
-@functools.cache
-def _loop_digest() -> str:
-    return code_digest(loop.start, loop.train, loop.score, Run.batches, Run.sample, Run.watched)[
-        :20
-    ]
+def metric_entry(metric: Metric, task: Classification) -> MetricEntry:
+    """A metric that is not the task's own is checked, and gets the digest of its trace."""
+    cls, version = type(metric).__name__, ""
+    if metric not in task.metrics:
+        if not isinstance(getattr(metric, "higher_is_better", None), bool):
+            raise InputError(f"{cls} must set `higher_is_better = True` or `False`.")
+        if any(metric.name == own.name for own in task.metrics):
+            raise InputError(f"Every run has a metric named {metric.name}: rename your {cls}.")
+        example = jax.ShapeDtypeStruct((task.classes,), "f4"), jax.ShapeDtypeStruct((), "i4")
+        each, whole = jax.jit(metric.per_example), jax.jit(metric.from_means)
+        try:
+            means = jax.ShapeDtypeStruct(each.eval_shape(*example).shape, "f4")
+            traced, calls_back = trace_digest([(each, example), (whole, (means,))])
+            is_number = whole.eval_shape(means).shape == () and means.ndim < 2
+        except Exception as error:
+            raise InputError(f"JAX cannot trace {cls}: {failure(error)['error']}") from error
+        if not is_number:
+            raise InputError(f"{cls} must give a number, or a vector that `from_means` makes one.")
+        how = metric.balanced, metric.higher_is_better, calls_back and local_code_digest()
+        version = digest(traced, how)[:12]
+    title = metric.title or metric.name.replace("_", " ").strip()
+    facts = {name: getattr(metric, name) for name in MetricEntry.model_fields.keys() - {"version"}}
+    words = {"title": title, "heading": metric.heading or title.capitalize()}
+    return MetricEntry(**facts | words, version=version)

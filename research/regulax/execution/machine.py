@@ -11,7 +11,8 @@ import loky
 import psutil
 
 from regulax.errors import InputError
-from regulax.execution.options import Options
+from regulax.execution.jobs import Options
+from regulax.platforms import tactics
 
 _WORKER_BYTES = 1.5 * 2**30
 
@@ -28,18 +29,17 @@ def survey(options: Options, runs: int) -> Machine:
     """One worker per core or GPU, unless one process is to drive several devices."""
     # Workers share a GPU with this process, which must not claim its memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    platform = jax.default_backend() if options.distributed or _has_plugins() else "cpu"
+    # Without a plugin there is only the CPU, and this process need not start a backend to learn so.
+    plugins = [*filter(importlib.util.find_spec, ("jax_plugins", "libtpu"))]
+    asks = options.distributed or plugins or importlib.metadata.entry_points(group="jax_plugins")
+    platform = jax.default_backend() if asks else "cpu"
     whole = options.distributed or platform == "tpu"
     mesh = options.mesh or (1, 1)
     if whole and not options.mesh:
-        mesh = (
-            (jax.device_count(), 1)
-            if options.strategy in ("auto", "pack")
-            else (1, jax.device_count())
-        )
-    packs = options.strategy == "pack" or (
-        options.strategy == "auto" and (platform != "cpu" or mesh[0] > 1)
-    )
+        count = jax.device_count()
+        mesh = (count, 1) if options.strategy in ("auto", "pack") else (1, count)
+    packs = options.strategy == "auto" and (tactics(platform).packs or mesh[0] > 1)
+    packs |= options.strategy == "pack"
     if whole or options.workers == 0:
         return Machine(platform, mesh, [], packs)
     if mesh != (1, 1):
@@ -47,7 +47,9 @@ def survey(options: Options, runs: int) -> Machine:
             raise InputError("A mesh is driven by one worker: leave out the number of workers.")
         return Machine(platform, mesh, [_threads(options.threads * mesh[0] * mesh[1])], packs)
     if platform == "cpu":
-        fitting = min(_cores() // options.threads, int(free_memory() // _WORKER_BYTES))
+        # Not every cluster binds a job to the cores that it was given.
+        cores = min(loky.cpu_count(), int(os.environ.get("SLURM_CPUS_PER_TASK") or 10**6))
+        fitting = min(cores // options.threads, int(_free_memory() // _WORKER_BYTES))
         count = options.workers or max(1, fitting)
         return Machine(platform, mesh, [_threads(options.threads)] * min(count, runs), packs)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -57,7 +59,7 @@ def survey(options: Options, runs: int) -> Machine:
     return Machine(platform, mesh, workers, packs)
 
 
-def free_memory() -> int:
+def _free_memory() -> int:
     """Bytes that the host has left, within the limits of this process's control groups."""
     limits = [psutil.virtual_memory().available]
     listing, root = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -68,23 +70,6 @@ def free_memory() -> int:
             texts = [file.read_text().strip() for file in files if file.exists()]
             limits += [int(text) for text in texts if text.isdigit()]
     return min(limits)
-
-
-def device_memory() -> int:
-    """Bytes that one device can hold. CPU workers share the host, so each assumes a few GiB."""
-    stats = jax.local_devices()[0].memory_stats()
-    return stats["bytes_limit"] if stats and "bytes_limit" in stats else 2 * 2**30
-
-
-def _cores() -> int:
-    # Not every cluster binds a job to the cores that it was given.
-    return min(loky.cpu_count(), int(os.environ.get("SLURM_CPUS_PER_TASK") or loky.cpu_count()))
-
-
-def _has_plugins() -> bool:
-    """Without one there is only the CPU, and this process need not start a backend to learn so."""
-    packages = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
-    return packages or bool(importlib.metadata.entry_points(group="jax_plugins"))
 
 
 def _threads(count: int) -> dict[str, str]:

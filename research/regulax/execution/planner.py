@@ -1,22 +1,29 @@
 """From arms and seeds to jobs, each with its identity."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+import itertools
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import cast
 
-from regulax.data import copied_test
+import jax
+import numpy as np
+
+from regulax.config.forms import to_form
+from regulax.data import Part, copied_test
 from regulax.errors import InputError
-from regulax.execution.crew import Crew
 from regulax.execution.datasets import Datasets
-from regulax.execution.identity import digest, run_digests
-from regulax.execution.job import Findings, Job
-from regulax.study.spec import Spec
-from regulax.study.study import Study
-from regulax.training.blueprint import Blueprint
+from regulax.execution.identity import digest, examples_digest, local_code_digest
+from regulax.execution.jobs import Job, Trace
+from regulax.execution.pool import Call, WorkerPool
+from regulax.execution.worker import Worker
+from regulax.store.folder import Folder
+from regulax.store.manifest import MetricEntry
+from regulax.study.study import Spec, Study
+from regulax.training.blueprint import Blueprint, RunValues
+from regulax.training.metrics import Metric
 from regulax.training.run import Run
-from regulax.training.state import Values
+from regulax.training.stopping import replay
 
 _MEASURED = 1000
 
@@ -30,89 +37,123 @@ class Request:
     seed: int
     fold: int | None
     reported: bool
-    metric: str
+    metric: Metric
+    metric_entry: MetricEntry
 
 
 class Planner:
-    def __init__(self, study: Study, datasets: Datasets, crew: Crew, test: bool) -> None:
-        self._study, self._datasets, self._crew, self._test = study, datasets, crew, test
-        # Lists, because a user's model or method need not be hashable.
-        self._blueprints: list[Blueprint] = []
-        self._findings: dict[tuple[int, str], Findings | InputError] = {}
+    def __init__(
+        self, study: Study, datasets: Datasets, pool: WorkerPool, folder: Folder, test: bool
+    ) -> None:
+        self._study, self._datasets, self._pool = study, datasets, pool
+        self._folder, self._test = folder, test
+        self._blueprints: list[Blueprint] = []  # a user's model or method need not be hashable
+        self._traces: dict[Hashable, Trace | InputError] = {}
+        self._rules: dict[str, dict[Hashable, object]] = {}
+        self._local_code = functools.cache(local_code_digest)
 
-    def jobs(self, groups: Sequence[Sequence[Request]]) -> list[list[Job]]:
-        """Raises `InputError` for a request that cannot be trained."""
-        attempts = self.attempts(groups)
-        for request, job in zip(chain(*groups), chain(*attempts), strict=True):
-            if isinstance(job, InputError):
-                raise InputError(f"Arm {request.label!r}: {job}")
-        return cast(list[list[Job]], attempts)
-
-    def attempts(self, groups: Sequence[Sequence[Request]]) -> list[list[Job | InputError]]:
-        """All groups are traced together, so that every worker has some."""
-        found = iter(self._attempts(list(chain(*groups))))
-        return [[next(found) for _ in group] for group in groups]
-
-    def _attempts(self, requests: Sequence[Request]) -> list[Job | InputError]:
-        runs = [self._run(request) for request in requests]
-        keys = [self._key(run) for run in runs]
-        new: dict[int, dict[tuple[int, str], Run]] = {}
-        for key, run in zip(keys, runs, strict=True):
-            if key not in self._findings:
+    def jobs(self, groups: Sequence[Sequence[Request]], strict: bool = True) -> list[list[Job]]:
+        """A request that cannot be trained raises `InputError` or, unless `strict`, gets no job."""
+        runs = [[self._run(request) for request in group] for group in groups]
+        keys = [[self._key(run) for run in group] for group in runs]
+        # All are traced together, so that every worker has some.
+        new: dict[int, dict[Hashable, Run]] = {}
+        for key, run in zip(itertools.chain(*keys), itertools.chain(*runs), strict=True):
+            if key not in self._traces:
                 new.setdefault(key[0], {}).setdefault(key, run)
-        examined = self._crew.examine([list(group.values()) for group in new.values()])
-        for group, findings in zip(new.values(), examined, strict=True):
-            self._findings.update(zip(group, findings, strict=True))
-        return [
-            found
-            if isinstance(found := self._findings[key], InputError)
-            else self._job(q, run, found)
-            for q, run, key in zip(requests, runs, keys, strict=True)
-        ]
+        examined = self._pool.map([Call(Worker.examine, [*own.values()]) for own in new.values()])
+        for own, traces in zip(new.values(), examined, strict=True):
+            self._traces.update(zip(own, traces, strict=True))
 
-    def _job(self, request: Request, run: Run, findings: Findings) -> Job:
-        source, settings = self._datasets.source(request.spec.data), request.spec.described()
-        identity = findings.digests | run_digests(run, source)
-        name = digest(sorted(identity.items()), findings.error and settings)
-        return Job(name, request.label, run, source, identity, findings, settings)
-
-    def _key(self, run: Run) -> tuple[int, str]:
-        """Runs with the same key pass the same checks, and have the same code."""
-        if run.blueprint not in self._blueprints:
-            self._blueprints.append(run.blueprint)
-        rules = [(id(type(rule)), rule) for rule in run.stoppers]
-        return self._blueprints.index(run.blueprint), repr((rules, run.columns))
+        found: list[list[Job]] = [[] for _ in groups]
+        for jobs, *columns in zip(found, groups, runs, keys, strict=True):
+            for request, run, key in zip(*columns, strict=True):
+                if isinstance(trace := self._traces[key], Trace):
+                    jobs.append(self._job(request, run, trace, key[1]))
+                elif strict:
+                    raise InputError(f"Arm {request.label!r}: {trace}")
+        return found
 
     def _run(self, request: Request) -> Run:
         spec, seed, training = request.spec, request.seed, request.spec.training
         dataset = self._datasets.load(spec.data)
-        refit = request.reported and self._study.refit and self._test
-        parts = self._datasets.split(spec.data, seed, request.fold, refit)
-        facts = (len(dataset.classes), dataset.shape, dataset.inputs.dtype.name)
+        place = spec.data, seed, request.fold, request.reported and self._study.refit and self._test
+        parts, moments = self._datasets.split(*place), self._datasets.moments(*place)
+        facts = self._datasets.task(spec.data), dataset.shape, dataset.inputs.dtype.name
         blueprint, leaves = Blueprint.of(spec.model, training, spec.methods, *facts)
         measures = {**self._study.measure_map, **self._datasets.measures(spec.data)}
         if measures and request.reported:
-            measured = min(_MEASURED, len(parts.validation) or len(parts.train))
+            measured = min(_MEASURED, len(parts.validation or parts.train))
             blueprint = dataclasses.replace(blueprint, measures=measures, measured=measured)
         if len(parts.train) < training.batch_size:
             blueprint = dataclasses.replace(blueprint, batch_size=len(parts.train))
-        moments = self._datasets.moments(spec.data, seed, request.fold, refit)
-        values = Values.of(seed, len(parts.train), training.epochs, dataset.scale, *moments, leaves)
-        blueprint, values = blueprint.with_labels(values, parts.train.labels)
+        sizes = len(parts.train), training.epochs
+        values = RunValues.of(seed, *sizes, dataset.scale, *moments, leaves)
         # Nothing reads a trial's history but a stopping rule, and most runs are trials.
         watched = request.reported or any(method.has("stopping") for method in spec.methods)
-        tested = request.reported and self._test and len(parts.test) > 0
         return Run(
-            blueprint,
-            values,
+            *blueprint.with_labels(values, parts.train.labels),
             spec.methods,
             training.order,
             training.evaluate_every if watched else training.epochs,
             training.train_sample,
             parts.train,
             parts.validation,
-            parts.test if tested else None,
             dataset.groups_of(parts.validation.rows),
             request.metric,
-            (copied_test(dataset, spec.data) or None) if tested else None,
         )
+
+    def _key(self, run: Run) -> tuple[int, str, tuple[str, ...]]:
+        """Runs with the same key pass the same checks, and have the same code and rules."""
+        if run.blueprint not in self._blueprints:
+            self._blueprints.append(run.blueprint)
+        # Rules of one study may be written alike, and still differ in a class or a function.
+        written = digest(to_form(run.stoppers))
+        held = jax.tree.leaves([(type(rule), vars(rule)) for rule in run.stoppers])
+        code = tuple(id(item) for item in held if not isinstance(item, int | float | str))
+        (alike := self._rules.setdefault(written, {})).setdefault(code, held)
+        rules = digest(written, [*alike].index(code))
+        return self._blueprints.index(run.blueprint), rules, run.columns
+
+    def _job(self, request: Request, run: Run, trace: Trace, rules: str) -> Job:
+        data, settings = self._datasets.file(request.spec.data), request.spec.as_forms()
+        parts = (array for part in (run.train, run.validation) for array in vars(part).values())
+        on_host = run.order, run.evaluate_every, run.train_sample
+        identity = trace.digests | {
+            "data": digest(data.fingerprint, data.about, *parts),
+            "values": digest(on_host, *jax.tree.leaves(run.values)),
+        }
+        if trace.calls_back or trace.failure:
+            unseen = trace.calls_back and (self._local_code(), request.label)
+            identity["program"] = digest(identity["program"], settings, unseen)
+        # A stored run counts if the rules, as they are now, decide as they did. Else try the next.
+        for edition in itertools.count():
+            watched = request.metric_entry.version if run.stoppers else ""
+            identity["stopping"] = digest(rules, watched, edition)
+            if not run.stoppers or self._decides_alike(run, digest(identity)):
+                break
+        tests = self._tests(request)
+        keys = {name: examples_digest(part, data.fingerprint) for name, part in tests.items()}
+        examples = {keys[name]: part for name, part in tests.items()}
+        about = identity, trace, settings, request.metric_entry
+        return Job(digest(identity), request.label, run, data, *about, keys, examples)
+
+    def _decides_alike(self, run: Run, stored: str) -> bool:
+        record = self._folder.read_record(stored)
+        if record is None or record.status == "failed":
+            return True
+        try:
+            seen = record.rulings
+            return bool(seen and replay(run.stoppers, run.metric, record.history, seen) == seen.decisions)
+        except Exception:  # training will meet the same fault, and record it
+            return False
+
+    def _tests(self, request: Request) -> dict[str, Part]:
+        data = request.spec.data
+        if not (request.reported and self._test):
+            return {}
+        tests = {"test": self._datasets.split(data, request.seed, request.fold, False).test}
+        if copied := copied_test(self._datasets.load(data), data):
+            both = zip(vars(tests["test"]).values(), vars(copied).values(), strict=True)
+            tests["with_copies"] = Part(*map(np.concatenate, both))
+        return tests if tests["test"] else {}

@@ -1,110 +1,189 @@
-"""Worker processes. Each has its own executor, so that one's death leaves the others at work."""
+"""Worker processes, and handing them calls so that each compiles as few programs as it can."""
 
 import contextlib
 import os
 import signal
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
-import cloudpickle
 import jax
 import loky
 import psutil
 
+from regulax.devices.engine import use_cache
 from regulax.execution import signals
-from regulax.execution.bytecode import is_installed
-from regulax.execution.compilation import use_cache
+from regulax.execution.hosts import agreed
+from regulax.execution.jobs import Options, Trace
+from regulax.execution.machine import Machine
+from regulax.execution.worker import Worker
+from regulax.store.folder import Folder
 
-_JAX_SETTINGS = (
-    "jax_platforms",
-    "jax_num_cpu_devices",
-    "jax_default_matmul_precision",
-    "jax_debug_nans",
-)
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+_ATTEMPTS = 3
+_JAX_SETTINGS = ("platforms", "num_cpu_devices", "default_matmul_precision", "debug_nans")
 
 
-class Process:
-    """A spawned worker. Calls travel by cloudpickle, so a notebook's classes arrive too."""
+@dataclass(eq=False)
+class Call(Generic[Item, Result]):
+    """A method of `Worker`, on a pack of jobs or runs."""
+
+    method: Callable[[Worker, list[Item]], Result]
+    pack: list[Item]
+    program: str | None = None  # the digest of what it compiles
+    result: Result | None = None
+    deaths: int = 0
+    death: str = ""  # set if it took its worker with it every time
+
+
+class WorkerPool:
+    """Worker processes or, with none, this process itself."""
+
+    def __init__(self, folder: Folder, options: Options, machine: Machine) -> None:
+        self.machine, self.size = machine, max(1, len(machine.workers))
+        self._setup = (Folder(folder.path.resolve()), options, machine.mesh)
+        self._processes = [_Process(environment) for environment in machine.workers]
+        self._local = Worker(*self._setup)
+        if not self._processes:
+            use_cache()
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.executor.shutdown(kill_workers=True)
+
+    def map(self, calls: Sequence[Call[Any, Result]]) -> list[Result]:
+        if not self._processes and all(call.method is Worker.examine for call in calls):
+            return [call.method(self._local, call.pack) for call in calls]  # no other host need know
+        self.perform(calls)
+        for call in filter(lambda call: call.death, calls):
+            raise OSError(call.death)
+        return [call.result for call in calls]  # type: ignore[misc]
+
+    def perform(
+        self,
+        calls: Sequence[Call],
+        starting: Callable[[Call], bool] = lambda call: True,
+        ended: Callable[[Call], None] = lambda call: None,
+    ) -> None:
+        """Make each call that `starting` allows."""
+        with signals.deferred():
+            if self._processes:
+                self._share(list(calls), starting, ended)
+                return
+            for call in filter(starting, calls):
+                if signals.stop_requested.is_set():
+                    raise signals.Interrupted
+                agreed(call)  # in a distributed study, the other hosts make it too
+                call.result = call.method(self._local, call.pack)
+                ended(call)
+
+    def _share(
+        self, waiting: list[Call], starting: Callable[[Call], bool], ended: Callable[[Call], None]
+    ) -> None:
+        busy: dict[Future, tuple[_Process, Call]] = {}
+        while waiting or busy:
+            if signals.stop_requested.is_set():
+                saving = [future for future in busy if busy[future][1].method is Worker.train]
+                for future in saving:
+                    busy[future][0].interrupt()
+                wait(saving)
+                raise signals.Interrupted
+            idle = [p for p in self._processes if all(p is not own for own, _ in busy.values())]
+            while idle and waiting:
+                # A program that this worker has, else one that no worker has, else any.
+                own, known = idle[0].programs, set().union(*(p.programs for p in self._processes))
+                call = min(waiting, key=lambda c: (c.program not in own, c.program in known))
+                waiting.remove(call)
+                if call.deaths or starting(call):
+                    busy[idle[0].submit(self._setup, call)] = idle[0], call
+                    del idle[0]
+            for future in wait(busy, timeout=0.2, return_when=FIRST_COMPLETED).done:
+                process, call = busy.pop(future)
+                if process.collect(future, call):
+                    ended(call)
+                else:
+                    waiting.insert(0, call)
+
+
+class _Process:
+    """A spawned worker with an executor of its own, so that its death leaves the others at work."""
 
     def __init__(self, environment: dict[str, str]) -> None:
         # loky would take a loaded data set for a leak, and restart the worker.
         self._environment = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18", **environment}
-        self._settings = {name: getattr(jax.config, name) for name in _JAX_SETTINGS}
+        self._settings = {f"jax_{n}": getattr(jax.config, f"jax_{n}") for n in _JAX_SETTINGS}
         self._start()
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+    def submit(self, setup: tuple[Any, ...], call: Call) -> Future:
+        """The call travels by cloudpickle, so a notebook's classes arrive too."""
         try:
-            return self._executor.submit(function, *arguments)
+            future = self.executor.submit(_serve, setup, call)
         except loky.BrokenProcessPool:
-            self.restart()
-            return self._executor.submit(function, *arguments)
+            self._start()
+            future = self.executor.submit(_serve, setup, call)
+        self.programs.add(call.program)
+        return future
 
-    def restart(self) -> None:
-        self.close()
-        self._start()
+    def collect(self, future: Future, call: Call) -> bool:
+        """Whether the call has ended. If its worker was stopped from outside, it is tried again."""
+        if not isinstance(future.exception(), loky.BrokenProcessPool | signals.Interrupted):
+            call.result = future.result()
+            traces = call.result if call.method is Worker.examine else ()
+            self.programs.update(t.digests["program"] for t in traces if isinstance(t, Trace))
+            return True
+        call.deaths += 1
+        if not signals.stop_requested.is_set():
+            self._start()
+        if call.deaths >= _ATTEMPTS:
+            reason = " ".join(str(future.exception()).split())[:400]
+            call.death = f"A worker died {_ATTEMPTS} times: {reason}"
+        return bool(call.death)
 
     def interrupt(self) -> None:
         """Ask it to save and stop."""
         with contextlib.suppress(psutil.Error, loky.BrokenProcessPool):
             psutil.Process(self._pid.result()).terminate()
 
-    def close(self) -> None:
-        self._executor.shutdown(kill_workers=True)
-
     def _start(self) -> None:
-        self._executor = loky.ProcessPoolExecutor(
+        if earlier := getattr(self, "executor", None):
+            earlier.shutdown(kill_workers=True)
+        self.programs: set[str | None] = set()
+        self.executor = loky.ProcessPoolExecutor(
             1, initializer=_settle, initargs=(os.getpid(), self._settings), env=self._environment
         )
         with signals.hidden_from_children():
-            self._pid = self._executor.submit(os.getpid)
-
-
-@contextlib.contextmanager
-def neighbours_by_value() -> Iterator[None]:
-    """Send the modules beside the study as they are here: imported anew, they could differ."""
-    home, known = Path(sys.path[0]).resolve(), cloudpickle.list_registry_pickle_by_value()
-    neighbours = [
-        module
-        for name, module in list(sys.modules.items())
-        if name not in ("regulax", "__main__", *known)
-        and getattr(module, "__name__", None) == name
-        and getattr(module, "__file__", None)
-        and Path(str(module.__file__)).resolve()
-        in (home / f"{name}.py", home / name / "__init__.py")
-        and not is_installed(name)
-    ]
-    for module in neighbours:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        for module in neighbours:
-            cloudpickle.unregister_pickle_by_value(module)
+            self._pid = self.executor.submit(os.getpid)
 
 
 def _settle(parent: int, settings: dict[str, Any]) -> None:
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    def follow() -> None:
+        """End this worker when its parent ends, even by SIGKILL."""
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.25)
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
     # Ctrl-C reaches the whole process group; the parent decides what it means.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for number in signals.TERMINATING:
         signal.signal(number, signals.stop_soon)
-
-    for name, value in settings.items():
-        jax.config.update(name, value)
     # A worker has one core, so a dispatch thread would only add hand-overs.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    for name, value in (settings | {"jax_cpu_enable_async_dispatch": False}).items():
+        jax.config.update(name, value)
     use_cache()
 
 
-def _follow(parent: int) -> None:
-    """End this worker when its parent ends, even by SIGKILL."""
-    with contextlib.suppress(psutil.Error):
-        process = psutil.Process(parent)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.25)
-    os._exit(1)
+_worker: Worker | None = None
+
+
+def _serve(setup: tuple[Any, ...], call: Call) -> Any:
+    """The entry point in a worker process, which serves one command."""
+    global _worker
+    _worker = _worker or Worker(*setup)
+    return call.method(_worker, call.pack)

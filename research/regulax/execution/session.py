@@ -1,6 +1,7 @@
 """One command on one output folder."""
 
 import contextlib
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,42 +9,56 @@ from pathlib import Path
 
 from rich.console import Console
 
-from regulax import report
+from regulax.devices.engine import use_cache
 from regulax.errors import InputError
-from regulax.execution import hosts
-from regulax.execution.crew import Crew
+from regulax.execution import hosts, signals
 from regulax.execution.datasets import Datasets
+from regulax.execution.dispatch import Dispatcher
 from regulax.execution.estimate import Estimate, resolution, seconds_for
-from regulax.execution.job import Job
+from regulax.execution.jobs import Job, Options
 from regulax.execution.machine import survey
-from regulax.execution.options import Options
-from regulax.execution.packs import pack
 from regulax.execution.planner import Planner
-from regulax.execution.pool import neighbours_by_value
-from regulax.execution.progress import RunProgress
-from regulax.execution.protocol import Protocol, count_runs
-from regulax.execution.recipe_file import recipe_file
-from regulax.execution.trainer import Trainer
-from regulax.store.claims import Claims
+from regulax.execution.pool import WorkerPool
+from regulax.execution.sources import neighbours_by_value
+from regulax.execution.stages import Stages, count_runs
+from regulax.execution.worker import Worker
 from regulax.store.folder import Folder
-from regulax.study.study import Study
+from regulax.store.manifest import Invocation
+from regulax.study.files import recipe_file
+from regulax.study.study import Spec, Study
 from regulax.wording import counted, listed
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    """What a user asked for."""
+
+    study: Study
+    options: Options
+    out: str | Path | None = None
+    command: str = "rx.run(study)"
+    invocation: Invocation | None = None
+    trials_only: bool = False
+
+    @property
+    def folder(self) -> Folder:
+        default = Path("runs", re.sub(r"[^\w-]+", "_", self.study.title)[:100])
+        return Folder(default if self.out is None else self.out)
 
 
 class Session:
     """A checked study with its workers."""
 
-    def __init__(self, study: Study, folder: Folder, options: Options, crew: Crew) -> None:
-        self._study, self._folder, self._options, self._crew = study, folder, options, crew
+    def __init__(self, order: Order, pool: WorkerPool) -> None:
+        self._order, self._options, self._folder = order, order.options, order.folder
+        study, options, self._pool = order.study, order.options, pool
         self._console = Console(
             stderr=True, quiet=not options.progress, markup=False, highlight=False, soft_wrap=True
         )
-        datasets, claims = Datasets(options.progress), Claims(folder)
-        planner = Planner(study, datasets, crew, options.test)
-        self._protocol = Protocol(study, options, datasets, planner, folder)
-        self._progress = RunProgress(self._console, claims)
-        self._trainer = Trainer(folder, crew, claims, self._progress, options.pack_size)
-        self._datasets, self._command = datasets, ""
+        self._datasets = Datasets(options.progress)
+        planner = Planner(study, self._datasets, pool, self._folder, options.test)
+        self._stages = Stages(study, options, self._datasets, planner, self._folder)
+        self._dispatcher = Dispatcher(self._folder, pool, self._console, options.pack_size)
         # Tuning comes in rounds, and no run or message should be told of twice.
         self._seen: set[str] = set()
         self._reused: Counter[str] = Counter()
@@ -51,116 +66,121 @@ class Session:
     @property
     def problems(self) -> tuple[str, ...]:
         """The arms whose code raises when it is traced."""
-        errors = {job.label: job.findings.error for job in self._protocol.likely_jobs}
+        errors = {job.label: job.trace.failure.get("error") for job in self._stages.likely_jobs}
         return tuple(f"Arm {arm!r} will fail: {error}" for arm, error in errors.items() if error)
 
     def estimate(self) -> Estimate:
-        machine, size = self._crew.machine, self._options.pack_size
-        stages, later = self._protocol.outlook(self._trainer.missing)
-        traced = [[job for job in jobs if not job.findings.error] for jobs in stages]
-        packs = [own for jobs in traced for own in pack(jobs, machine, size, self._folder)]
-        seconds = seconds_for(packs, later, self._crew)
-        left = sum(map(len, stages)) + later
-        runs = self._protocol.most_runs
-        columns, test = self._protocol.columns, self._options.test
-        shows = {c.setting.name: resolution(c, self._datasets, test) for c in columns}
+        stages, later = self._stages.outlook(self._dispatcher.missing)
+        packs = [pack for jobs in stages for pack in self._dispatcher.packs(jobs)]
+        plans = [plan for plan in self._stages.plans if plan.metric.is_fraction]
         return Estimate(
-            runs, left, self._crew.size, machine.platform, seconds, self.problems, shows
+            self._stages.most_runs,
+            sum(map(len, stages)) + later,
+            self._pool.size,
+            self._pool.machine.platform,
+            seconds_for(packs, later, self._pool),
+            self.problems,
+            {own.setting.name: resolution(own, self._options.test) for own in plans},
         )
 
-    def announce(self, command: str) -> tuple[int, int]:
+    def announce(self) -> tuple[int, int]:
         """Write the manifest for others to fill. Returns the numbers of trial and reported runs."""
         with self._folder.claimed():
-            self._spare_table(command)
+            self._spare_table()
             self._folder.withdraw()
-            self._folder.write_manifest(self._protocol.manifest(command))
-        return self._protocol.trial_runs, len(self._protocol.likely_jobs)
+            self._write_manifest()
+        return self._stages.trial_runs, len(self._stages.likely_jobs)
 
-    def run(self, command: str, trials_only: bool = False) -> report.Results:
-        """A shard holds the folder only while it writes; any other command holds it throughout."""
-        self._command, sharded = command, self._options.shard is not None
+    @contextlib.contextmanager
+    def carried_out(self) -> Iterator[None]:
+        """Do all that is missing. Inside, the folder is still held, for the report to be written.
+
+        A shard holds the folder only while it writes; any other command holds it throughout.
+        """
+        stages, dispatcher, sharded = self._stages, self._dispatcher, bool(self._options.shard)
         jobs: list[Job] = []
         with contextlib.nullcontext() if sharded else self._folder.claimed():
             with self._writing():
-                self._spare_table(command)
-            with self._progress:
-                self._protocol.tune(self._train)
+                self._spare_table()
+            with dispatcher.progress:
+                stages.tune(self._complete)
+                if not self._order.trials_only:
+                    jobs = stages.plan_reported()
+                    self._complete("Training", self._share(jobs), 0, wait=not sharded)
                 self._tell_reused()
-                if not trials_only:
-                    jobs = self._protocol.plan_reported()
-                    self._train("Training", self._share(jobs), 0, wait=not sharded)
-                    self._tell_reused()
-                    if not self._trainer.missing(jobs):
-                        self._conclude()
+                if jobs and not dispatcher.missing(jobs) and (bare := stages.conclude()):
+                    self._console.print(
+                        f"Repeating {counted(len(bare), 'run')} for the weights (--keep none "
+                        "avoids it). On another machine, that changes scores a little."
+                    )
+                    dispatcher.progress.begin("Weights", len(bare))
+                    dispatcher.complete(bare, again=True)
             with self._writing():
                 # Asked again under the lock, since another shard may have finished meanwhile.
-                if jobs and not self._trainer.missing(jobs):
-                    self._protocol.conclude()
-                self._folder.write_manifest(self._protocol.manifest(command))
-                results = report.read(self._folder.path)
-                if text := recipe_file(self._study, self._protocol.columns):
+                if jobs and not dispatcher.missing(jobs):
+                    stages.conclude()
+                self._write_manifest()
+                if winners := [own for plan in stages.plans if (own := plan.winners())]:
+                    text = recipe_file(self._order.study, winners)
                     self._folder.publish("recipe.py", text.encode())
-                if results.finished or not sharded:
-                    report.write(results)
-        return results
+                yield
 
-    def _spare_table(self, command: str) -> None:
+    def _complete(self, stage: str, jobs: list[Job], later: int, wait: bool = True) -> None:
+        dispatcher = self._dispatcher
+        todo, new = dispatcher.missing(jobs), {job.id for job in jobs} - self._seen
+        self._seen |= new
+        self._reused[stage] += len(new - {job.id for job in todo})
+        if not todo:
+            return
+        self._tell_reused()
+        untrained = [job for job in todo if not dispatcher.is_scorable(job)]
+        if scorable := len(todo) - len(untrained):
+            self._console.print(f"{stage}: scoring {counted(scorable, 'run')} from stored weights.")
+        for reason, arms in dispatcher.reasons(untrained).items():
+            if (line := f"{stage}: repeating {listed(arms)}, because {reason}.") not in self._seen:
+                self._seen.add(line)
+                self._console.print(line)
+        with self._writing():
+            self._folder.withdraw()
+            self._write_manifest()
+        dispatcher.progress.begin(stage, len(todo) + later)
+        # A shard does its own share first, then helps with whatever it needs from the others.
+        own = {job.id for job in self._share(jobs)} if wait else set()
+        dispatcher.complete(sorted(todo, key=lambda job: job.id not in own), wait)
+
+    def _spare_table(self) -> None:
         """A quick trial of one arm must not cost a finished table."""
         earlier = self._folder.manifest()
         finished = earlier and (self._folder.path / "table.csv").exists()
-        if earlier and finished and not self._protocol.manifest(command).covers(earlier):
+        if earlier and finished and not self._stages.manifest().covers(earlier):
             self._console.print(
                 f"This replaces the table of `{earlier.command}`, which is kept in "
                 f"{self._folder.set_aside()}. That command brings it back from its finished runs."
             )
             self._folder.withdraw()
 
-    def _train(self, stage: str, jobs: list[Job], later: int, wait: bool = True) -> None:
-        todo = self._trainer.missing(jobs)
-        new = {job.id for job in jobs} - self._seen
-        self._seen |= new
-        self._reused[stage] += len(new - {job.id for job in todo})
-        if not todo:
-            return
-        self._tell_reused()
-        for reason, arms in self._trainer.reasons(todo).items():
-            if (line := f"{stage}: repeating {listed(arms)}, because {reason}.") not in self._seen:
-                self._seen.add(line)
-                self._console.print(line)
-        with self._writing():
-            self._folder.withdraw()
-            self._folder.write_manifest(self._protocol.manifest(self._command))
-        self._progress.begin(stage, len(todo) + later)
-        # A shard does its own share first, then helps with whatever it needs from the others.
-        own = {job.id for job in self._share(jobs)} if wait else set()
-        self._trainer.train(sorted(todo, key=lambda job: job.id not in own), wait)
+    def _write_manifest(self) -> None:
+        origin = {"command": self._order.command, "invocation": self._order.invocation}
+        self._folder.write_manifest(self._stages.manifest().but(**origin))
 
     def _tell_reused(self) -> None:
         for stage, runs in (+self._reused).items():
             self._console.print(f"{stage}: reusing {counted(runs, 'finished run')}.")
         self._reused.clear()
 
-    def _conclude(self) -> None:
-        if bare := self._protocol.conclude():
-            self._console.print(
-                f"Repeating {counted(len(bare), 'run')} for the weights (--keep none avoids it). "
-                "On another machine, that changes scores a little."
-            )
-            self._progress.begin("Weights", len(bare))
-            self._trainer.train(bare, again=True)
-
     def _share(self, jobs: list[Job]) -> list[Job]:
         index, count = self._options.shard or (0, 1)
-        return list({job.id: job for job in jobs}.values())[index::count]
+        own = set([*dict.fromkeys(job.id for job in jobs)][index::count])
+        return [job for job in jobs if job.id in own]
 
     def _writing(self) -> contextlib.AbstractContextManager[None]:
         return self._folder.claimed(wait=True) if self._options.shard else contextlib.nullcontext()
 
 
 @contextlib.contextmanager
-def session(study: Study, out: str | Path | None, options: Options) -> Iterator[Session]:
-    folder = output_folder(study, out)
-    runs = count_runs(study, options)
+def session(order: Order) -> Iterator[Session]:
+    folder, options = order.folder, order.options
+    runs = count_runs(order.study, options)
     folder.check()
     if options.values and Folder(options.values).path.resolve() == folder.path.resolve():
         raise InputError(f"That would replace the table in {folder.path}: choose another --out.")
@@ -168,10 +188,22 @@ def session(study: Study, out: str | Path | None, options: Options) -> Iterator[
     with (
         hosts.leading(),
         neighbours_by_value(),
-        Crew(folder, options, survey(options, runs)) as crew,
+        contextlib.closing(WorkerPool(folder, options, survey(options, runs))) as pool,
     ):
-        yield Session(study, folder, options, crew)
+        yield Session(order, pool)
 
 
-def output_folder(study: Study, out: str | Path | None) -> Folder:
-    return Folder(Path("runs", re.sub(r"[^\w-]+", "_", study.title)[:100]) if out is None else out)
+def follow(order: Order) -> None:
+    """On a host other than the first: make the calls that the leader makes."""
+    use_cache()
+    study, datasets = order.study, Datasets(progress=False)
+    specs = [Spec.of(s, study.training, arm) for s in study.settings for arm in study.rows.values()]
+    # Each host reads the data from its own cache.
+    files = {file.fingerprint: file for file in (datasets.file(spec.data) for spec in specs)}
+    worker = Worker(order.folder, order.options, survey(order.options, 1).mesh)
+    with signals.deferred():
+        while call := hosts.agreed(None):
+            own = [dataclasses.replace(job, data=files[job.data.fingerprint]) for job in call.pack]
+            # The leader is interrupted at the same step, and then ends the study.
+            with contextlib.suppress(signals.Interrupted):
+                call.method(worker, own)

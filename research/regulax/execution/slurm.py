@@ -5,19 +5,17 @@ import shlex
 import shutil
 import signal
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from regulax.config.base import Config, hyper
 from regulax.errors import InputError
-from regulax.execution import api, signals
-from regulax.execution.options import Options
-from regulax.execution.pool import neighbours_by_value
-from regulax.execution.session import session
-from regulax.execution.snapshot import snapshot
-from regulax.store.folder import Folder
-from regulax.study.study import Study
+from regulax.execution import signals
+from regulax.execution.jobs import Options
+from regulax.execution.sources import neighbours_by_value, snapshot
+from regulax.execution.session import Order, session
 
 _REQUEUES = 1000
 _WARNING_SECONDS = 120
@@ -37,18 +35,15 @@ class Slurm(Config):
 
 @dataclass(frozen=True)
 class _Task:
-    study: Study
-    out: Path
-    options: Options
-    command: str
-    trials_only: bool = False
+    execute: Callable[[Order], Any]
+    order: Order
 
     def __call__(self) -> None:
         # submitit's handler would requeue at once; the runs have to be saved first.
         requeue: Any = signal.signal(signal.SIGUSR2, signals.stop_now)
         signal.signal(signal.SIGTERM, signals.stop_now)
         try:
-            api.execute(self.study, self.out, self.options, self.command, None, self.trials_only)
+            self.execute(self.order)
         except signals.Interrupted:
             # SIGTERM alone is `scancel`, or a preemption that Slurm requeues by itself.
             if signal.SIGUSR2 in signals.received:
@@ -61,7 +56,7 @@ class _Task:
         return DelayedSubmission(self)
 
 
-def submit(study: Study, out: Path, options: Options, asked: Slurm, command: str) -> dict[str, str]:
+def submit(order: Order, asked: Slurm, execute: Callable[[Order], Any]) -> dict[str, str]:
     """Check the study here, then queue its stages. Returns the job of each."""
     try:
         import submitit
@@ -69,14 +64,15 @@ def submit(study: Study, out: Path, options: Options, asked: Slurm, command: str
         raise InputError("Slurm needs an extra: in the checkout, pip install '.[slurm]'.") from None
     if not shutil.which("sbatch"):
         raise InputError("--slurm needs Slurm's sbatch, which is not on the PATH.")
+    options, out = order.options, order.folder.path.resolve()
     if options.shard or options.distributed:
         raise InputError("--slurm divides the study itself: drop --shard and --distributed.")
     checking = Options(workers=0, test=options.test, values=options.values)
-    with session(study, out, checking) as checked:
+    with session(dataclasses.replace(order, options=checking)) as checked:
         if checked.problems:
             raise InputError(f"Nothing was submitted. {checked.problems[0]}")
-        trials, reported = checked.announce(command)
-    home = Folder(out).private / "slurm" / uuid.uuid4().hex[:8]
+        trials, reported = checked.announce()
+    home = order.folder.private / "slurm" / uuid.uuid4().hex[:8]
     snapshot(home / "code")
     stages = {"trials": min(asked.jobs, trials), "runs": min(asked.jobs, reported), "report": 1}
     submitted: dict[str, str] = {}
@@ -88,7 +84,8 @@ def submit(study: Study, out: Path, options: Options, asked: Slurm, command: str
         executor.update_parameters(**_parameters(asked, stage, home / "code", after))
         shards = [None] if stage == "report" else [(index, count) for index in range(count)]
         own = [dataclasses.replace(options, shard=shard) for shard in shards]
-        tasks = [_Task(study, out.resolve(), one, command, stage == "trials") for one in own]
+        staged = dataclasses.replace(order, out=out, trials_only=stage == "trials")
+        tasks = [_Task(execute, dataclasses.replace(staged, options=one)) for one in own]
         try:
             with neighbours_by_value():
                 submitted[stage] = executor.submit_array(tasks)[0].job_id.partition("_")[0]

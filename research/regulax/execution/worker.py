@@ -1,36 +1,38 @@
-"""What a worker does: trace blueprints, train packs and write their records."""
+"""What a worker does: trace blueprints, train and score packs, and write their records."""
 
+import contextlib
 import functools
+import importlib.metadata
+import math
+import os
+import platform
+import subprocess
 import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 
+from regulax.devices import loop
+from regulax.devices.engine import Compiled, Engine
+from regulax.devices.mesh import Devices, Feed, device_memory
 from regulax.errors import InputError
-from regulax.execution import keeping, signals
-from regulax.execution.checkpoints import Checkpoints, discard
-from regulax.execution.engine import Compiled, PackEngine
-from regulax.execution.environment import environment
-from regulax.execution.failure import failure
-from regulax.execution.feed import Feed
-from regulax.execution.hosts import anywhere, is_leader
-from regulax.execution.identity import host_digests, program_digest
-from regulax.execution.job import Findings, Job, Source
-from regulax.execution.machine import device_memory
-from regulax.execution.mesh import Devices
-from regulax.execution.options import Options
-from regulax.execution.timing import measure_pack
+from regulax.execution import scoring, signals
+from regulax.execution.hosts import agreed, anywhere, is_leader
+from regulax.execution.identity import VERSIONS, program_digest
+from regulax.execution.jobs import Job, Options, Trace
+from regulax.execution.sources import PACKAGE, failure
+from regulax.platforms import jit, tactics
+from regulax.store import checkpoints, weights
 from regulax.store.claims import Claims
 from regulax.store.folder import Folder
-from regulax.store.record import Record
-from regulax.training import loop, soundness
-from regulax.training.blueprint import Blueprint
+from regulax.store.record import Environment, Record
+from regulax.training import soundness
 from regulax.training.program import Program
-from regulax.training.run import Run
+from regulax.training.run import Monitor, Run, as_lists
 
 _KEPT_PROGRAMS = 12  # compiled code is large, and the cache on disk has the rest
+_PACKAGES = ("regulax", "jax", "jaxlib", "flax", "optax", "numpy")
 
 
 class Worker:
@@ -39,165 +41,207 @@ class Worker:
     def __init__(self, folder: Folder, options: Options, mesh: tuple[int, int]) -> None:
         self._folder, self._options, self._mesh = folder, options, mesh
         self._programs: dict[str, Program] = {}
-        self._compiled = functools.lru_cache(_KEPT_PROGRAMS)(self._compile)
-        self._feed: tuple[Path, Feed] | None = None
+        self._compiled = functools.lru_cache(_KEPT_PROGRAMS)(Compiled)
+        self._feed: Feed | None = None
 
-    def examine(self, runs: list[Run]) -> Sequence[Findings | InputError]:
+    def examine(self, runs: list[Run]) -> Sequence[Trace | InputError]:
         """For runs of one blueprint: refuse methods that cannot act, and digest the code."""
-        blueprint = runs[0].blueprint
+        refusals: dict[int, InputError] = {}
         try:
-            sites = blueprint.sites
-            refusals = [_refusal(blueprint, run) for run in runs]
-            if all(refusals):
-                return list(filter(None, refusals))
-            name, program = self._trace(runs[0])
-            soundness.check_program(program, runs[0].values)
+            sites = runs[0].blueprint.anatomy.sites
+            for index, run in enumerate(runs):
+                try:
+                    soundness.check_methods(runs[0].blueprint, run.regularizers, run.columns)
+                except InputError as error:
+                    refusals[index] = error
+            if len(refusals) == len(runs):
+                return [*refusals.values()]
+            program, name, calls_back = program_digest(runs[0])
+            soundness.check_program(program, runs[0].values, jit)
         except InputError as error:
             return [error] * len(runs)
         except Exception as error:
-            return [Findings({"program": "untraceable"}, **failure(error))] * len(runs)
+            return [Trace({"program": "untraceable"}, failure=failure(error))] * len(runs)
+        self._keep(name, program, runs[0])
         held = sum(leaf.size for leaf in jax.tree.leaves(program.state))
-        active = max(blueprint.batch_size, 256) * program.activations
-        needs = (4 * (3 * held + 4 * active), device_memory())
-        return [
-            refusal or Findings({"program": name, **host_digests(run)}, *needs, sites)
-            for run, refusal in zip(runs, refusals, strict=True)
-        ]
+        active = max(program.blueprint.batch_size, 256) * program.activations
+        fitting = device_memory() / (4 * (3 * held + 4 * active))
+        trace = Trace({"program": name, **VERSIONS}, calls_back, fitting, sites)
+        return [refusals.get(index, trace) for index in range(len(runs))]
+
+    def time(self, jobs: list[Job]) -> tuple[float, float]:
+        tested = sum(map(len, jobs[0].examples.values()))
+        return loop.timed([job.run for job in jobs], self._engine(jobs), tested)
+
+    def score(self, jobs: list[Job]) -> None:
+        """Add to the records of trained runs, from their stored weights."""
+        engine = self._engine(jobs)
+        stored = engine.place([weights.load(self._folder.weights(job.id))[0] for job in jobs])
+        for job, scores in zip(jobs, scoring.score(jobs, engine, stored), strict=True):
+            if is_leader() and (record := self._folder.read_record(job.id)):
+                self._folder.write_record(record.scored(scores))
 
     def train(self, jobs: list[Job]) -> None:
         """Leave a record for each job, whatever goes wrong in its own code."""
         try:
-            self._train(jobs)
+            return self._train(jobs)
         except (InputError, OSError):
             raise
         except Exception as error:
             if len(jobs) == 1:
-                self._write(jobs[0], {"status": "failed", **failure(error)})
-                return
-        else:
-            return
+                return record_loss(self._folder, jobs[0], {"status": "failed", **failure(error)})
         # Either the pack is too large for the device, or one run took the others with it.
         self.train(jobs[: len(jobs) // 2])
-        self.train(jobs[len(jobs) // 2 :])
-
-    def time(self, jobs: list[Job]) -> tuple[float, float]:
-        """Seconds to compile a pack, and then to train it, from timing a little of it."""
-        engine = self._engine(jobs)
-        return measure_pack([job.run for job in jobs], engine, engine.scans)
+        return self.train(jobs[len(jobs) // 2 :])
 
     def _train(self, jobs: list[Job]) -> None:
-        began, engine = time.monotonic(), self._engine(jobs)
-        runs = [job.run for job in jobs]
-        checkpoints = Checkpoints(self._folder, [job.id for job in jobs], engine)
-        like = self._program(jobs[0]).state
-        position = checkpoints.restore(runs, like) or loop.start(runs, engine)
-        loop.train(position, engine, self._pauser(jobs, checkpoints))
-        outcomes = loop.score(position, engine, jobs[0].source.fingerprint)
-        seconds = (time.monotonic() - began) / len(jobs)
-        for job, outcome, monitor in zip(jobs, outcomes, position.monitors, strict=True):
-            self._write(job, outcome | {"seconds": seconds}, monitor.kept)
-        discard(self._folder, [job.id for job in jobs])
-
-    def _pauser(self, jobs: list[Job], checkpoints: Checkpoints) -> Callable[[loop.Position], None]:
-        steps = jobs[0].run.steps_per_epoch * jobs[0].run.epochs
+        engine, runs, ids = self._engine(jobs), [j.run for j in jobs], [job.id for job in jobs]
         began = saved = told = time.monotonic()
 
         def pause(position: loop.Position) -> None:
             nonlocal saved, told
             now = time.monotonic()
-            due = now - saved >= self._options.checkpoint_seconds
             # A long run saves its end too, so that a kill while it is scored repeats no step.
-            due |= position.finished and now - began >= self._options.checkpoint_seconds
+            due = now - (began if position.finished else saved) >= self._options.checkpoint_seconds
             stop, due = anywhere(signals.stop_requested.is_set(), due)
             if stop or due:
-                checkpoints.save(position)
+                self._save(ids, position, engine)
                 saved = time.monotonic()
             if stop:
                 raise signals.Interrupted
             if now - told >= 1 and is_leader():
-                told = now
-                Claims(self._folder).tell(jobs[0].id, position.step / steps)
+                told, steps = now, runs[0].steps_per_epoch * runs[0].epochs
+                Claims(self._folder).tell(ids[0], position.step / steps)
 
-        return pause
-
-    def _write(self, job: Job, outcome: dict[str, Any], weights: Any = None) -> None:
-        record = record_of(job, outcome, trained=True)
-        earlier = self._folder.read_record(job.id)
-        if record.status != "ok" and earlier and earlier.status == "ok":
-            return  # it was trained again only for its weights
-        # The record comes last: once it stands, the run is done.
-        keeping.offer(self._folder, job, record, weights)
+        position = self._restore(jobs, engine) or loop.start(runs, engine)
+        loop.train(position, engine, pause)
+        scores: list[dict[str, Any]] = [{} for _ in jobs]
+        measures = {}
+        if spare := next((monitor.kept for monitor in position.monitors if monitor.kept), None):
+            kept = engine.place([monitor.kept or spare for monitor in position.monitors])
+            scores = scoring.score(jobs, engine, kept)
+            measures = engine.measure(kept, runs, every_epoch=False)
+        seconds = (time.monotonic() - began) / len(jobs)
+        for index, (job, monitor) in enumerate(zip(jobs, position.monitors, strict=True)):
+            self._record(job, monitor, scores[index], loop.member(measures, index), seconds)
         if is_leader():
-            self._folder.write_record(record)
+            checkpoints.discard(self._folder, ids)
 
-    def _trace(self, run: Run) -> tuple[str, Program]:
-        program = Program(run.blueprint, run.values)
-        name = program_digest(program)
-        self._programs[name] = program = self._programs.pop(name, program)
+    def _record(
+        self, job: Job, monitor: Monitor, scores: dict[str, Any], measures: Any, seconds: float
+    ) -> None:
+        folder, notes = self._folder, monitor.notes
+        epochs = int(notes.history["epoch"][-1])
+        fields = {"history": notes.history, "rulings": notes.rulings, "epochs_trained": epochs}
+        fields["seconds"] = seconds
+        losses = [scores[part].loss for part in ("train", "validation") if part in scores]
+        if monitor.kept is None or notes.ended == "diverged" or not all(map(math.isfinite, losses)):
+            lost = {"status": "diverged", "error": f"not finite by epoch {epochs}"}
+            return record_loss(folder, job, fields | lost)
+        if monitor.crossed and monitor.crossed.finite.all():
+            scores["crossed"] = scoring.scores(job, "crossed", job.run.validation, monitor.crossed)
+        measures = notes.measures | {name: as_lists(own) for name, own in measures.items()}
+        fields |= {"chosen_epoch": notes.chosen_epoch, "measures": measures, "scores": scores}
+        record, earlier = _record_of(job, fields | {"status": "ok"}), folder.read_record(job.id)
+        if earlier and earlier.train and earlier.train.loss == record.train.loss:
+            record = record.scored(earlier.scores)  # it came to the same weights again
+
+        # Weights that are there already must be those of the record, and so are always replaced.
+        holders = [run for run in (*(job.rivals or ()), job.id) if folder.weights(run).exists()]
+        merits = map(job.metric.merit, filter(None, map(folder.read_record, holders)))
+        is_best = job.rivals is not None and all(job.metric.merit(record) > own for own in merits)
+        if agreed(is_best or job.id in holders):
+            weights.save(folder.weights(job.id), monitor.kept, job.run, job.data.about)
+        if is_leader():  # the record comes last: once it stands, the run is done
+            folder.write_record(record)
+        return None
+
+    def _save(self, ids: list[str], position: loop.Position, engine: Engine) -> None:
+        states = engine.fetch(position.state)
+        for index, (run, monitor) in enumerate(zip(ids, position.monitors, strict=True)):
+            path = self._folder.checkpoint(run, position.step)
+            checkpoints.save(path, loop.member(states, index), monitor)
+        # Older ones go only now, so that a kill always leaves a step that every run has.
+        if is_leader():
+            checkpoints.discard(self._folder, ids, but=position.step)
+
+    def _restore(self, jobs: list[Job], engine: Engine) -> loop.Position | None:
+        """The latest step that all runs have saved. A damaged one is skipped."""
+        steps = [set(checkpoints.saved_steps(self._folder, job.id)) for job in jobs]
+        for step in agreed(sorted(set.intersection(*steps), reverse=True)):
+            with contextlib.suppress(InputError):
+                found = [
+                    checkpoints.load(self._folder.checkpoint(job.id, step), job.run, engine.shapes)
+                    for job in jobs
+                ]
+                states, monitors = map(list, zip(*found, strict=True))
+                return loop.Position(step, engine.place(states), monitors)
+        return None
+
+    def _keep(self, name: str, traced: Program, run: Run) -> None:
+        if name not in self._programs and tactics() != tactics("cpu"):
+            traced = Program(run.blueprint, run.values, run.metrics)
+        self._programs[name] = self._programs.pop(name, traced)
         if len(self._programs) > _KEPT_PROGRAMS:
             del self._programs[next(iter(self._programs))]
-        return name, program
 
-    def _program(self, job: Job) -> Program:
-        """The program that the job's identity names, and never another."""
-        wanted = job.findings.digests
-        name = wanted["program"] if wanted["program"] in self._programs else self._trace(job.run)[0]
-        if {"program": name, **host_digests(job.run)} != wanted:
+    def _engine(self, jobs: list[Job]) -> Engine:
+        """With the program that the jobs' identity names, and never another."""
+        first, name = jobs[0], jobs[0].identity["program"]
+        found = first.trace.digests["program"]
+        if name not in self._programs:
+            program, found, _ = program_digest(first.run)
+            self._keep(name, program, first.run)
+        if {"program": found, **VERSIONS} != first.trace.digests:
             raise InputError(
                 "The study's code changed while it ran, or it draws random numbers when it is "
                 "imported or traced. Run the command again; finished runs are kept."
             )
-        return self._programs[name]
-
-    def _engine(self, jobs: list[Job]) -> PackEngine:
+        if self._feed is None or self._feed.file != first.data.path:
+            self._feed = None  # frees the device before the next data set arrives
+            self._feed = Feed(first.data.path, self._devices, self._options.stream)
         size = len(jobs) + -len(jobs) % self._mesh[0]
-        compiled = self._compiled(self._program(jobs[0]), size)
-        return PackEngine(compiled, self._feeding(jobs[0].source), [j.run.values for j in jobs])
-
-    def _compile(self, program: Program, size: int) -> Compiled:
-        strategy = self._options.strategy
-        # On CPU, XLA's convolutions are several times slower inside a loop.
-        looped = strategy == "auto" and program.convolves and jax.default_backend() == "cpu"
-        looped |= jax.debug_nans.value  # within a scan, JAX cannot say where a NaN arose
-        return Compiled(program, size, not (looped or strategy == "steps"), self._devices)
+        compiled = self._compiled(self._programs[name], size, self._options.strategy, self._devices)
+        return Engine(compiled, self._feed, [job.run.values for job in jobs])
 
     @functools.cached_property
     def _devices(self) -> Devices:
         return Devices(self._mesh)
 
-    def _feeding(self, source: Source) -> Feed:
-        if self._feed is None or self._feed[0] != source.file:
-            self._feed = None  # frees the device before the next data set arrives
-            large = source.file.stat().st_size > device_memory() / 4
-            stream = large if self._options.stream is None else self._options.stream
-            self._feed = source.file, Feed(source.file, self._devices.everywhere, stream)
-        return self._feed[1]
+
+def record_loss(folder: Folder, job: Job, outcome: dict[str, Any], trained: bool = True) -> None:
+    """Record a run that failed or diverged, unless it has ended well before."""
+    earlier = folder.read_record(job.id)
+    if earlier is None or earlier.status != "ok":
+        if is_leader():
+            folder.write_record(_record_of(job, outcome, trained))
+    elif earlier.lacks(job.metric.key, job.examples):
+        raise InputError(
+            f"Arm {job.label!r} was trained again to be scored, and {outcome['status']}: "
+            f"{outcome['error']}. Its record is kept."
+        )
 
 
-def _refusal(blueprint: Blueprint, run: Run) -> InputError | None:
-    try:
-        soundness.check_methods(blueprint, run.regularizers, run.columns)
-    except InputError as error:
-        return error
-    return None
-
-
-def record_of(job: Job, outcome: dict[str, Any], trained: bool) -> Record:
-    return Record(
-        id=job.id,
-        seed=job.run.seed,
-        settings=job.settings,
-        identity=job.identity,
-        environment=environment(job.run.blueprint.network.precision, trained),
-        **outcome,
+def _record_of(job: Job, outcome: dict[str, Any], trained: bool = True) -> Record:
+    device = jax.local_devices()[0] if trained else None
+    threads = os.environ.get("PJRT_NPROC") if device and device.platform == "cpu" else None
+    environment = Environment(
+        device=f"{device.device_kind} ({platform.machine()})" if device else "none",
+        precision=job.run.blueprint.precision,
+        threads=int(threads) if threads else None,
+        **_installation(),
     )
+    about = {"settings": job.settings, "identity": job.identity, "environment": environment}
+    return Record(id=job.id, seed=job.run.seed, **about | outcome)
 
 
-_worker: Worker | None = None
-
-
-def call(setup: tuple[Any, ...], method: str, *arguments: Any) -> Any:
-    """The entry point in a worker process, which serves one command."""
-    global _worker
-    _worker = _worker or Worker(*setup)
-    return getattr(_worker, method)(*arguments)
+@functools.cache
+def _installation() -> dict[str, Any]:
+    """Versions, and the commit of the checkout that regulax runs from, if it does."""
+    versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+    command = ["git", "-C", str(PACKAGE), "describe", "--always", "--dirty", "--exclude=*"]
+    commit = None
+    if (PACKAGE.parents[1] / ".git").exists():
+        with contextlib.suppress(OSError):
+            commit = subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    return {"versions": {"python": platform.python_version(), **versions}, "commit": commit}

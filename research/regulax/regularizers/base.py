@@ -84,7 +84,7 @@ HOOKS: dict[str, tuple[int, tuple[str, ...]]] = {
     "to_log": (1, _AFTER),
     "for_evaluation": (1, (*_ALWAYS, "statistics")),
     "predict": (2, ("key",)),
-    "stopping": (1, ("warmup", "metric", "memory")),
+    "stopping": (1, ("warmup", "metric", "higher_is_better", "memory")),
 }
 _PASSIVE = ("init_state", "init_own", "update_state")
 

@@ -14,13 +14,19 @@ from regulax.regularizers.base import Decision, History, Regularizer, Task
 class EarlyStopping(Regularizer):
     """Stop when a metric has not improved for `patience` epochs, and report the best weights.
 
-    A tie or a NaN is no improvement. With a `baseline`, only improvements that also beat it reset
-    the patience, which starts to run when the learning rate's warm-up is over.
-    `monitor="objective"` is what Keras calls the training loss. `"validation_metric"` is the
-    study's metric, and is what `tuned()` watches.
+    A tie or a NaN is no improvement. Patience starts to run when the learning rate's warm-up ends.
 
     Formula: improved = value < best - min_delta, or value > best + min_delta for accuracies
     Paper: Prechelt 1998, Early stopping, but when?
+
+    Attributes:
+        monitor: A column of the history. `"objective"` is what Keras calls the training loss.
+            `"validation_metric"` is the study's metric, and is what `tuned()` watches.
+        patience: Epochs without an improvement, after which training stops.
+        min_delta: The least change that counts as an improvement.
+        mode: Whether the value should fall or rise. `"auto"` takes the metric's own direction.
+        baseline: If given, only improvements that also beat this value reset the patience.
+        restore_best_weights: Whether to report the best weights, and not the last.
     """
 
     monitor: Literal[
@@ -55,11 +61,12 @@ class EarlyStopping(Regularizer):
         history: History,
         warmup: int = 0,
         metric: str = "accuracy",
+        higher_is_better: bool = True,
         memory: dict[str, Any] | None = None,
     ) -> Decision:
         column = self.monitor.replace("metric", metric)
-        rising = self.mode == "max" or (self.mode == "auto" and column.endswith("accuracy"))
-        sign = -1 if rising else 1
+        rising = higher_is_better if "metric" in self.monitor else "accuracy" in self.monitor
+        sign = -1 if self.mode == "max" or (self.mode == "auto" and rising) else 1
         bar = math.inf if self.baseline is None else sign * self.baseline
         memory = {} if memory is None else memory
         seen, best, reset, improved = memory.get("state", (0, math.inf, 0.0, False))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError
 from regulax.models.sites import Site
 from regulax.regularizers.base import Batch, Pass, Regularizer
+from regulax.regularizers.normalization import Normalization
 from regulax.streams import stream_number
 
 # JAX's default, Threefry, is lowered to loops on CPU: slower to run, and much slower to compile.
@@ -28,8 +28,8 @@ class Hooks:
 
     methods: dict[str, Regularizer]
     key: jax.Array
-    states: dict[str, Any]
     extras: dict[str, Any]
+    states: dict[str, Any] = field(default_factory=dict)
     own: dict[str, Any] = field(default_factory=dict)
     # Sees the losses that a method has changed, so that `soundness.py` can follow them.
     tap: Callable[[str, str, jax.Array], jax.Array] = lambda name, hook, losses: losses
@@ -62,15 +62,25 @@ class Hooks:
             inner = functools.partial(bound, inner)
         return inner
 
-    def losses(self, logits: jax.Array, batch: Batch) -> jax.Array:
-        """Cross-entropy, or what the methods make of it, for each example."""
-        losses = -jax.nn.log_softmax(logits)
-        for name, bound in self.each("on_loss", batch=batch):
-            losses = bound(losses, logits)
-            if losses.shape not in (logits.shape, logits.shape[:1], (len(logits), 1)):
-                raise InputError(f"on_loss of {name} gives {losses.shape} for {logits.shape}.")
-            losses = self.tap(name, "on_loss", losses.reshape(len(logits), -1))
-        return jnp.where(batch.targets == 0, 0, batch.targets * losses).sum(1)
+    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
+        """A normalization is part of the architecture, so other methods come after it."""
+        found = dict(self.each("normalize", site=site))
+        for name in sorted(found, key=lambda n: not isinstance(self.methods[n], Normalization)):
+            x = found[name](x, site, training).astype(x.dtype)
+        return x
+
+    def on_loss(self, logits: jax.Array, batch: Batch) -> Callable[[jax.Array], jax.Array]:
+        """What the methods make of the task's losses."""
+
+        def change(losses: jax.Array) -> jax.Array:
+            for name, bound in self.each("on_loss", batch=batch):
+                losses = bound(losses, logits)
+                if losses.shape not in (logits.shape, logits.shape[:1], (len(logits), 1)):
+                    raise InputError(f"on_loss of {name} gives {losses.shape} for {logits.shape}.")
+                losses = self.tap(name, "on_loss", losses.reshape(len(logits), -1))
+            return losses
+
+        return change
 
     def objective(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         """Like `around`, but a method's numbered draws stay apart from those of the others."""

@@ -22,7 +22,7 @@ def augmenter(names: Sequence[str]) -> Callable[[np.ndarray, int], np.ndarray]:
     @jax.jit
     def augment(images: jax.Array, seed: int) -> jax.Array:
         extras = {"step": 0, "total_steps": 1, "learning_rate": 0.0, "mean": images.mean((0, 1, 2))}
-        hooks = Hooks(methods, jax.random.key(seed, impl=GENERATOR), {}, extras)
+        hooks = Hooks(methods, jax.random.key(seed, impl=GENERATOR), extras)
         return hooks.chain("on_batch", Batch(images, jnp.eye(len(images)))).inputs
 
     return lambda images, seed: np.asarray(augment(images, seed))

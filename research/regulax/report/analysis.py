@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from regulax.report import contrasts
-from regulax.report.contrasts import Effect
-from regulax.report.evidence import Arm, Setting
+from regulax.analysis import contrasts
+from regulax.analysis.contrasts import Effect
+from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.report.flags import Flag, flags
 from regulax.stats.paired import Contrast, adjusted
 
 
 @dataclass(frozen=True)
 class Analysis:
-    setting: Setting
-    differences: dict[Arm, Contrast]  # every arm but the reference
+    setting: SettingResults
+    differences: dict[ArmResults, Contrast]  # every arm but the reference
     effects: list[Effect]
     flags: list[Flag]
     headline: Contrast | None  # with folds, what following the recommendation gains
@@ -23,7 +23,7 @@ class Analysis:
         return 2 if self.setting.entry.sizes.get(self.setting.split, 0) >= 5000 else 1
 
 
-def analyse(setting: Setting) -> Analysis:
+def analyse(setting: SettingResults) -> Analysis:
     whole = setting.procedure
     headline = adjusted([contrasts.gain(setting, whole)])[0] if whole else None
     differences, effects = contrasts.differences(setting), contrasts.effects(setting)

@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from regulax.errors import InputError
-from regulax.report.escape import printable
-from regulax.report.evidence import Arm, Setting
+from regulax.report.formats.escape import printable
+from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.report.results import Results
 from regulax.report.wording import bounds, listing, percent, signed
 from regulax.stats.intervals import ALPHA, Interval, holm, pooled_noise, seed_noise
@@ -100,12 +100,12 @@ def compare(here: Results, there: Results) -> Comparison:
     )
 
 
-def _match(name: str, setting: Setting, here: Arm, there: Arm) -> Match:
+def _match(name: str, setting: SettingResults, here: ArmResults, there: ArmResults) -> Match:
     ours, theirs = setting.values(here), setting.values(there)
     means = [float(np.mean(values)) if len(values) else math.nan for values in (ours, theirs)]
     shared = sorted(here.records.keys() & there.records.keys())
 
-    def outcomes(arm: Arm) -> list[Any]:
+    def outcomes(arm: ArmResults) -> list[Any]:
         scores = [arm.scores(setting.split).get(seed) for seed in shared]
         return [own and (own.loss, own.accuracy, own.correct_bits) for own in scores]
 
@@ -123,7 +123,7 @@ def _match(name: str, setting: Setting, here: Arm, there: Arm) -> Match:
     return Match(name, here.name, outcome, means[0], means[1], interval)
 
 
-def _difference(setting: Setting, here: Arm, there: Arm) -> Interval:
+def _difference(setting: SettingResults, here: ArmResults, there: ArmResults) -> Interval:
     """Paired where it can be: a shared seed has the same split and initial weights."""
     ours, theirs = here.scores(setting.split), there.scores(setting.split)
     step = 1 / max(sum(scores.class_counts) for scores in theirs.values())
@@ -148,7 +148,7 @@ def _environment(results: Results) -> dict[str, str]:
     return {name: listing(sorted(values)) for name, values in found.items()} | study
 
 
-def _in_setting(prefix: str, here: Setting, there: Setting) -> list[str]:
+def _in_setting(prefix: str, here: SettingResults, there: SettingResults) -> list[str]:
     facts = [{name: getattr(s.entry, name) for name in _DATA} for s in (here, there)]
     arms: dict[str, list[str]] = {}
     earlier = {arm.name: arm for arm in there.arms}

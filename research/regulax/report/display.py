@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from regulax.report import frames
-from regulax.report.analysis import Analysis
-from regulax.report.evidence import Arm, Setting, Split
+from regulax.analysis import frames
+from regulax.analysis.contrasts import Analysis
+from regulax.analysis.evidence import ArmResults, SettingResults, Split
 from regulax.report.wording import MISSING, bounds, listing, p_value, percent, signed
 from regulax.stats.paired import Contrast
 from regulax.store.manifest import RECIPE
@@ -87,7 +87,7 @@ def effects(analysis: Analysis) -> Grid:
     return _pruned(grid, [effect.contrast for effect in analysis.effects])
 
 
-def caption(setting: Setting) -> str:
+def caption(setting: SettingResults) -> str:
     """What the numbers of one setting are."""
     entry, seeds = setting.entry, setting.reference.planned
     spread = f"mean \N{PLUS-MINUS SIGN} standard deviation over {seeds} {_unit(setting)}s"
@@ -144,7 +144,7 @@ def legend(analysis: Analysis) -> list[str]:
     return sentences
 
 
-def instructions(setting: Setting) -> list[str]:
+def instructions(setting: SettingResults) -> list[str]:
     """The recommended arm, as one would build it in another library."""
     arm = setting.recommended
     if arm is None or not arm.entry.in_words:
@@ -190,7 +190,7 @@ def notes(analysis: Analysis) -> list[str]:
     return found
 
 
-def failures(setting: Setting) -> list[str]:
+def failures(setting: SettingResults) -> list[str]:
     """A line for each arm and error."""
     seeds = defaultdict(list)
     for arm in setting.arms:
@@ -202,7 +202,7 @@ def failures(setting: Setting) -> list[str]:
     ]
 
 
-def _arm(analysis: Analysis, arm: Arm) -> Line:
+def _arm(analysis: Analysis, arm: ArmResults) -> Line:
     row, split, decimals = frames.summary(analysis, arm), analysis.setting.split, analysis.decimals
 
     def score(field: str) -> str:
@@ -247,7 +247,7 @@ def _pruned(grid: Grid, contrasts: list[Contrast]) -> Grid:
     )
 
 
-def _unit(setting: Setting) -> str:
+def _unit(setting: SettingResults) -> str:
     return "fold" if setting.entry.folds else "seed"
 
 

@@ -4,18 +4,18 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from regulax.report.evidence import Arm, Setting
+from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.report.wording import level, listing
 
 
 @dataclass(frozen=True)
 class Flag:
     kind: Literal["at_edge", "untuned", "saturated", "lost_trials"]
-    arms: list[Arm]
+    arms: list[ArmResults]
     sentence: str
 
 
-def flags(setting: Setting) -> list[Flag]:
+def flags(setting: SettingResults) -> list[Flag]:
     edges = {
         arm: [
             f"{key} = {level(tuned.chosen)} of {tuned.text}"
@@ -60,7 +60,7 @@ def flags(setting: Setting) -> list[Flag]:
     return [flag for flag in found if flag.arms]
 
 
-def _is_saturated(arm: Arm, planned: int) -> bool:
+def _is_saturated(arm: ArmResults, planned: int) -> bool:
     """Whether in most searches even the runner-up is within two examples, or half a point, of 1."""
     examples = min(arm.sizes("validation"), default=planned)
     bar = 1 - max(2 / max(examples, 1), 0.005) - 1e-6
@@ -69,10 +69,10 @@ def _is_saturated(arm: Arm, planned: int) -> bool:
     return examples > 0 and 2 * sum(count > 1 for count in high.values()) > searches
 
 
-def _lost_trials(arm: Arm) -> str:
+def _lost_trials(arm: ArmResults) -> str:
     trials = len(arm.entry.trials)
     return ", ".join(f"{n} of {trials} {status}" for status, n in sorted(arm.lost_trials.items()))
 
 
-def _names(arms: list[Arm]) -> str:
+def _names(arms: list[ArmResults]) -> str:
     return listing([arm.name for arm in arms])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from regulax.report import frames, latex, markdown, page
-from regulax.report.escape import slug, spreadsheet
+from regulax.report.formats.escape import slug, spreadsheet
 from regulax.report.results import Results
 from regulax.store.folder import Folder
 

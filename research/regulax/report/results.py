@@ -9,8 +9,8 @@ from rich.console import Console, ConsoleOptions, RenderResult
 
 from regulax.errors import InputError
 from regulax.report import frames, page, terminal, verdict
-from regulax.report.analysis import analyse
-from regulax.report.evidence import load
+from regulax.analysis.contrasts import analyse
+from regulax.analysis.evidence import load
 from regulax.store.folder import Folder
 from regulax.store.record import Record
 

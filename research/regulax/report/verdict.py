@@ -5,9 +5,9 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 
-from regulax.report.analysis import Analysis
-from regulax.report.contrasts import guessing
-from regulax.report.evidence import Arm, Setting
+from regulax.analysis.contrasts import Analysis
+from regulax.analysis.contrasts import guessing
+from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.report.wording import bounds, listing, percent, signed
 from regulax.stats.paired import FEWEST_GROUPS, margin_with
 from regulax.store.manifest import RECIPE
@@ -18,7 +18,7 @@ _WORTHWHILE = 0.75  # the share of a margin that is left after more seeds
 _LOWER_LOSS = 0.85
 
 
-def status(settings: list[Setting]) -> list[str]:
+def status(settings: list[SettingResults]) -> list[str]:
     """What must be known before reading any number."""
     arms = [arm for setting in settings for arm in setting.arms]
     done, planned = sum(len(arm.records) for arm in arms), sum(arm.planned for arm in arms)
@@ -134,11 +134,11 @@ def _unjudged(analysis: Analysis) -> Iterator[str]:
         yield f"No seed has a result for both the reference and {_names(absent)}."
 
 
-def _having(analysis: Analysis, *outcomes: str) -> list[Arm]:
+def _having(analysis: Analysis, *outcomes: str) -> list[ArmResults]:
     return [arm for arm, contrast in analysis.differences.items() if contrast.outcome in outcomes]
 
 
-def _why_thin(analysis: Analysis, arms: list[Arm]) -> str:
+def _why_thin(analysis: Analysis, arms: list[ArmResults]) -> str:
     setting = analysis.setting
     groups = min(analysis.differences[arm].groups for arm in arms)
     if setting.has_too_few_classes:
@@ -152,7 +152,7 @@ def _why_thin(analysis: Analysis, arms: list[Arm]) -> str:
     )
 
 
-def _remedy(analysis: Analysis, unclear: list[Arm]) -> Iterator[str]:
+def _remedy(analysis: Analysis, unclear: list[ArmResults]) -> Iterator[str]:
     """What would narrow the intervals. Whether a difference then shows, nobody can promise."""
     setting, found = analysis.setting, [analysis.differences[arm] for arm in unclear]
     if not found or setting.split != "test":
@@ -178,7 +178,7 @@ def _remedy(analysis: Analysis, unclear: list[Arm]) -> Iterator[str]:
         yield f"{opening} More seeds would narrow that little: it takes more test data."
 
 
-def _small_classes(setting: Setting) -> Iterator[str]:
+def _small_classes(setting: SettingResults) -> Iterator[str]:
     if names := [setting.entry.classes[label] for label in setting.small_classes]:
         subject = f"Class {names[0]} has" if len(names) == 1 else f"Classes {listing(names)} have"
         effect = (
@@ -209,8 +209,8 @@ def _log_loss(analysis: Analysis) -> Iterator[str]:
         )
 
 
-def _losses(setting: Setting) -> Iterator[str]:
-    def lost(arm: Arm) -> str:
+def _losses(setting: SettingResults) -> Iterator[str]:
+    def lost(arm: ArmResults) -> str:
         statuses = sorted(Counter(record.status for record in arm.lost.values()).items())
         return ", ".join(f"{n} of {counted(arm.planned, 'run')} {word}" for word, n in statuses)
 
@@ -278,7 +278,7 @@ def _recommendation(analysis: Analysis) -> Iterator[str]:
         yield f"The comparison above does not confirm that {arm.name} helps."
 
 
-def _recipe(setting: Setting) -> Iterator[str]:
+def _recipe(setting: SettingResults) -> Iterator[str]:
     """Its name says nothing of what it holds, and only the recommended arm is spelled out."""
     recipe = None if setting.recipe_is else setting.named(RECIPE)
     if (
@@ -294,5 +294,5 @@ def _recipe(setting: Setting) -> Iterator[str]:
             yield f"The recipe's most typical form is {methods}."
 
 
-def _names(arms: list[Arm]) -> str:
+def _names(arms: list[ArmResults]) -> str:
     return listing([arm.name for arm in arms])

@@ -1,7 +1,8 @@
 """What a run did on each example, and the score that follows."""
 
+import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ _LEVERAGE = 0.02
 class Marks:
     """One run's results, or a weighted sum of several runs' results on the same examples."""
 
-    values: np.ndarray  # 1 where the run was right
+    values: np.ndarray  # each example's share of the metric; for accuracy, 1 where it was right
     labels: np.ndarray
     groups: np.ndarray  # what is drawn together; a number means the same group in every run
     losses: np.ndarray | None = None
@@ -36,13 +37,20 @@ def combined(terms: Sequence[tuple[float, Marks]]) -> Marks:
 
 @dataclass(frozen=True)
 class Scoring:
-    """Accuracy or, if `balanced`, the mean accuracy of the classes that are not `skipped`."""
+    """The mean of marks or, if `balanced`, the mean over the classes that are not `skipped`."""
 
     balanced: bool = False
     skipped: tuple[int, ...] = ()
     # Where some replicates lack a class: the weight of one example of each class, such that the
     # mean of the replicates' scores is the score of all their examples together.
     pooled: tuple[float, ...] = ()
+    sign: int = 1  # -1 where lower is better
+    is_fraction: bool = True
+
+    @property
+    def grain(self) -> float:
+        """The least by which two marks differ. A fraction may be a count; others only round."""
+        return 1.0 if self.is_fraction else 1e-9
 
     def weights(self, labels: np.ndarray) -> np.ndarray:
         """Each example's share of the score."""
@@ -59,6 +67,10 @@ class Scoring:
         # Rounded, so that equal counts tie in whatever order they are summed.
         return round(float(self.weights(marks.labels) @ marks.values), 12)
 
+    def merit(self, runs: Sequence[Marks]) -> float:
+        """The mean score, turned so that the larger is the better."""
+        return self.sign * statistics.fmean(map(self.score, runs))
+
 
 def too_small(counts: np.ndarray) -> tuple[int, ...]:
     """The classes with so few examples, beside the others, that their luck would decide a mean."""
@@ -74,16 +86,16 @@ def small_classes(runs: Sequence[Marks]) -> tuple[int, ...]:
     return too_small(np.bincount(pairs[:, 0]))
 
 
-def scoring_for(runs: Sequence[Marks], balanced: bool) -> Scoring:
+def scoring_for(runs: Sequence[Marks], plain: Scoring) -> Scoring:
     """For an arm's replicates. Small classes are skipped, if that leaves two to tell apart."""
-    if not (balanced and runs):
-        return Scoring(balanced)
+    if not (plain.balanced and runs):
+        return plain
     counts = np.bincount(np.concatenate([run.labels for run in runs]))
     judged = np.setdiff1d(np.flatnonzero(counts), skipped := small_classes(runs))
     if len(judged) < 2:
-        return Scoring(balanced)
+        return plain
     if all(np.isin(judged, run.labels).all() for run in runs):
-        return Scoring(balanced, skipped)
+        return replace(plain, skipped=skipped)
     pooled = np.zeros(len(counts))
     pooled[judged] = len(runs) / len(judged) / counts[judged]
-    return Scoring(balanced, skipped, tuple(pooled.tolist()))
+    return replace(plain, skipped=skipped, pooled=tuple(pooled.tolist()))

@@ -39,6 +39,7 @@ class Contrast:
     incomplete: bool = False  # runs were lost, and the survivors may flatter the arm
     shared: bool = False  # one search served all replicates, and its luck is `joint`'s last noise
     thin: bool = False  # the examples are too few for any interval to hold
+    sign: int = 1  # -1 where a lower metric is better
 
     @property
     def interval(self) -> Interval | None:
@@ -60,7 +61,7 @@ class Contrast:
             return "unknown"
         if self.p >= ALPHA:
             return "unclear"
-        return "better" if self.mean > 0 else "worse"
+        return "better" if self.sign * self.mean > 0 else "worse"
 
 
 def contrast(
@@ -78,7 +79,7 @@ def contrast(
     that all replicates chose their values from one search.
     """
     mean = float(values.mean()) if abs(values.mean()) > 1e-12 else 0.0
-    found = Contrast(tuple(values.tolist()), mean)
+    found = Contrast(tuple(values.tolist()), mean, sign=scoring.sign)
     if len(values) < 2:
         return found
     over_seeds = seed_noise(values, step)
@@ -154,7 +155,7 @@ class Tally:
         typical = float(weights @ _means(group, values, weights) ** 2)
         squares, fourths = (self._shares**2).sum(), (self._shares**4).sum()
         examples = len(weights) / count if self.is_fixed else len(weights)
-        self._unseen = 2 * max(float(typical * fourths / squares), examples**-2)
+        self._unseen = 2 * max(float(typical * fourths / squares), (scoring.grain / examples) ** 2)
         self._freedom = max(float(squares**2 / fourths) - 1, 1.0)
 
     @property

@@ -1,1 +1,1 @@
-"""What a study leaves on disk. Only `weights` needs JAX."""
+"""What a study leaves on disk. Only arrays, weights and checkpoints need JAX."""

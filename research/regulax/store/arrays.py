@@ -13,7 +13,7 @@ import numpy as np
 
 from regulax import checksums
 from regulax.errors import InputError
-from regulax.store.document import FORMAT
+from regulax.store.record import FORMAT
 
 _OVERHEAD_BYTES = 2**20
 

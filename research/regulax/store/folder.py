@@ -12,16 +12,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import filelock
-import pydantic
 
 from regulax import checksums
 from regulax.errors import InputError
-from regulax.store.document import FORMAT, Document
+from regulax.store import migrations
 from regulax.store.manifest import Manifest
-from regulax.store.migrations import upgraded_manifest
-from regulax.store.record import Record
+from regulax.store.record import FORMAT, Record, Stored
 
-D = TypeVar("D", bound=Document)
+D = TypeVar("D", bound=Stored)
 
 MANIFEST = "manifest.json"
 _TABLES = ("runs.csv", "effects.csv", "classes.csv", "table.csv", "table.md", "table.tex")
@@ -97,7 +95,7 @@ class Folder:
         _write(self.path / MANIFEST, _encoded(manifest, indent=1))
 
     def manifest(self) -> Manifest | None:
-        upgrade = functools.partial(upgraded_manifest, read=self.read_record)
+        upgrade = functools.partial(migrations.manifest, read=self.read_record)
         return _read(self.path / MANIFEST, Manifest, upgrade)
 
     def read_manifest(self) -> Manifest:
@@ -112,41 +110,42 @@ class Folder:
 
     def read_record(self, run: str) -> Record | None:
         """The record of a run, or None if it is missing or damaged and so still to be done."""
-        return _read(self.record_file(run), Record)
+        return _read(self.record_file(run), Record, migrations.record)
 
     def records(self) -> Iterator[Record]:
         """Every readable record, whether or not the manifest names it."""
-        for path in sorted(self.path.glob("records/*.json")):
-            if record := _read(path, Record):
-                yield record
+        paths = sorted(self.path.glob("records/*.json"))
+        return filter(None, (self.read_record(path.stem) for path in paths))
 
     def record_file(self, run: str) -> Path:
         return self.path / "records" / f"{run}.json"
+
+    def checkpoint(self, run: str, step: int) -> Path:
+        return self.checkpoints / f"{run}-{step}"
 
     def weights(self, run: str) -> Path:
         return self.path.resolve() / "weights" / run
 
     def _derived(self) -> list[Path]:
-        paths = [
-            *(self.path / name for name in _DERIVED),
-            *filter(_is_figure, self.path.glob("figures/*")),
-        ]
-        return [path for path in paths if path.is_file()]
+        # A figure counts under its own name only: a copy that a user made has the same digest.
+        figures = filter(Path.is_file, self.path.glob("figures/*"))
+        own = [p for p in figures if stamp(p.stem).encode() in p.read_bytes()]
+        return [*filter(Path.is_file, (self.path / name for name in _DERIVED)), *own]
 
     def _is_ours(self, path: Path) -> bool:
         return self._ledger.exists() and _digest(path.read_bytes()) in self._ledger.read_bytes()
 
 
-def _is_figure(path: Path) -> bool:
-    """Under its own name: a copy that a user made has the same digest."""
-    return path.is_file() and f"regulax figure {path.stem}.".encode() in path.read_bytes()
+def stamp(figure: str) -> str:
+    """What the files of a figure say in their metadata."""
+    return f"regulax figure {figure}."
 
 
 def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode()
 
 
-def _encoded(document: Document, **layout: Any) -> bytes:
+def _encoded(document: Stored, **layout: Any) -> bytes:
     content = checksums.sealed(json.loads(document.model_dump_json()))
     return json.dumps(content, ensure_ascii=False, **layout).encode()
 
@@ -165,7 +164,7 @@ def _write(target: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _read(path: Path, kind: type[D], upgrade: Callable[[dict], None] | None = None) -> D | None:
+def _read(path: Path, kind: type[D], upgrade: Callable[[dict], dict]) -> D | None:
     try:
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -176,9 +175,6 @@ def _read(path: Path, kind: type[D], upgrade: Callable[[dict], None] | None = No
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{path} has format {version}, from a newer regulax. Upgrade to read it.")
     try:
-        if upgrade and version == 1:
-            kind.model_validate(content)  # so that the migration meets no damaged file
-            upgrade(content)
-        return kind.model_validate(content)
-    except pydantic.ValidationError:
+        return kind.model_validate(upgrade(content) if version == 1 else content)
+    except (ValueError, LookupError, TypeError, AttributeError):  # format 1 has no checksum
         return None

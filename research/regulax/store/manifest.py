@@ -1,46 +1,76 @@
 """The manifest: which records make up a table. Records that it does not name are never mixed in."""
 
-from typing import Literal
+import json
+import math
+from typing import Any, Literal
 
-from regulax.store.document import Document, Part
+from regulax.config.forms import Form
+from regulax.stats.marks import Scoring
+from regulax.store.record import FORMAT, Record, Stored
 
-RECIPE = "recipe"  # the arm that combines the others
-
-Metric = Literal["accuracy", "balanced_accuracy"]
 # How values were chosen: by a search for each seed, by each seed's own resample of a shared search,
 # or once for all seeds, whose luck no interval then covers.
 Way = Literal["each", "shared", "once"]
 Level = bool | int | float | str
 
 
-class TrialEntry(Part):
+class MetricEntry(Stored):
+    """All that statistics, tables and figures know of a metric."""
+
+    name: str
+    title: str
+    heading: str
+    higher_is_better: bool
+    is_fraction: bool
+    balanced: bool = False
+    version: str = ""  # the digest of its code, unless it is one of the task's own
+
+    @property
+    def key(self) -> str:
+        """What records store it under, so that an edited metric never reads old scores."""
+        return f"{self.name}@{self.version}" if self.version else self.name
+
+    @property
+    def scoring(self) -> Scoring:
+        sign = 1 if self.higher_is_better else -1
+        return Scoring(self.balanced, sign=sign, is_fraction=self.is_fraction)
+
+    def merit(self, record: Record) -> tuple[float, float, int]:
+        """Orders the seeds of an arm by validation data alone; the larger is the better."""
+        values = record.selection.values if record.selection else {}
+        value = self.scoring.sign * values.get(self.key, 0.0)
+        return -math.inf if math.isnan(value) else value, -values.get("loss", 0.0), -record.seed
+
+
+class TrialEntry(Stored):
     """One candidate for an arm's ranged values, judged on validation data."""
 
-    values: dict[str, Level]
+    values: dict[str, Form]
     seed: int | None = None  # of the replicate whose search tried it; None if all share one
     runs: list[str]
     score: float | None = None  # None until it has finished, or if it diverged or failed
 
 
-class RangeEntry(Part):
+class RangeEntry(Stored):
     """A tuned value. `chosen` is the exported one, and None while tuning is unfinished."""
 
-    text: str
-    log: bool = False
+    range: Form = None  # None for the learning rate of a recipe
     open: bool = False  # the search was free to go past its ends
-    chosen: Level | None = None
-    by_seed: dict[int, Level] = {}
+    chosen: Form = None
+    by_seed: dict[int, Form] = {}
     at_edge: bool = False
 
 
-class ArmEntry(Part):
+class ArmEntry(Stored):
     """A row of the table."""
 
     name: str
-    methods: list[str] = []  # as Python, with the exported values; the shared base is left out
-    changes: list[str] = []  # as Python: a model, training or data other than the setting's
+    is_recipe: bool = False  # it combines the other arms
+    methods: list[Form] = []  # with the exported values; the shared base is left out
+    changes: dict[str, Form] = {}  # a "model", "training" or "data" other than the setting's
     levels: dict[str, Level] = {}  # a factorial's factors (booleans), or a sweep's values
     runs: dict[int, str] = {}  # seed -> record id; a missing seed or record is not done yet
+    tests: dict[int, dict[str, str]] = {}  # seed -> name of a test set -> its key in the record
     ranges: dict[str, RangeEntry] = {}
     trials: list[TrialEntry] = []
     exported_seed: int | None = None  # the replicate whose values stand for the arm
@@ -48,7 +78,7 @@ class ArmEntry(Part):
     in_words: list[str] = []  # the exported methods and training, layer by layer
 
 
-class Plane(Part):
+class Plane(Stored):
     """Two-feature data, to draw under the `decision_boundary` measure.
 
     That measure holds class probabilities as [row][column][class], on an even grid whose first and
@@ -60,15 +90,18 @@ class Plane(Part):
     labels: list[int]
 
 
-class SettingEntry(Part):
+class SettingEntry(Stored):
     """A column group of the table: one data set with one model. Its first arm is the reference."""
 
     name: str
-    data: str  # these four as Python
-    model: str
-    training: str
-    base: list[str] = []
-    metric: Metric = "accuracy"
+    data: Form
+    model: Form
+    training: Form
+    base: list[Form] = []  # the methods of every arm
+    normalization: Form = None  # what the model brings, unless an arm replaces it
+    task: str = "classification"
+    task_metrics: list[MetricEntry]  # every run has these; the first is the usual one
+    metric: MetricEntry  # what arms are judged by
     classes: list[str]
     shape: list[int]
     fingerprint: str
@@ -76,7 +109,7 @@ class SettingEntry(Part):
     search: Way | None = None  # None if nothing was tuned
     folds: list[int] = []  # the seed of each fold, which then replace the study's
     final_seed: int | None = None  # with folds, that of the runs on all the data, in no table
-    # For each `Scores.examples` of the table, the examples' groups, in the order of `correct`.
+    # For each `Scores.examples` of the table, the examples' groups, in the order of their marks.
     # Empty if all seeds have the same examples, and each stands alone.
     groups: dict[str, list[int]] = {}
     plane: Plane | None = None
@@ -87,14 +120,23 @@ class SettingEntry(Part):
     recommended_by_seed: dict[int, str] = {}  # with folds, what each chose without its test part
 
 
-class Manifest(Document):
+class Invocation(Stored):
+    """A command, with the options that made its table what it is."""
+
+    command: str
+    options: dict[str, Any]
+
+
+class Manifest(Stored):
     """What one command asked for."""
 
+    format: int = FORMAT
     name: str
-    command: str  # how to reproduce it
+    command: str  # for people to read
+    invocation: Invocation | None = None  # for `rerun`; None if the study was run from Python
     seeds: list[int]
     trials: int = 0
-    tested: bool = True  # False: test data was never scored, and tables show validation
+    tested: bool = True  # False: test data was not scored, and tables show validation
     refit: bool = False  # True: reported runs also trained on the validation data, and have none
     settings: list[SettingEntry]
 
@@ -105,7 +147,7 @@ class Manifest(Document):
     def _cells(self) -> set[tuple[object, ...]]:
         how = (self.trials, self.tested, self.refit)
         return {
-            (*how, own.name, own.data, own.model, own.training, arm.name, seed)
+            (*how, own.name, json.dumps([own.data, own.model, own.training]), arm.name, seed)
             for own in self.settings
             for arm in own.arms
             for seed in self.seeds_of(own)

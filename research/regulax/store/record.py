@@ -1,53 +1,73 @@
-"""The record of one run."""
+"""The record of one run: how its training went, and how its weights score."""
 
 import base64
-from typing import Any, Literal
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict
 
-from regulax.store.document import Document, Part
+from regulax.config.forms import Form
+from regulax.training.stopping import History, Rulings
+
+FORMAT = 2
+_OWN_PARTS = ("train", "validation", "crossed")  # these follow from the run's id
 
 
-class Scores(Part):
-    """How the reported weights do on one split, in evaluation mode and on clean inputs."""
+class Stored(BaseModel):
+    """A frozen, validated piece of a stored file."""
 
-    loss: float  # mean log loss, without any penalty
-    accuracy: float
-    balanced_accuracy: float
-    calibration_error: float
-    class_counts: list[int]
-    class_correct: list[int]
+    # Strict JSON has no NaN, and the history of a diverged run does.
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Packed(Stored):
+    """An array as base64. Booleans take a bit each."""
+
+    dtype: str
+    text: str
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> Self:
+        content = np.packbits(array) if array.dtype == bool else array
+        return cls(dtype=array.dtype.str, text=base64.b64encode(content.tobytes()).decode())
+
+    def array(self, count: int) -> np.ndarray:
+        if np.dtype(self.dtype) != bool:
+            return np.frombuffer(base64.b64decode(self.text), self.dtype).astype(float)
+        bits = np.frombuffer(base64.b64decode(self.text), np.uint8)
+        return np.unpackbits(bits, count=count).astype(bool)
+
+
+class Scores(Stored):
+    """How a run's weights do on some examples. A metric is also an attribute, as `.accuracy`."""
+
+    values: dict[str, float]  # by `MetricEntry.key`
+    count: int
+    examples: str = ""  # equal for two runs exactly when they speak of the same examples
+    # These two have an entry for each example, sorted by class. The training split has neither.
+    marks: dict[str, Packed] = {}  # its share of each metric
+    predictions: dict[str, Packed] = {}
+    class_counts: list[int] = []
+    class_correct: list[int] = []
     confusion: list[tuple[int, int, int]] = []  # (true, predicted, count), mistakes only
     reliability: list[tuple[int, float, float]] = []  # (count, confidence, accuracy) per used bin
-    correct_bits: str = ""  # left empty for the training split, like the two above
-    examples: str = ""  # equal for two runs exactly when their bits speak of the same examples
+
+    def __getattr__(self, name: str) -> Any:
+        values = self.__dict__.get("values", {})
+        return values[name] if name in values else super().__getattr__(name)  # type: ignore[misc]
 
     @property
     def correct(self) -> np.ndarray:
-        """Whether each example was right. Examples are sorted by class."""
-        return _unpacked(self.correct_bits, sum(self.class_counts))
+        """Whether each example was right."""
+        return self.marks["accuracy"].array(self.count)
 
 
-class Choosing(Part):
-    """Each validation example as `Record.selection` scores it, so that any subset can choose."""
-
-    correct_bits: str
-    loss_bytes: str  # base64 of little-endian float16
-
-    @property
-    def losses(self) -> np.ndarray:
-        return np.frombuffer(base64.b64decode(self.loss_bytes), "<f2").astype(float)
-
-    @property
-    def correct(self) -> np.ndarray:
-        return _unpacked(self.correct_bits, len(self.losses))
-
-
-def _unpacked(bits: str, count: int) -> np.ndarray:
-    return np.unpackbits(np.frombuffer(base64.b64decode(bits), np.uint8), count=count).astype(bool)
-
-
-class Environment(Part):
+class Environment(Stored):
     """Where a run was computed."""
 
     versions: dict[str, str]
@@ -57,36 +77,67 @@ class Environment(Part):
     commit: str | None = None
 
 
-class Record(Document):
+class Record(Stored):
     """Everything that a finished run leaves. Arms that are the same share one."""
 
+    format: int = FORMAT
     id: str
     seed: int
     status: Literal["ok", "diverged", "failed"]
     error: str | None = None  # one line, unless the status is ok
     traceback: str | None = None
-    settings: dict[str, Any] = {}
+    settings: dict[str, Form] = {}
     identity: dict[str, str] = {}  # the digests behind `id`, to say why a run must be repeated
     environment: Environment
     seconds: float = 0.0
     epochs_trained: int = 0
     chosen_epoch: int = 0  # whose weights were scored, counted from 1
-    # Columns with a value per evaluation. Always: epoch, objective, penalty, gradient_norm. With
-    # data for them: train_ and validation_ loss, accuracy and balanced_accuracy.
-    history: dict[str, list[float]] = {}
+    history: History = {}  # a list per column, with a value per evaluation
     measures: dict[str, Any] = {}  # nested lists; per-epoch measures have a leading history axis
-    train: Scores | None = None
-    validation: Scores | None = None
-    test: Scores | None = None
-    copied: Scores | None = None  # the test examples that have a near copy in training
-    # Validation loss, accuracy and balanced_accuracy to choose by. Where a rule picked the epoch,
-    # each half of the examples is scored at the epoch that the other half would have picked.
-    selection: dict[str, float] = {}
-    choosing: Choosing | None = None
+    rulings: Rulings | None = None
+    # On "train", on "validation", and on each test set under the digest of its examples. Where a
+    # rule picked the epoch, "crossed" scores each validation half at the other half's pick.
+    scores: dict[str, Scores] = {}
 
-    def untested(self) -> "Record":
-        return self.model_copy(update={"test": None, "copied": None})
+    train = property(lambda self: self.scores.get("train"))
+    validation = property(lambda self: self.scores.get("validation"))
+    test = property(lambda self: self.scores.get("test"))
 
-    def merit(self, metric: str) -> tuple[float, float, int]:
-        """Orders the seeds of an arm by validation data alone; the larger is the better."""
-        return self.selection.get(metric, 0.0), -self.selection.get("loss", 0.0), -self.seed
+    @property
+    def selection(self) -> Scores | None:
+        """The validation scores that every choice goes by."""
+        return self.scores.get("crossed", self.validation)
+
+    def lacks(self, metric: str, tests: Iterable[str] = ()) -> list[str]:
+        """The parts that are still to be scored by the metric with that key."""
+        parts = [*filter(self.scores.__contains__, _OWN_PARTS), *tests] * (self.status == "ok")
+        return [p for p in parts if p not in self.scores or metric not in self.scores[p].values]
+
+    def scored(self, more: Mapping[str, Scores]) -> Self:
+        """With further scores of the same weights. Those that it has stay as they are."""
+        scores = {**more, **self.scores}
+        for part in more.keys() & self.scores.keys():
+            new, old = more[part], self.scores[part]
+            scores[part] = old.but(values=new.values | old.values, marks=new.marks | old.marks)
+        return self.but(scores=scores)
+
+    def shown(self, metric: str, tests: Mapping[str, str]) -> Self | None:
+        """As one table sees it: with that metric and those test sets, under their plain names."""
+        if self.lacks(metric, tests.values()):
+            return None
+
+        def named(by_key: dict[str, Any]) -> dict[str, Any]:
+            kept = (key for key in by_key if key == metric or "@" not in key)
+            return {key.partition("@")[0]: by_key[key] for key in kept}
+
+        keys = {part: part for part in _OWN_PARTS} | dict(tests)
+        if not tests and self.selection and self.selection.marks:
+            # The table then shows validation data, which must not flatter an arm that stopped on it.
+            keys["validation"] = "crossed" if "crossed" in self.scores else "validation"
+        found = {name: self.scores[key] for name, key in keys.items() if key in self.scores}
+        scores = {n: s.but(values=named(s.values), marks=named(s.marks)) for n, s in found.items()}
+        for name, own in found.items():
+            if name != "train" and not math.isfinite(own.values[metric]):
+                error = f"{metric.partition('@')[0]} is not finite on the {name} examples"
+                return self.but(scores={}, status="diverged", error=error)
+        return self.but(scores=scores)

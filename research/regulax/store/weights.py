@@ -1,78 +1,64 @@
-"""A trained run's weights, with all that is needed to classify with them."""
+"""Trained weights, with all that is needed to predict with them, and which runs keep theirs."""
 
-import dataclasses
-from collections.abc import Mapping
+import contextlib
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-import regulax
-from regulax.config.forms import fields_of
-from regulax.errors import InputError
+from regulax.config.forms import to_form
 from regulax.regularizers.base import Weights
 from regulax.store import arrays
+from regulax.store.folder import Folder
+from regulax.store.manifest import MetricEntry
 from regulax.training.run import Run
 
-_OPAQUE = {"opaque": True}
+_PIN = "keep"  # marks weights that were asked for by `--keep all`, which no later command deletes
 
 
 def save(path: Path, weights: Weights, run: Run, about: dict[str, Any]) -> None:
-    network, methods = run.blueprint.network, run.blueprint.unpack(run.values)[1]
+    blueprint, methods = run.blueprint, run.blueprint.unpack(run.values)[1]
     # Noise acts at evaluation only if some method predicts with it.
-    hooks = ["normalize", "predict"] + ["at_site"] * run.blueprint.uses("predict")
+    hooks = ["normalize", "predict"] + ["at_site"] * blueprint.uses("predict")
     needed = [method for method in methods.values() if any(map(method.has, hooks))]
     tree = {**weights._asdict(), "mean": run.values.mean, "deviation": run.values.deviation}
     description = {
         "seed": run.seed,
         "scale": float(run.values.scale),
-        "standardize": network.standardize,
-        "precision": network.precision,
-        "model": encode(network.model),
-        "methods": encode(needed),
+        "standardize": blueprint.standardize,
+        "precision": blueprint.precision,
+        "model": to_form(blueprint.model, complete=True),
+        "methods": to_form(needed, complete=True),
     }
+    is_pinned = (path / _PIN).exists()
     arrays.save(path, {k: v for k, v in tree.items() if len(v)}, about | description)
+    if is_pinned:
+        (path / _PIN).touch()
 
 
-def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def load(path: Path) -> tuple[Weights, dict[str, Any]]:
+    """The weights, and what `save` put beside them."""
     tree, about = arrays.load(path)
-    return {"batch_stats": {}} | tree, about
+    return Weights(tree.pop("params"), tree.pop("batch_stats", {})), about | tree
 
 
-def encode(value: Any) -> Any:
-    """A model or a method as JSON. No code is stored: a user's class is only named."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {f.name: encode(getattr(value, f.name)) for f in fields_of(value).values()}
-        built_in = type(value).__module__.startswith("regulax.")
-        return {"class": type(value).__name__, "built_in": built_in, "fields": fields}
-    if isinstance(value, Mapping):
-        return {"items": {name: encode(item) for name, item in value.items()}}
-    if isinstance(value, tuple | list):
-        return [encode(item) for item in value]
-    if isinstance(value, np.ndarray | np.generic) and not value.ndim:
-        return value.item()
-    return value if isinstance(value, bool | int | float | str | None) else _OPAQUE
-
-
-def decode(stored: Any, examples: Mapping[str, Any]) -> Any:
-    """`examples` holds an instance of each class of the user's, by the name of the class."""
-    if isinstance(stored, list):
-        return tuple(decode(item, examples) for item in stored)
-    if not isinstance(stored, dict):
-        return stored
-    if "items" in stored:
-        return {name: decode(item, examples) for name, item in stored["items"].items()}
-    name = stored["class"]
-    plain = {n: f for n, f in stored["fields"].items() if repr(_OPAQUE) not in repr(f)}
-    fields = {field: decode(item, examples) for field, item in plain.items()}
-    if name in examples:
-        return dataclasses.replace(examples[name], **fields)
-    if stored["built_in"] and hasattr(regulax.models, name):
-        return getattr(regulax.models, name)(**fields)
-    if stored["built_in"] and hasattr(regulax, name):
-        return getattr(regulax, name)(**fields)
-    needed = "NNX model" if name == "FromNNX" else f"class {name}"
-    raise InputError(
-        f"These weights need your {needed}, and no code is stored with them. "
-        "Pass the study that defines it: --study FILE, or study= in Python."
-    )
+def prune(folder: Folder, arms: Iterable[tuple[MetricEntry, list[str]]], keep: str) -> set[str]:
+    """Delete damaged weights, and those of beaten seeds. Returns the runs that now lack theirs."""
+    wanted: set[str] = set()
+    beaten: set[str] = set()
+    for metric, runs in arms if keep != "none" else ():
+        good = [own for own in map(folder.read_record, runs) if own and own.status == "ok"]
+        kept = [own.id for own in sorted(good, key=metric.merit)][0 if keep == "all" else -1 :]
+        wanted.update(kept)
+        for path in map(folder.weights, kept):
+            if not arrays.is_intact(path):
+                shutil.rmtree(path, ignore_errors=True)
+        if all(folder.weights(run).exists() for run in kept):
+            beaten.update(own.id for own in good)
+    for run in beaten - wanted:
+        if not (folder.weights(run) / _PIN).exists():
+            shutil.rmtree(folder.weights(run), ignore_errors=True)
+    for run in wanted if keep == "all" else ():
+        with contextlib.suppress(FileNotFoundError):
+            (folder.weights(run) / _PIN).touch()
+    return {run for run in wanted if not folder.weights(run).exists()}

@@ -1,11 +1,14 @@
-"""A row of the table."""
+"""Arms, the rows of a table, and the usual ways to lay them out. The first is the reference."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import flax.linen as nn
+import numpy as np
 
 from regulax.config.base import changed
 from regulax.config.forms import as_python
@@ -13,20 +16,26 @@ from regulax.data import Data
 from regulax.errors import InputError
 from regulax.models.from_nnx import as_linen
 from regulax.regularizers.base import Regularizer
-from regulax.study.training import Training
+from regulax.training.optimization import Training
+
+MAX_ARMS = 1024
+Model = nn.Module | Callable[..., Any]  # or an NNX class
 
 
 @dataclass(frozen=True)
 class Arm:
     """Regularizers and, optionally, another model, training or data than the study's.
 
-    Each of those three is a replacement, or a mapping of fields to change in the study's own, as in
-    `training={"order": "fixed"}`. `levels` places the arm in a factorial design or a sweep.
+    Attributes:
+        regularizers: One, or several in any order.
+        model, training, data: A replacement for the study's, or a mapping of fields to change in
+            it, as in `training={"order": "fixed"}`.
+        levels: The arm's place in a factorial design or a sweep, which those fill in.
     """
 
     regularizers: tuple[Regularizer, ...] = ()
     _: dataclasses.KW_ONLY
-    model: nn.Module | Mapping[str, Any] | None = None
+    model: Model | Mapping[str, Any] | None = None
     training: Training | Mapping[str, Any] | None = None
     data: Data | Mapping[str, Any] | None = None
     levels: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -66,3 +75,91 @@ ArmLike = Arm | Regularizer | Iterable[Regularizer] | None
 def as_arm(arm: ArmLike) -> Arm:
     given: Any = () if arm is None else arm
     return given if isinstance(given, Arm) else Arm(given)
+
+
+def add_one(*, base: ArmLike = (), **methods: ArmLike) -> dict[str, Arm]:
+    """`baseline`, then each method alone.
+
+    Args:
+        base: What every arm gets.
+        methods: Under each name, a regularizer, a tuple of them, or an `Arm`.
+    """
+    rows = [("baseline", ())] + [(name, (name,)) for name in methods]
+    return _arms((name, _combined(base, methods, on)) for name, on in rows)
+
+
+def leave_one_out(*, base: ArmLike = (), **methods: ArmLike) -> dict[str, Arm]:
+    """`all`, then all but one: `no_dropout`, `no_flip`.
+
+    Args:
+        base: What every arm gets.
+        methods: Under each name, a regularizer, a tuple of them, or an `Arm`.
+    """
+    rows = [("all", list(methods))]
+    rows += [(f"no_{left}", [name for name in methods if name != left]) for left in methods]
+    return _arms((name, _combined(base, methods, on)) for name, on in rows)
+
+
+def factorial(*, base: ArmLike = (), **methods: ArmLike) -> dict[str, Arm]:
+    """Every combination: `baseline`, `dropout`, `flip`, `dropout+flip`.
+
+    Args:
+        base: What every arm gets.
+        methods: Under each name, a regularizer, a tuple of them, or an `Arm`.
+    """
+    _check_size(2 ** len(methods))
+    rows = []
+    for count in range(len(methods) + 1):
+        for on in itertools.combinations(methods, count):
+            levels = {name: name in on for name in methods}
+            arm = dataclasses.replace(_combined(base, methods, on), levels=levels)
+            rows.append(("+".join(on) or "baseline", arm))
+    return _arms(rows)
+
+
+def sweep(
+    make: Callable[..., ArmLike], /, *, base: ArmLike = (), **axes: Iterable[Any]
+) -> dict[str, Arm]:
+    """An arm for each point of a grid: `sweep(rx.Dropout, rate=[0, 0.25, 0.5])`.
+
+    Args:
+        make: Gets a value of each axis as keywords, and gives a regularizer, a tuple or an `Arm`.
+        base: What every arm gets.
+        axes: The values to try. Arms are named after them, as `rate=0.25`.
+    """
+    grid = {name: list(values) for name, values in axes.items()}
+    if not grid or not all(grid.values()):
+        raise InputError("A sweep needs values to try, as in sweep(rx.Dropout, rate=[0, 0.5]).")
+    _check_size(math.prod(map(len, grid.values())))
+    rows = []
+    for values in itertools.product(*grid.values()):
+        point = dict(zip(grid, values, strict=True))
+        levels = {name: _level(value) for name, value in point.items()}
+        arm = dataclasses.replace(as_arm(base) + as_arm(make(**point)), levels=levels)
+        rows.append((" ".join(f"{name}={level}" for name, level in levels.items()), arm))
+    return _arms(rows)
+
+
+def _combined(base: ArmLike, methods: Mapping[str, ArmLike], on: Iterable[str]) -> Arm:
+    return sum((as_arm(methods[name]) for name in on), as_arm(base))
+
+
+def _level(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return float(f"{value:.12g}")
+    return value if isinstance(value, int | str) else as_python(value)
+
+
+def _arms(rows: Iterable[tuple[str, Arm]]) -> dict[str, Arm]:
+    arms: dict[str, Arm] = {}
+    for name, arm in rows:
+        if name in arms:
+            raise InputError(f"Two arms would be named {name!r}.")
+        arms[name] = arm
+    return arms
+
+
+def _check_size(arms: int) -> None:
+    if arms > MAX_ARMS:
+        raise InputError(f"That design has {arms:,} arms; the limit is {MAX_ARMS:,}.")

@@ -10,12 +10,9 @@ from regulax.data.splits import suits_folds
 from regulax.errors import InputError, unknown
 from regulax.regularizers.catalogue import by_name
 from regulax.regularizers.normalization import default_of
-from regulax.study import designs
-from regulax.study.arms import Arm
-from regulax.study.optimizers import Adam
-from regulax.study.schedules import Constant, WarmupCosine
+from regulax.study.arms import Arm, add_one, factorial, leave_one_out
 from regulax.study.study import Study
-from regulax.study.training import Training
+from regulax.training.optimization import Adam, Constant, Training, WarmupCosine
 
 # Each model, and the most pixels that it is given along a side unless the user names a size.
 MODELS: dict[str, tuple[Callable[[], Any], int]] = {
@@ -30,11 +27,7 @@ MODELS: dict[str, tuple[Callable[[], Any], int]] = {
     "wide-resnet": (models.WideResNet, 32),
     "vit": (models.ViT, 32),
 }
-DESIGNS = {
-    "add-one": designs.add_one,
-    "leave-one-out": designs.leave_one_out,
-    "factorial": designs.factorial,
-}
+DESIGNS = {"add-one": add_one, "leave-one-out": leave_one_out, "factorial": factorial}
 _FOR_IMAGES = "dropout batch_norm l2 weight_decay early_stopping label_smoothing flip affine"
 _FOR_FEATURES = "dropout batch_norm l1 l2 weight_decay early_stopping label_smoothing input_noise"
 _FACTORS = ("dropout", "batch_norm", "weight_decay", "affine", "early_stopping")

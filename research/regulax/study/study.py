@@ -1,22 +1,30 @@
-"""Everything behind one table."""
+"""A study, and what it comes to for one setting and arm."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import flax.linen as nn
 
 from regulax.data import Data
 from regulax.errors import InputError, unknown
 from regulax.models.from_nnx import as_linen
-from regulax.store.manifest import RECIPE
-from regulax.study.arms import Arm, ArmLike, as_arm, changed
-from regulax.study.training import Measure, Training
+from regulax.config.base import changed
+from regulax.config.forms import Form, to_form
+from regulax.config.ranges import Slot, fixed, slots_in
+from regulax.regularizers.base import Regularizer, in_order
+from regulax.regularizers.normalization import with_default
+from regulax.study.arms import Arm, ArmLike, Model, as_arm
+from regulax.training.evaluation import Measure
+from regulax.training.metrics import NAMED, Metric
+from regulax.training.optimization import Optimizer, Training
 
+RECIPE = "recipe"  # the arm that combines the others
 MAX_RUNS = 20_000
 FIRST_TRIAL_SEED = 1_000_000_000
 _TRAINING = Training()
@@ -31,28 +39,96 @@ class Setting:
     model: nn.Module
 
 
+@dataclass(frozen=True)
+class Spec:
+    """An arm within a setting: all that its runs need, apart from a seed."""
+
+    data: Data
+    model: nn.Module
+    training: Training
+    regularizers: tuple[Regularizer, ...]
+
+    @classmethod
+    def of(cls, setting: Setting, training: Training, arm: Arm) -> Self:
+        return cls(
+            changed(setting.data, arm.data),
+            changed(setting.model, arm.model),
+            changed(training, arm.training),
+            tuple(in_order(arm.regularizers).values()),
+        )
+
+    @property
+    def methods(self) -> tuple[Regularizer, ...]:
+        return with_default(self.model, self.regularizers)
+
+    @functools.cached_property
+    def slots(self) -> dict[str, Slot]:
+        """Its ranges, with the optimizer's first."""
+        return slots_in(self.parts)
+
+    @functools.cached_property
+    def strengths(self) -> list[str]:
+        """The paths of the ranges that belong to its methods."""
+        return list(slots_in(in_order(self.regularizers)))
+
+    def fixed(self, chosen: Mapping[str, Any]) -> Self:
+        """`chosen` may also name a field that holds no range, as after a method's ranges change."""
+        parts = fixed(self.parts, chosen)
+        for path in chosen.keys() - self.slots.keys():
+            part, *fields = path.split(".")
+            if part not in parts:
+                raise InputError(f"There is no {part} to give {path} = {chosen[path]}.")
+            change = functools.reduce(lambda inner, name: {name: inner}, fields[::-1], chosen[path])
+            parts[part] = changed(parts[part], change)
+        training = dataclasses.replace(parts.pop("training"), optimizer=parts.pop("optimizer"))
+        return type(self)(self.data, parts.pop("model"), training, tuple(parts.values()))
+
+    def as_forms(self) -> dict[str, Form]:
+        forms = {name: to_form(getattr(self, name)) for name in ("data", "model", "training")}
+        return forms | {"regularizers": to_form(self.methods)}
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        return {
+            "optimizer": self.training.optimizer,
+            "training": dataclasses.replace(self.training, optimizer=Optimizer()),
+            "model": self.model,
+            **in_order(self.regularizers),
+        }
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """Data, a model, its training, arms and seeds.
+    """Everything behind one table.
 
-    `data` and `model` may be mappings from names, which gives a setting for each pair. `seeds` is a
-    count or the seeds themselves; data with folds takes one seed for each fold. An arm with ranges
-    gets `trials` candidates, each trained with `trial_seeds` seeds and judged by `metric` on
-    validation data. `search` says whether each seed has a search of its own, or all choose from a
-    shared one, which is the default only where it is known to be as safe.
-    `refit` trains the reported runs on the validation data too. `recipe` adds the best
-    combination of the arms' methods as an arm.
+    Attributes:
+        data: A data set, or several by name.
+        model: A linen module or an NNX class, or several by name. Each pair of data and model is a
+            setting, with its own reference and tuning.
+        arms: The rows of the table, by name. The first is the reference.
+        training: How arms are trained, unless they change it.
+        seeds: How many, or the seeds themselves. Data with folds takes one for each fold.
+        trials: Candidates in a search, for each arm that has ranges. 0 tunes nothing.
+        trial_seeds: Runs of each candidate.
+        search: Whether "each" seed has a search of its own, or all choose from a "shared" one. By
+            default it is shared only where that is known to be as safe.
+        metric: "accuracy", "balanced_accuracy", "log_loss", or a `Metric` of your own. By default
+            accuracy, which is balanced where classes differ more than twofold in size.
+        refit: Whether the reported runs train on the validation data too.
+        recipe: Whether to add the best combination of the arms' methods as an arm.
+        measures: What else to record about reported runs: by name, a `Measure` or its function.
+        name: Of the table and of its default folder. By default the file's, or the data's.
     """
 
-    data: Data | Mapping[str, Data]
-    model: nn.Module | Mapping[str, nn.Module]
+    data: Data | str | Path | Mapping[str, Data | str | Path]
+    model: Model | Mapping[str, Model]
     arms: Mapping[str, ArmLike]
     training: Training = _TRAINING
     seeds: int | Sequence[int] = 5
     trials: int = 8
     trial_seeds: int = 1
     search: Literal["each", "shared"] | None = None
-    metric: Literal["accuracy", "balanced_accuracy"] | None = None
+    metric: str | Metric | None = None
     refit: bool = False
     recipe: bool = False
     measures: Mapping[str, Measure | Callable[[Any], Any]] = dataclasses.field(default_factory=dict)
@@ -67,8 +143,10 @@ class Study:
             raise InputError("Every arm needs a name that is text.")
         if self.recipe and RECIPE in self.arms:
             raise InputError(f"With recipe=True, no arm of the study may be named {RECIPE!r}.")
-        if self.metric not in (None, "accuracy", "balanced_accuracy"):
-            raise unknown("metric", self.metric, ("accuracy", "balanced_accuracy"))
+        if not (self.metric is None or isinstance(self.metric, Metric) or self.metric in [*NAMED]):
+            if isinstance(self.metric, type):
+                raise InputError(f"A study's metric is an object: write {self.metric.__name__}().")
+            raise unknown("metric", self.metric, NAMED)
         if self.search not in (None, "each", "shared"):
             raise unknown("search", self.search, ("each", "shared"))
         if self.search == "shared" and any(setting.data.folds for setting in self.settings):

@@ -1,7 +1,7 @@
 """What tracing a model shows of it: its sites, its own layers, and how it reads its inputs."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +9,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
+from jax.extend.core import Literal
 
 from regulax.errors import InputError
 from regulax.models.from_nnx import FromNNX
 from regulax.models.modes import in_mode
 from regulax.models.sites import Site, filled
-from regulax.training.jaxprs import equations, following, is_among
 
 _MARK = "regulax site "
 
@@ -58,7 +58,20 @@ def anatomy(model: nn.Module, shape: tuple[int, ...]) -> Anatomy:
     given = jax.eval_shape(lambda: (jax.random.key(0), jnp.zeros((1, *shape))))
     with filled(note), nn.intercept_methods(watch):
         jaxpr = jax.make_jaxpr(run)(*given).jaxpr
-    mapped, whole = _mapped(jaxpr), _whole(jaxpr)
+    mapped, whole = set(), set()
+    for mark, around in equations(jaxpr):
+        if mark.primitive.name != "name" or not mark.params["name"].startswith(_MARK):
+            continue
+        rank, name = mark.params["name"].removeprefix(_MARK).split(" ", 1)
+        if "jit" in around:
+            raise InputError(
+                f"The site {name} lies under a jit, whose cache would give all arms the same "
+                "code. Remove it: regulax compiles the whole step."
+            )
+        if {"scan", "while"} & set(around) or mark.outvars[0].aval.ndim > int(rank):
+            mapped.add(name)
+        if not around and not is_among(jaxpr.outvars[0], following(jaxpr, jaxpr.invars[1:], mark)):
+            whole.add(name)  # no path from the inputs to the logits goes around it
     marked = [
         dataclasses.replace(site, mapped=site.id in mapped, whole=site.id in whole)
         for site in sites.values()
@@ -68,36 +81,28 @@ def anatomy(model: nn.Module, shape: tuple[int, ...]) -> Anatomy:
     return Anatomy((Site("input", "input", shape), *marked), frozenset(layers), takes_ids)
 
 
-def _marks(jaxpr: Any) -> Iterator[tuple[str, int, Any, tuple[str, ...]]]:
-    """For each use of a site: its id, its rank, its equation, and the primitives around that."""
-    for equation, around in equations(jaxpr):
-        if equation.primitive.name == "name" and equation.params["name"].startswith(_MARK):
-            rank, name = equation.params["name"].removeprefix(_MARK).split(" ", 1)
-            yield name, int(rank), equation, around
-
-
-def _whole(jaxpr: Any) -> set[str]:
-    """The sites that no path from the inputs to the logits goes around."""
-    logits, inputs = jaxpr.outvars[0], jaxpr.invars[1:]
-    return {
-        name
-        for name, _, mark, around in _marks(jaxpr)
-        if not around and not is_among(logits, following(jaxpr, inputs, without=mark))
-    }
-
-
-def _mapped(jaxpr: Any) -> set[str]:
-    """The sites in a loop, or under a vmap."""
-    found = set()
-    for name, rank, mark, around in _marks(jaxpr):
-        if "jit" in around:
-            raise InputError(
-                f"The site {name} lies under a jit, whose cache would give all arms the same "
-                "code. Remove it: regulax compiles the whole step."
-            )
-        if {"scan", "while"} & set(around) or mark.outvars[0].aval.ndim > rank:
-            found.add(name)
+def following(jaxpr: Any, sources: Iterable[Any], without: Any = None) -> set[Any]:
+    """The variables that are computed from any of the sources. A nested call counts as a whole."""
+    found = set(sources)
+    for equation in jaxpr.eqns:
+        if equation is not without and any(
+            is_among(variable, found) for variable in equation.invars
+        ):
+            found.update(equation.outvars)
     return found
+
+
+def is_among(variable: Any, variables: set[Any]) -> bool:
+    return not isinstance(variable, Literal) and variable in variables
+
+
+def equations(jaxpr: Any, around: tuple[str, ...] = ()) -> Iterator[tuple[Any, tuple[str, ...]]]:
+    """Nested ones too, each with the names of the primitives that it lies in."""
+    for equation in getattr(jaxpr, "jaxpr", jaxpr).eqns:
+        yield equation, around
+        for nested in jax.tree.leaves(equation.params):
+            if hasattr(nested, "eqns"):
+                yield from equations(nested, (*around, equation.primitive.name))
 
 
 def _reads_ids(jaxpr: Any, plain: set[Any]) -> bool:

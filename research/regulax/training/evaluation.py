@@ -10,36 +10,57 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from regulax.regularizers.base import Params, Weights
-from regulax.training.blueprint import Blueprint, scaled
-from regulax.training.state import State, Values
-from regulax.training.step import hooks_at
+from regulax.training.blueprint import Blueprint, RunValues
+from regulax.training.step import State, apply_model, batch_of, hooks_at
 
 STATISTICS_BATCHES = 8
 
 
 @dataclass(frozen=True)
 class Trained:
-    """What a measure sees. `inputs` and `labels` are validation examples, or else training ones."""
+    """What a measure sees.
+
+    Attributes:
+        params, batch_stats: The weights.
+        inputs, labels: Up to 1,000 validation examples, or training ones if there are none.
+        predict: A function from inputs like those to class probabilities.
+        activations: A function from inputs like those to the values at each site.
+    """
 
     params: Params
     batch_stats: Any
     inputs: jax.Array
     labels: jax.Array
-    predict: Callable[[jax.Array], jax.Array]  # unstandardized inputs -> class probabilities
-    activations: Callable[[jax.Array], dict[str, jax.Array]]  # the same -> values by site
+    predict: Callable[[jax.Array], jax.Array]
+    activations: Callable[[jax.Array], dict[str, jax.Array]]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Something to record about each reported run, beside its scores.
+
+    Attributes:
+        function: A pure JAX function from a `Trained` to an array, or to a dict of arrays.
+        every_epoch: Whether to take it at each row of the history, and not of the reported weights.
+    """
+
+    function: Callable[[Trained], Any]
+    every_epoch: bool = False
 
 
 def weights(
     blueprint: Blueprint,
     state: State,
-    values: Values,
+    values: RunValues,
     inputs: jax.Array,
     labels: jax.Array,
     indices: jax.Array | None = None,
 ) -> Weights:
     """The weights to evaluate. `inputs` are training batches, for taking statistics anew."""
-    network = blueprint.network
-    hooks = blueprint.hooks(values, state.step, state.methods, state.own)
+    hooks, flat = hooks_at(blueprint, state, values, None), flatten_dict(state.batch_stats)
+    running = {path: leaf for path, leaf in flat.items() if path[-1] in ("mean", "var")}
+    # With a count of 0, regulax's own layer has a momentum of 0.
+    fresh = {path: 0 * leaf for path, leaf in flat.items() if path[-1] == "count"}
 
     def statistics(params: Params, noise: bool = True) -> Any:
         """Batch statistics that fit `params`, with or without noise and augmentation."""
@@ -48,76 +69,53 @@ def weights(
         def of_batch(index: jax.Array) -> Any:
             now = hooks_at(blueprint, state, values, None if indices is None else indices[index])
             now = dataclasses.replace(now, key=jax.random.fold_in(now.key, index))
-            batch = blueprint.batch(values, inputs[index], labels[index])
+            batch = batch_of(blueprint, values, inputs[index], labels[index])
             x = (now.chain("on_batch", batch) if noise else batch).inputs
 
-            def updated(stats: Any) -> Any:
-                given = Weights(params, stats)
-                return network.apply(given, x, values, now, training=True, noise=noise)[2]
+            def after(before: Any) -> Any:
+                given = Weights(params, unflatten_dict(flat | fresh | before))
+                stats = apply_model(blueprint, given, x, now, training=True, noise=noise)[2]
+                return {path: flatten_dict(stats)[path] for path in running}
 
-            return _of_one_batch(updated, state.batch_stats)
+            # A statistic becomes m x itself + (1 - m) x the batch's, and its derivative gives m.
+            zeros, ones = (jax.tree.map(like, running) for like in (jnp.zeros_like, jnp.ones_like))
+            shares, momenta = jax.jvp(after, (zeros,), (ones,))
+            return {p: jnp.where(m < 1, shares[p] / (1 - m), flat[p]) for p, m in momenta.items()}
 
-        if not state.batch_stats:
-            return {}
-        each = flatten_dict(jax.lax.map(of_batch, jnp.arange(len(inputs))))
-        found = {path: leaf.mean(0) for path, leaf in each.items()}
-        return unflatten_dict(flatten_dict(state.batch_stats) | found)
+        each = jax.lax.map(of_batch, jnp.arange(len(inputs))) if flat else {}
+        return unflatten_dict(flat | {path: leaf.mean(0) for path, leaf in each.items()})
 
     current = Weights(state.params, state.batch_stats)
     params, batch_stats = hooks.chain("for_evaluation", current, statistics=statistics)
     return Weights(hooks.chain("on_weights", params), batch_stats)
 
 
-def _of_one_batch(updated: Callable[[Any], Any], stats: Any) -> Any:
-    """A running statistic becomes m x itself + (1 - m) x the batch's. Its derivative gives m."""
-    flat = flatten_dict(stats)
-    running = {path: leaf for path, leaf in flat.items() if path[-1] in ("mean", "var")}
-    # With a count of 0, regulax's own layer has m = 0.
-    fresh = {path: 0 * leaf for path, leaf in flat.items() if path[-1] == "count"}
+def logits(blueprint: Blueprint, weights: Weights, values: RunValues, stored: Any) -> jax.Array:
+    hooks = blueprint.hooks(values)
 
-    def after(before: Any) -> Any:
-        found = flatten_dict(updated(unflatten_dict(flat | fresh | before)))
-        return {path: found[path] for path in running}
+    def model(x: jax.Array, key: jax.Array | None = None, only: type | None = None) -> jax.Array:
+        drawn = hooks if key is None else dataclasses.replace(hooks, key=key)
+        return apply_model(blueprint, weights, x, drawn, noise=key is not None and (only or True))[0]
 
-    zeros, ones = (jax.tree.map(like, running) for like in (jnp.zeros_like, jnp.ones_like))
-    shares, momenta = jax.jvp(after, (zeros,), (ones,))
-    found = {p: jnp.where(m < 1, shares[p] / (1 - m), running[p]) for p, m in momenta.items()}
-    return unflatten_dict(found)
-
-
-def logits(blueprint: Blueprint, weights: Weights, values: Values, inputs: jax.Array) -> jax.Array:
-    return _logits(blueprint, weights, values, scaled(inputs, values))
+    return hooks.around("predict", model)(stored.astype(jnp.float32) * values.scale)
 
 
 def measure(
     blueprint: Blueprint,
     every_epoch: bool,
     weights: Weights,
-    values: Values,
+    values: RunValues,
     inputs: jax.Array,
     labels: jax.Array,
 ) -> dict[str, jax.Array]:
-    hooks = blueprint.hooks(values, 0, {})
+    unscaled = values._replace(scale=1.0)
     model = Trained(
         *weights,
-        scaled(inputs, values),
+        batch_of(blueprint, values, inputs, labels).inputs,
         labels,
-        predict=lambda x: jax.nn.softmax(_logits(blueprint, weights, values, x)),
-        activations=lambda x: blueprint.network.apply(weights, x, values, hooks)[1],
+        predict=lambda x: blueprint.task.predict(logits(blueprint, weights, unscaled, x)),
+        activations=lambda x: apply_model(blueprint, weights, x, blueprint.hooks(values))[1],
     )
     due = {name: m for name, m in blueprint.measures.items() if m.every_epoch == every_epoch}
     found = flatten_dict({name: m.function(model) for name, m in due.items()})
     return {"/".join(map(str, path)): jnp.asarray(v, jnp.float32) for path, v in found.items()}
-
-
-def _logits(blueprint: Blueprint, weights: Weights, values: Values, x: jax.Array) -> jax.Array:
-    hooks = blueprint.hooks(values, 0, {})
-
-    def model(
-        inputs: jax.Array, key: jax.Array | None = None, only: type | None = None
-    ) -> jax.Array:
-        drawn = hooks if key is None else dataclasses.replace(hooks, key=key)
-        noise = key is not None and (only or True)
-        return blueprint.network.apply(weights, inputs, values, drawn, noise=noise)[0]
-
-    return hooks.around("predict", model)(x)

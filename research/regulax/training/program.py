@@ -5,34 +5,21 @@ import math
 from typing import Any
 
 import jax
-import jaxlib
 import numpy as np
 
 from regulax.regularizers.base import Weights
 from regulax.training import evaluation, step
-from regulax.training.blueprint import Blueprint
-from regulax.training.state import Values
-
-
-def compiler_options() -> dict[str, Any]:
-    """For each outermost `jit`."""
-    if jax.default_backend() != "cpu":
-        return {}
-    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # ignored without AVX-512
-    if jaxlib.__version__ == "0.10.2":
-        # Its fused sums are wrong past 32,768 rows (JAX issue 39103), so nothing is fused there.
-        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
-    return options
+from regulax.training.blueprint import Blueprint, RunValues
 
 
 class Program:
     """The functions of one run on one device. An engine spreads them over runs and devices."""
 
-    def __init__(self, blueprint: Blueprint, values: Values) -> None:
+    def __init__(self, blueprint: Blueprint, values: RunValues, metrics: tuple[Any, ...] = ()) -> None:
         def traced(function: Any, *static: Any) -> Any:
             return jax.jit(functools.partial(function, blueprint, *static), keep_unused=True)
 
-        self.blueprint = blueprint
+        self.blueprint, self.metrics = blueprint, metrics
         self.init = traced(step.init)
         self.step = traced(step.step)
         self.weights = traced(evaluation.weights)
@@ -47,7 +34,7 @@ class Program:
         return self.state, self._values, inputs, numbers, numbers
 
     def calls(self) -> list[tuple[Any, tuple[Any, ...]]]:
-        """Each function that a run uses, with the shapes of its arguments."""
+        """Each function that shapes a run, with the shapes of its arguments."""
         blueprint, state, values = self.blueprint, self.state, self._values
         weights = Weights(state.params, state.batch_stats)
         batch = self._examples(blueprint.batch_size)
@@ -67,7 +54,7 @@ class Program:
     @property
     def activations(self) -> int:
         """Numbers at all sites, for one example."""
-        return sum(math.prod(site.shape) for site in self.blueprint.sites)
+        return sum(math.prod(site.shape) for site in self.blueprint.anatomy.sites)
 
     @property
     def convolves(self) -> bool:

@@ -1,21 +1,36 @@
-"""One run, with every value fixed."""
+"""One run on the host: its examples, batch by batch, and the monitor that watches it."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from regulax.data import Part
-from regulax.regularizers.base import Regularizer
+from regulax.regularizers.base import Regularizer, Weights
 from regulax.streams import host_stream
-from regulax.training.blueprint import Blueprint
-from regulax.training.state import Values
+from regulax.training.blueprint import Blueprint, RunValues
+from regulax.training.metrics import Metric
+from regulax.training.step import Log
+from regulax.training.stopping import History, Rulings, decider
+from regulax.training.tasks import Classification, Outcomes
 
-METRICS = ("loss", "accuracy", "balanced_accuracy")
-COLUMNS = (
-    *("epoch", "objective", "penalty", "gradient_norm"),
-    *(f"{part}_{metric}" for part in ("train", "validation") for metric in METRICS),
-)
+
+def history_columns(metrics: Any = Classification.tracked) -> tuple[str, ...]:
+    scores = (f"{part}_{metric}" for part in ("train", "validation") for metric in metrics)
+    return "epoch", "objective", "penalty", "gradient_norm", *scores
+
+
+def pick(part: Part, places: Any) -> Part:
+    return type(part)(*(column[places] for column in vars(part).values()))
+
+
+def by_class(part: Part) -> np.ndarray:
+    """The order in which a record lists examples."""
+    return np.lexsort((part.rows, part.labels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +40,18 @@ class Batches(Part):
 
 @dataclass(frozen=True)
 class Run:
-    """A trial has no test part, so it cannot see test data."""
+    """All that training depends on. It has no test examples, so it cannot see them."""
 
     blueprint: Blueprint
-    values: Values
+    values: RunValues
     regularizers: tuple[Regularizer, ...]
     order: str
     evaluate_every: int
     train_sample: int
     train: Part
     validation: Part
-    test: Part | None
     validation_groups: np.ndarray
-    metric: str  # the study's
-    copied: Part | None = None  # test examples with a near copy in training, which are scored apart
+    metric: Metric  # the study's
 
     @property
     def stoppers(self) -> tuple[Regularizer, ...]:
@@ -54,47 +67,178 @@ class Run:
 
     @property
     def steps_per_epoch(self) -> int:
-        return -(-len(self.train.rows) // self.blueprint.batch_size)
+        return -(-len(self.train) // self.blueprint.batch_size)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """The task's, and the study's if that is another."""
+        usual = self.blueprint.task.metrics
+        return usual if self.metric in usual else (*usual, self.metric)
+
+    @property
+    def tracked(self) -> list[Metric]:
+        """Those of the history. Only a stopping rule makes the study's a part of training."""
+        named = {metric.name: metric for metric in self.metrics}
+        names = [*self.blueprint.task.tracked, *[self.metric.name] * bool(self.stoppers)]
+        return [named[name] for name in dict.fromkeys(names)]
 
     @property
     def columns(self) -> tuple[str, ...]:
         """Of the history."""
-        empty = tuple(name for name, part in self.watched().items() if not len(part))
-        return tuple(column for column in COLUMNS if not column.startswith(empty))
-
-    @property
-    def rhythm(self) -> tuple[Any, ...]:
-        """Runs of one program can share a pack if this is equal too."""
-        parts = (self.train, self.validation, self.test, self.copied)
-        sizes = [None if part is None else len(part.rows) for part in parts]
-        return (self.epochs, self.evaluate_every, self.train_sample, *sizes)
-
-    def batches(self, epoch: int) -> Part:
-        """An epoch's examples as (steps, batch). Its first ones also fill up the last batch."""
-        count = len(self.train.rows)
-        if self.order == "sorted":
-            places = np.argsort(self.train.labels, kind="stable")
-        else:
-            step = epoch if self.order == "reshuffled" else 0
-            places = host_stream(self.seed, "order", step).permutation(count)
-        return pick(
-            self.indexed, np.resize(places, (self.steps_per_epoch, self.blueprint.batch_size))
-        )
+        sizes = {"train_": self.train_sample, "validation_": len(self.validation)}
+        empty = tuple(part for part, size in sizes.items() if not size)
+        columns = history_columns([metric.name for metric in self.tracked])
+        return tuple(column for column in columns if not column.startswith(empty))
 
     @property
     def indexed(self) -> Batches:
         return Batches(**vars(self.train), indices=np.arange(len(self.train), dtype=np.int32))
 
+    def batches(self, epoch: int) -> Part:
+        """An epoch's examples as (steps, batch). Its first ones also fill up the last batch."""
+        if self.order == "sorted":
+            places = np.argsort(self.train.labels, kind="stable")
+        else:
+            step = epoch if self.order == "reshuffled" else 0
+            places = host_stream(self.seed, "order", step).permutation(len(self.train))
+        shape = self.steps_per_epoch, self.blueprint.batch_size
+        return pick(self.indexed, np.resize(places, shape))
+
     def sample(self, part: Part, *shape: int) -> Part:
         """Examples of a part that stay the same throughout the run."""
-        places = host_stream(self.seed, "sample").permutation(len(part.rows))
-        return pick(part, np.resize(places, shape))
+        return pick(part, np.resize(host_stream(self.seed, "sample").permutation(len(part)), shape))
 
     def watched(self) -> dict[str, Part]:
         """What each row of the history scores."""
-        count = min(self.train_sample, len(self.train.rows))
+        count = min(self.train_sample, len(self.train))
         return {"train": self.sample(self.train, count), "validation": self.validation}
 
+    def halves(self) -> tuple[np.ndarray, ...]:
+        """Of the validation data. Groups are dealt in turn, whole, and class by class."""
+        order = by_class(self.validation)
+        _, firsts, group = np.unique(self.validation_groups[order], True, True)
+        second = (firsts.argsort().argsort() % 2 == 1)[group]
+        return (order[~second], order[second]) if second.any() else ()
 
-def pick(part: Part, places: Any) -> Part:
-    return type(part)(*(column[places] for column in vars(part).values()))
+    def warmup(self) -> int:
+        """The epochs that have begun by the time that the learning rate stops rising."""
+        schedule, steps = self.blueprint.unpack(self.values)[0].schedule, self.steps_per_epoch
+
+        def factor(epoch: int) -> float:
+            moment = epoch * steps, epoch, steps * self.epochs
+            return float(schedule.factor(*map(jnp.asarray, moment)))
+
+        return next((e for e in range(self.epochs) if factor(e + 1) <= factor(e)), self.epochs)
+
+
+@dataclass
+class Totals:
+    """Sums over the steps since the history's last row."""
+
+    examples: float = 0.0
+    objective: float = 0.0  # these two weigh each step by its examples
+    penalty: float = 0.0
+    steps: float = 0.0
+    gradient_norm: float = 0.0
+    scalars: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Notes:
+    history: History
+    rulings: Rulings | None  # if the run has stopping rules
+    totals: Totals = field(default_factory=Totals)
+    measures: dict[str, list[Any]] = field(default_factory=dict)
+    chosen_epoch: int = 0
+    ended: Literal["ok", "diverged"] | None = None
+
+
+class Monitor:
+    """Keeps a run's history, and decides when it ends and which weights it reports.
+
+    The best of many validation scores flatters a run. So a stopping rule is also applied to each
+    half of the validation data, and `crossed` holds the other half's outcomes at that choice.
+    A checkpoint needs only that, `notes` and the `kept` weights.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.watched = run, run.watched()
+        self.kept: Weights | None = None
+        self.crossed: Outcomes | None = None
+        self.notes = Notes({name: [] for name in run.columns}, None)
+        if run.stoppers:
+            self._halves, warmup = run.halves(), run.warmup()
+            self._deciders = [decider(run.stoppers, run.metric, warmup) for _ in (0, *self._halves)]
+            halves: list[History] = [{} for _ in self._halves]
+            self.notes.rulings = Rulings(warmup, halves, [[] for _ in self._deciders])
+
+    def add(self, log: Log) -> None:
+        """Count some steps."""
+        totals = self.notes.totals
+        examples, objective, penalty, norm = np.array(log[:4], np.float64)
+        totals.examples += float(examples.sum())
+        totals.objective += float((examples * objective).sum())
+        totals.penalty += float((examples * penalty).sum())
+        totals.steps += len(norm)
+        totals.gradient_norm += float(norm.sum())
+        for name, values in log.scalars.items():
+            totals.scalars[name] = totals.scalars.get(name, 0.0) + float(values.sum(dtype=float))
+
+    def observe(
+        self,
+        epoch: int,
+        outcomes: dict[str, Outcomes],
+        measures: dict[str, np.ndarray],
+        weights: Callable[[], Weights],
+    ) -> None:
+        """Add a row to the history, and decide."""
+        notes, totals = self.notes, self.notes.totals
+        notes.totals = Totals()
+        row = {name: getattr(totals, name) / totals.examples for name in ("objective", "penalty")}
+        row |= {"epoch": epoch, "gradient_norm": totals.gradient_norm / totals.steps}
+        row |= {name: total / totals.steps for name, total in totals.scalars.items()}
+        for part, own in outcomes.items():
+            row |= self._scores(part, own)
+        for name, value in row.items():
+            notes.history.setdefault(name, []).append(value)
+        for name, array in measures.items():
+            notes.measures.setdefault(name, []).append(as_lists(array))
+        if not math.isfinite(row["objective"]):
+            notes.ended = "diverged"
+            return
+
+        stop = keep = False
+        if notes.rulings:
+            stop, keep = self._deciders[0](notes.history)
+            notes.rulings.decisions[0].append((stop, keep))
+            if self._halves:
+                self._cross(outcomes["validation"], notes.rulings)
+        if stop or epoch == self.run.epochs:
+            notes.ended = "ok"
+        if keep or (notes.ended and self.kept is None):
+            self.kept, notes.chosen_epoch = weights(), epoch
+
+    def _scores(self, part: str, outcomes: Outcomes, rows: Any = slice(None)) -> dict[str, float]:
+        labels = self.watched[part].labels[rows]
+        return {
+            f"{part}_{metric.name}": metric.value(outcomes.results[metric.name][rows], labels)
+            for metric in self.run.tracked
+        }
+
+    def _cross(self, outcomes: Outcomes, rulings: Rulings) -> None:
+        self.crossed = self.crossed or jax.tree.map(np.copy, outcomes)
+        for side, columns in enumerate(rulings.halves):
+            decisions, other = rulings.decisions[1 + side], self._halves[1 - side]
+            if decisions and decisions[-1][0]:
+                continue
+            for name, value in self._scores("validation", outcomes, self._halves[side]).items():
+                columns.setdefault(name, []).append(value)
+            decisions.append(self._deciders[1 + side](self.notes.history | columns))
+            if decisions[-1][1] or not any(keep for _, keep in decisions):
+                for old, new in zip(*map(jax.tree.leaves, (self.crossed, outcomes)), strict=True):
+                    old[other] = new[other]
+
+
+def as_lists(measure: np.ndarray) -> Any:
+    """With the 6 digits that are worth storing."""
+    return np.vectorize(lambda v: float(f"{v:.6g}"), otypes=[float])(measure).tolist()

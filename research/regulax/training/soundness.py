@@ -1,7 +1,8 @@
 """Refusing a model, or a set of methods, that would not be computed as it was written."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,10 +16,9 @@ from regulax.models.modes import FLAGS
 from regulax.regularizers.base import Regularizer, Task, Weights
 from regulax.regularizers.dropout import Dropout
 from regulax.training import step
-from regulax.training.blueprint import Blueprint
-from regulax.training.jaxprs import following, is_among
-from regulax.training.program import Program, compiler_options
-from regulax.training.state import State, Values
+from regulax.training.anatomy import following, is_among
+from regulax.training.blueprint import Blueprint, RunValues
+from regulax.training.program import Program
 
 HOW_TO_TELL = f"Let it take its mode as an argument or a field named {', '.join(FLAGS)}."
 
@@ -27,8 +27,8 @@ def check_methods(
     blueprint: Blueprint, methods: Sequence[Regularizer], columns: tuple[str, ...]
 ) -> None:
     """Before tracing: whether each method can act."""
-    sites, layers = blueprint.sites, blueprint.anatomy.layers
-    facts = (blueprint.shape, blueprint.network.classes, blueprint.batch_size, sites)
+    sites, layers = blueprint.anatomy.sites, blueprint.anatomy.layers
+    facts = (blueprint.shape, blueprint.task.classes, blueprint.batch_size, sites)
     for method in methods:
         method.check(Task(*facts, tuple(methods), columns, layers))
         mapped = [site.id for site in sites if site.mapped and method.acts_at(site)]
@@ -39,37 +39,37 @@ def check_methods(
             )
 
 
-def check_program(program: Program, values: Values) -> None:
+def check_program(program: Program, values: RunValues, jit: Callable[[Any], Any]) -> None:
     blueprint = program.blueprint
     if blueprint.anatomy.takes_ids:
         _check_ids(program)
     if sum(m.has("on_loss") + m.has("objective") for m in blueprint.methods) > 1:
         _check_losses(program)
-    model = type(blueprint.network.model)
+    model = type(blueprint.model)
     parts = [model, *(type(m) for m in blueprint.methods if m.has("normalize"))]
     # It takes compiling, and regulax's own parts are tested.
     if model is FromNNX or not all(p.__module__.startswith("regulax.") for p in parts):
-        _check_evaluation(blueprint, values)
+        _check_evaluation(blueprint, values, jit)
     if blueprint.anatomy.layers:
         _check_own_layers(blueprint, values)
 
 
 def _check_ids(program: Program) -> None:
-    blueprint, network = program.blueprint, program.blueprint.network
-    opening = f"{type(network.model).__name__} reads its inputs as whole numbers, which"
-    if network.standardize != "none" or network.precision != "float32":
+    blueprint = program.blueprint
+    opening = f"{type(blueprint.model).__name__} reads its inputs as whole numbers, which"
+    if blueprint.standardize != "none" or blueprint.precision != "float32":
         raise InputError(
             f"{opening} standardizing or bfloat16 would ruin. "
             'Use rx.Training(standardize="none"), in float32.'
         )
 
-    def trace(state: State, values: Values, inputs: Any, labels: Any, indices: Any) -> None:
+    def trace(state: Any, values: Any, inputs: Any, labels: Any, indices: Any) -> None:
         hooks = step.hooks_at(blueprint, state, values, indices)
-        batch = blueprint.batch(values, inputs, labels)
+        batch = step.batch_of(blueprint, values, inputs, labels)
         changing = [
             n for n, hook in hooks.each("on_batch") if hook(batch).inputs is not batch.inputs
         ]
-        for name in (*changing, *dict(hooks.each("at_site", site=blueprint.sites[0]))):
+        for name in (*changing, *dict(hooks.each("at_site", site=blueprint.anatomy.sites[0]))):
             raise InputError(f"{opening} {name} would change into others.")
 
     jax.eval_shape(trace, *program.step_arguments)
@@ -80,16 +80,14 @@ def _check_losses(program: Program) -> None:
     blueprint = program.blueprint
     tapped = set()
 
-    def losses(
-        probes: Any, state: State, values: Values, inputs: Any, labels: Any, indices: Any
-    ) -> Any:
+    def losses(probes: Any, state: Any, values: Any, inputs: Any, labels: Any, indices: Any) -> Any:
         def tap(name: str, hook: str, losses: jax.Array) -> jax.Array:
             tapped.add((name, hook))
             return losses + probes[name, hook]
 
         hooks = dataclasses.replace(step.hooks_at(blueprint, state, values, indices), tap=tap)
-        batch = blueprint.batch(values, inputs, labels)
-        forward = step.forward(blueprint, state, values, hooks)
+        batch = step.batch_of(blueprint, values, inputs, labels)
+        forward = step.forward(blueprint, state, hooks)
         return hooks.objective(forward)(state.params, batch).losses
 
     keys = sorted((name, hook) for name in blueprint.names for hook in ("on_loss", "objective"))
@@ -104,21 +102,22 @@ def _check_losses(program: Program) -> None:
             )
 
 
-def _check_own_layers(blueprint: Blueprint, values: Values) -> None:
+def _check_own_layers(blueprint: Blueprint, values: RunValues) -> None:
     """Its dropout must draw in training and where it is sampled, and its batch norm must learn."""
-    network, layers = blueprint.network, blueprint.anatomy.layers
+    layers = blueprint.anatomy.layers
 
-    def outputs(seed: jax.Array, inputs: jax.Array, values: Values) -> Any:
-        hooks = dataclasses.replace(blueprint.hooks(values, 0, {}), methods={})
-        weights = network.init(values, hooks, blueprint.shape)
+    def outputs(seed: jax.Array, inputs: jax.Array, values: RunValues) -> Any:
+        hooks = dataclasses.replace(blueprint.hooks(values), methods={})
+        weights = step.init_model(blueprint, hooks)
         hooks = dataclasses.replace(hooks, key=jax.random.fold_in(hooks.key, seed))
-        logits, _, stats = network.apply(weights, inputs, values, hooks, training=True, noise=True)
-        return logits, network.apply(weights, inputs, values, hooks, noise=Dropout)[0], stats
+        apply = functools.partial(step.apply_model, blueprint, weights, inputs, hooks)
+        logits, _, stats = apply(training=True, noise=True)
+        return logits, apply(noise=Dropout)[0], stats
 
     jaxpr = jax.make_jaxpr(outputs)(0, np.zeros((2, *blueprint.shape), "f4"), values).jaxpr
     drawn, seen = (following(jaxpr, [source]) for source in jaxpr.invars[:2])
     trained, sampled, *stats = jaxpr.outvars
-    name = "The model" if isinstance(network.model, FromNNX) else type(network.model).__name__
+    name = "The model" if isinstance(blueprint.model, FromNNX) else type(blueprint.model).__name__
     working = {
         "dropout": is_among(trained, drawn),
         "batch_norm": any(is_among(s, seen) for s in stats),
@@ -136,19 +135,19 @@ def _check_own_layers(blueprint: Blueprint, values: Values) -> None:
         )
 
 
-def _check_evaluation(blueprint: Blueprint, values: Values) -> None:
+def _check_evaluation(blueprint: Blueprint, values: RunValues, jit: Callable[[Any], Any]) -> None:
     """An example's logits may depend neither on a random key nor on the rest of its batch."""
 
-    def first_logits(values: Values, inputs: jax.Array) -> jax.Array:
-        hooks = blueprint.hooks(values, 0, {})
-        params, stats = blueprint.network.init(values, hooks, blueprint.shape)
+    def first_logits(values: RunValues, inputs: jax.Array) -> jax.Array:
+        hooks = blueprint.hooks(values)
+        params, stats = step.init_model(blueprint, hooks)
         # A layer that starts at zero would hide all before it.
         noise = optax.tree.random_like(hooks.key, params, jax.random.normal)
         weights = Weights(optax.tree.add_scale(params, 0.02, noise), stats)
 
         def logits(batch: jax.Array, draw: jax.Array) -> jax.Array:
             drawn = dataclasses.replace(hooks, key=jax.random.fold_in(hooks.key, draw))
-            return blueprint.network.apply(weights, batch, values, drawn)[0][:4]
+            return step.apply_model(blueprint, weights, batch, drawn)[0][:4]
 
         return jax.lax.map(lambda each: logits(*each), (inputs, jnp.array([0, 1, 0])))
 
@@ -157,9 +156,8 @@ def _check_evaluation(blueprint: Blueprint, values: Values) -> None:
     inputs[2, 4:] = 3 * inputs[2, 4:] + 2
     inputs = (values.mean + values.deviation * inputs).astype(np.float32)
     inputs = inputs.clip(0, values.mean) if blueprint.anatomy.takes_ids else inputs
-    compiled = jax.jit(first_logits, compiler_options=compiler_options())
-    plain, redrawn, regrouped = np.asarray(compiled(values, inputs))
-    name, tolerance = type(blueprint.network.model).__name__, 1e-4 * abs(plain).max()
+    plain, redrawn, regrouped = np.asarray(jit(first_logits)(values, inputs))
+    name, tolerance = type(blueprint.model).__name__, 1e-4 * abs(plain).max()
     for other, fault in ((redrawn, "is random"), (regrouped, "depends on the rest of its batch")):
         if abs(other - plain).max() > tolerance:
             raise InputError(

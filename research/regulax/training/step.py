@@ -1,28 +1,54 @@
-"""The start of a run, and one step of it. Neither knows any regularizer by name."""
+"""The start of a run, one step of it, and the model's pass. None knows a method by name."""
 
+import contextlib
 import dataclasses
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 
+from regulax.models.from_nnx import FromNNX
+from regulax.models.modes import in_mode
+from regulax.models.sites import Site, filled
 from regulax.regularizers.base import Batch, Params, Pass, Weights
-from regulax.regularizers.hooks import Hooks
-from regulax.training.blueprint import Blueprint
-from regulax.training.state import Log, State, Values
+from regulax.regularizers.dropout import Dropout
+from regulax.regularizers.hooks import Hooks, stream
+from regulax.training.blueprint import Blueprint, RunValues
 
 
-def init(blueprint: Blueprint, values: Values) -> State:
+class State(NamedTuple):
+    step: jax.Array
+    params: Any
+    batch_stats: Any
+    optimizer: Any
+    methods: dict[str, Any]  # each regularizer's own state, by the name of its stream
+    own: dict[str, Any]  # the parameters of those that have some, by the same names
+    own_optimizer: Any
+
+
+class Log(NamedTuple):
+    """One step's contribution to the history."""
+
+    examples: jax.Array
+    objective: jax.Array
+    penalty: jax.Array
+    gradient_norm: jax.Array
+    scalars: dict[str, jax.Array]  # the methods' own, as "method/name"
+
+
+def init(blueprint: Blueprint, values: RunValues) -> State:
     zero = jnp.zeros((), jnp.int32)
-    hooks = blueprint.hooks(values, zero, {})
-    params, batch_stats = blueprint.network.init(values, hooks, blueprint.shape)
+    hooks = blueprint.hooks(values, zero)
+    params, batch_stats = init_model(blueprint, hooks)
     states = {name: hook(params) for name, hook in hooks.each("init_state")}
     own = {name: hook(params) for name, hook in hooks.each("init_own")}
-    optimizer = blueprint.optimizer(values, hooks).init(params)
-    own_optimizer = blueprint.plain_optimizer(values, hooks).init(own) if own else None
-    state = State(zero, params, batch_stats, optimizer, states, own, own_optimizer)
+    optimizer, plain = _optimizers(blueprint, values, hooks)
+    own_state = plain.init(own) if own else None
+    state = State(zero, params, batch_stats, optimizer.init(params), states, own, own_state)
     # A Python number would be weakly typed, and the second step would compile again.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
 
@@ -30,18 +56,18 @@ def init(blueprint: Blueprint, values: Values) -> State:
 def step(
     blueprint: Blueprint,
     state: State,
-    values: Values,
+    values: RunValues,
     inputs: jax.Array,
     labels: jax.Array,
     indices: jax.Array | None = None,
 ) -> tuple[State, Log]:
     """`indices` are the examples' places in the training split."""
     hooks = hooks_at(blueprint, state, values, indices)
-    batch = hooks.chain("on_batch", blueprint.batch(values, inputs, labels))
+    batch = hooks.chain("on_batch", batch_of(blueprint, values, inputs, labels))
 
     def loss(params: Params, own: Any) -> tuple[jax.Array, tuple[Pass, jax.Array]]:
         now = dataclasses.replace(hooks, own=own)
-        output = now.objective(forward(blueprint, state, values, now))(params, batch)
+        output = now.objective(forward(blueprint, state, now))(params, batch)
         terms = [hook(params) for _, hook in now.each("penalty", batch=batch, output=output)]
         penalty = sum(terms, jnp.zeros(()))
         return output.losses.mean() + penalty, (output, penalty)
@@ -52,13 +78,13 @@ def step(
 
     gradients, (output, penalty, own_gradients) = hooks.around("gradient", compute)(state.params)
 
-    optimizer = blueprint.optimizer(values, hooks)
-    params, optimizer_state = _updated(optimizer, gradients, state.optimizer, state.params)
-    params = hooks.chain("on_update", params)
-    own, own_optimizer = state.own, state.own_optimizer
+    optimizer, plain = _optimizers(blueprint, values, hooks)
+    updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+    params = hooks.chain("on_update", optax.apply_updates(state.params, updates))
+    own, own_state = state.own, state.own_optimizer
     if own:
-        optimizer = blueprint.plain_optimizer(values, hooks)
-        own, own_optimizer = _updated(optimizer, own_gradients, own_optimizer, own)
+        updates, own_state = plain.update(own_gradients, own_state, own)
+        own = optax.apply_updates(own, updates)
 
     seen = {"batch": batch, "output": output, "gradients": gradients}
     updaters = hooks.each("update_state", **seen)
@@ -69,53 +95,118 @@ def step(
         for key, value in hook(params).items()
     }
 
-    stats = output.batch_stats
-    new = State(state.step + 1, params, stats, optimizer_state, states, own, own_optimizer)
-    return new, _log(state.step, values, len(labels), output.losses, penalty, gradients, scalars)
+    # An epoch's last batch is filled up with repeats, which the history does not count.
+    size = len(labels)
+    fresh = jnp.minimum(size, values.examples - state.step % -(-values.examples // size) * size)
+    objective = jnp.where(jnp.arange(size) < fresh, output.losses, 0).sum() / fresh + penalty
+    # As dot products, no array of squares is written out.
+    norm = jnp.sqrt(sum(jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(gradients)))
+    new = State(state.step + 1, params, output.batch_stats, optimizer_state, states, own, own_state)
+    return new, Log(fresh, objective, penalty, norm, scalars)
 
 
-def hooks_at(blueprint: Blueprint, state: State, values: Values, indices: Any) -> Hooks:
-    """With the extras that only a step has."""
-    hooks = blueprint.hooks(values, state.step, state.methods, state.own)
+def batch_of(blueprint: Blueprint, values: RunValues, inputs: jax.Array, labels: Any) -> Batch:
+    """Stored examples, as the hooks get them."""
+    return Batch(inputs.astype(jnp.float32) * values.scale, blueprint.task.targets(labels))
+
+
+def hooks_at(blueprint: Blueprint, state: State, values: RunValues, indices: Any) -> Hooks:
+    """With the methods' state, and the extras that only a step has."""
+    hooks = blueprint.hooks(values, state.step)
+    hooks = dataclasses.replace(hooks, states=state.methods, own=state.own)
 
     def evaluate(inputs: jax.Array, params: Params = state.params) -> jax.Array:
         weights = Weights(hooks.chain("on_weights", params), state.batch_stats)
-        return blueprint.network.apply(weights, inputs, values, hooks)[0]
+        return apply_model(blueprint, weights, inputs, hooks)[0]
 
     extras = {"indices": indices, "evaluate": evaluate}
     return dataclasses.replace(hooks, extras=hooks.extras | extras)
 
 
-def forward(
-    blueprint: Blueprint, state: State, values: Values, hooks: Hooks
-) -> Callable[..., Pass]:
+def forward(blueprint: Blueprint, state: State, hooks: Hooks) -> Callable[..., Pass]:
     def one_pass(params: Params, batch: Batch, draw: str = "") -> Pass:
         weights = Weights(hooks.chain("on_weights", params, draw=draw), state.batch_stats)
-        logits, activations, batch_stats = blueprint.network.apply(
-            weights, batch.inputs, values, hooks, training=True, noise=True, draw=draw
+        logits, activations, batch_stats = apply_model(
+            blueprint, weights, batch.inputs, hooks, training=True, noise=True, draw=draw
         )
-        return Pass(hooks.losses(logits, batch), logits, activations, batch_stats)
+        losses = blueprint.task.losses(logits, batch.targets, hooks.on_loss(logits, batch))
+        return Pass(losses, logits, activations, batch_stats)
 
     return one_pass
 
 
-def _updated(optimizer: Any, gradients: Params, state: Any, params: Params) -> tuple[Params, Any]:
-    updates, state = optimizer.update(gradients, state, params)
-    return optax.apply_updates(params, updates), state
+def init_model(blueprint: Blueprint, hooks: Hooks) -> Weights:
+    model, mode = in_mode(blueprint.model, False)
+    with filled(lambda x, site: hooks.normalize(x, site, training=False)):
+        variables = model.init(stream(hooks.key, "init"), jnp.zeros((1, *blueprint.shape)), **mode)
+    return Weights(variables["params"], variables.get("batch_stats", {}))
 
 
-def _log(
-    step: jax.Array,
-    values: Values,
-    size: int,
-    losses: jax.Array,
-    penalty: jax.Array,
-    gradients: Params,
-    scalars: dict[str, jax.Array],
-) -> Log:
-    """An epoch's last batch is filled up with repeats, which the history does not count."""
-    fresh = jnp.minimum(size, values.examples - step % -(-values.examples // size) * size)
-    loss = jnp.where(jnp.arange(size) < fresh, losses, 0).sum() / fresh
-    # As dot products, no array of squares is written out.
-    norm = jnp.sqrt(sum(jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(gradients)))
-    return Log(fresh, loss + penalty, penalty, norm, scalars)
+def apply_model(
+    blueprint: Blueprint,
+    weights: Weights,
+    x: jax.Array,
+    hooks: Hooks,
+    *,
+    training: bool = False,
+    noise: bool | type = False,
+    draw: str = "",
+) -> tuple[jax.Array, dict[str, jax.Array], Any]:
+    """From unstandardized inputs: logits, activations by site, and the new batch statistics.
+
+    `noise` may be a class, for the noise of those methods alone.
+    """
+    activations: dict[str, jax.Array] = {}
+    uses: Counter[str] = Counter()
+    known = {site.id: site for site in blueprint.anatomy.sites}
+    noisy: Any = {True: object, False: ()}.get(noise, noise)  # type: ignore[call-overload]
+
+    def fill(x: jax.Array, site: Site) -> jax.Array:
+        # Only the whole model's trace shows where a site lies.
+        site = dataclasses.replace(known.get(site.id, site), shape=site.shape)
+        uses[site.id] += 1
+        again = f"#{uses[site.id]}" * (uses[site.id] > 1)  # in a module that is called twice
+        activations[site.id + again] = x = hooks.normalize(x, site, training)
+        for name, hook in hooks.each("at_site", draw + again, site) if noise else ():
+            if isinstance(hooks.methods[name], noisy):
+                x = hook(x, site).astype(x.dtype)
+        return x
+
+    params = jax.tree.map(lambda p: p.astype(blueprint.precision), weights.params)
+    if blueprint.standardize == "example":
+        axes = tuple(range(1, x.ndim))
+        spread = jnp.maximum(x.std(axes, keepdims=True), x[0].size ** -0.5 / 255)
+        x = (x - x.mean(axes, keepdims=True)) / spread
+    elif blueprint.standardize == "dataset":
+        x = (x - hooks.extras["mean"]) / hooks.extras["deviation"]
+    x = fill(x.astype(blueprint.precision), Site("input", "input", x.shape[1:]))
+
+    model, mode = in_mode(blueprint.model, training)
+    # The model's own dropout follows that of the sites, whatever its other layers do.
+    dropping = issubclass(Dropout, noisy)
+    if isinstance(model, FromNNX):
+        mode["dropping"] = dropping
+
+    def switch(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        if not (isinstance(context.module, nn.Dropout) and context.method_name == "__call__"):
+            return call(*args, **kwargs)
+        object.__setattr__(context.module, "deterministic", None)
+        return call(*args[:1], **kwargs | {"deterministic": not dropping})
+
+    switched = nn.intercept_methods(switch) if dropping != training else contextlib.nullcontext()
+    with filled(fill), switched:
+        outputs, changed = model.apply(
+            {"params": params, "batch_stats": weights.batch_stats},
+            x,
+            rngs={"dropout": stream(hooks.key, f"model/{draw}")},
+            mutable=["batch_stats"],
+            **mode,
+        )
+    logits = blueprint.task.logits(outputs, len(x), type(model).__name__)
+    return logits, activations, changed.get("batch_stats", {})
+
+
+def _optimizers(blueprint: Blueprint, values: RunValues, hooks: Hooks) -> tuple[Any, Any]:
+    """For the model's parameters, and for the methods' own, which no other method may decay."""
+    plain = blueprint.unpack(values)[0].build(hooks.extras["learning_rate"])
+    return optax.chain(plain, *(hook() for _, hook in hooks.each("transformation"))), plain

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from regulax.config.ranges import Range
 from regulax.regularizers.base import Regularizer
-from regulax.study.arms import Arm, changed
-from regulax.study.spec import Spec
+from regulax.config.base import changed
+from regulax.study.arms import Arm
+from regulax.study.study import Spec
 from regulax.tuning.staged import Merit, Trial
 
 ROUNDS = 2

@@ -1,16 +1,19 @@
-"""A replicate is a seed, a split and a choice of values: all the luck that a verdict covers."""
+"""Replicates, each a seed, a split and a choice of values; and what they advise together."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from regulax.data import Data
-from regulax.stats.marks import Marks
+from regulax.stats.intervals import ALPHA
+from regulax.stats.marks import Marks, Scoring, combined
+from regulax.stats.paired import Tally
 from regulax.streams import host_stream
 from regulax.study.study import FIRST_TRIAL_SEED
-from regulax.tuning.search import Brief, Judge, Search
+from regulax.tuning.search import SearchSpace, Judge, Search
 from regulax.tuning.staged import Trial
 
 # The group of each validation example, for some data, a seed and a fold.
@@ -19,6 +22,8 @@ HeldOut = Callable[[Data, int, int | None], np.ndarray]
 
 @dataclass(eq=False)
 class Replicate:
+    """All the luck that a verdict covers differs between replicates."""
+
     seed: int  # of its reported runs; its trials have others
     fold: int | None
     search: Search
@@ -28,7 +33,7 @@ class Replicate:
 
     def choose(self) -> None:
         """Once its search has ended."""
-        names = dict.fromkeys([*self.search.brief.specs, *self.search.trials])
+        names = dict.fromkeys([*self.search.space.specs, *self.search.trials])
         self.chosen = {name: self.search.choice(name, self.judge) for name in names}
 
     def unspent(self, data: Data, marks: Marks) -> Marks:
@@ -50,7 +55,7 @@ class Replicate:
 
 
 def replicates(
-    brief: Brief,
+    space: SearchSpace,
     places: Sequence[tuple[int, int | None]],
     held_out: HeldOut,
     trial_seeds: int = 1,
@@ -59,32 +64,63 @@ def replicates(
     """One for each seed and fold. With `shared`, a trial seed, all choose from one search."""
     common = None
     if shared is not None:
-        common = Search(brief, list(range(shared, shared + trial_seeds)), Judge(brief.scoring))
-    return [_replicate(brief, *place, held_out, trial_seeds, common) for place in places]
+        common = Search(space, list(range(shared, shared + trial_seeds)), Judge(space.scoring))
+
+    def replicate(seed: int, fold: int | None) -> Replicate:
+        own = host_stream(seed, "trial seeds").integers(FIRST_TRIAL_SEED, size=trial_seeds)
+        seeds = common.seeds if common else (FIRST_TRIAL_SEED + own).tolist()
+
+        def tried_on(data: Data) -> np.ndarray:
+            return np.concatenate([held_out(data, trial_seed, fold) for trial_seed in seeds])
+
+        @functools.cache
+        def barred(data: Data) -> np.ndarray:
+            # A random half of the examples varies as a bootstrap sample does. With a search of its
+            # own a replicate needs no such luck, and only saves examples to judge the choice by.
+            groups = tried_on(data)
+            groups = groups if common else np.intersect1d(groups, held_out(data, seed, fold))
+            return _half(groups, seed)
+
+        judge = Judge(space.scoring, barred)
+        choosers = functools.cache(lambda data: np.setdiff1d(tried_on(data), barred(data)))
+        return Replicate(seed, fold, common or Search(space, seeds, judge), judge, choosers)
+
+    return [replicate(*place) for place in places]
 
 
-def _replicate(
-    brief: Brief, seed: int, fold: int | None, held_out: HeldOut, count: int, common: Search | None
-) -> Replicate:
-    own = FIRST_TRIAL_SEED + host_stream(seed, "trial seeds").integers(FIRST_TRIAL_SEED, size=count)
-    seeds = common.seeds if common else own.tolist()
+def recommend(
+    marks: Mapping[str, Sequence[Marks]], methods: Mapping[str, float], scoring: Scoring
+) -> str | None:
+    """The arm with the fewest methods of those that the best does not clearly beat.
 
-    def tried_on(data: Data) -> np.ndarray:
-        return np.concatenate([held_out(data, trial_seed, fold) for trial_seed in seeds])
+    `marks` are those of validation examples that chose no values, a set for each replicate.
+    """
+    scores = {name: scoring.merit(own) for name, own in marks.items()}
+    if not scores:
+        return None
+    best = max(scores, key=scores.__getitem__)
 
-    @functools.cache
-    def barred(data: Data) -> np.ndarray:
-        # A random half of the examples varies as a bootstrap sample of them does. With a search of
-        # its own a replicate needs no such luck, and only saves examples to judge the choice by.
-        groups = tried_on(data)
-        return _half(groups if common else np.intersect1d(groups, held_out(data, seed, fold)), seed)
+    def is_beaten(name: str) -> bool:
+        pairs = zip(marks[best], marks[name], strict=True)
+        noise = Tally([combined([(1, a), (-1, b)]) for a, b in pairs], scoring).whole()
+        return scores[best] - scores[name] > noise.margin(2 * ALPHA)  # one-sided
 
-    @functools.cache
-    def choosers(data: Data) -> np.ndarray:
-        return np.setdiff1d(tried_on(data), barred(data))
+    simplest_first = sorted(scores, key=lambda name: (methods[name], -scores[name]))
+    return next(name for name in simplest_first if not is_beaten(name))
 
-    judge = Judge(brief.scoring, barred)
-    return Replicate(seed, fold, common or Search(brief, seeds, judge), judge, choosers)
+
+def typical(choices: Sequence[Trial]) -> Trial:
+    """The choice that lies closest to the others. It is steadier than any one search's."""
+
+    def places(trial: Trial) -> dict[str, Any]:
+        # A recipe has no position in ranges, but it has methods or lacks them.
+        return trial.point | {method.method_name(): 1 for method in trial.spec.regularizers}
+
+    points = [places(trial) for trial in choices]
+    table = np.array(
+        [[point.get(key, 0) for key in sorted(set().union(*points))] for point in points]
+    )
+    return choices[int(abs(table[:, None] - table).sum((1, 2)).argmin())]
 
 
 def _half(groups: np.ndarray, seed: int) -> np.ndarray:

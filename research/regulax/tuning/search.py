@@ -10,7 +10,7 @@ import numpy as np
 from regulax.data import Data
 from regulax.regularizers.base import Regularizer
 from regulax.stats.marks import Scoring
-from regulax.study.spec import Spec
+from regulax.study.study import Spec
 from regulax.study.study import RECIPE
 from regulax.tuning import recipe
 from regulax.tuning.staged import Merit, Point, Trial, staged
@@ -19,7 +19,7 @@ Barred = Callable[[Data], np.ndarray]  # the validation groups that may take no 
 
 
 @dataclass(frozen=True)
-class Brief:
+class SearchSpace:
     """What is to be tuned in a setting."""
 
     specs: dict[str, Spec]  # by arm; the first is the reference
@@ -40,7 +40,7 @@ class Judge:
         runs = [own.among(self.barred(trial.spec.data), invert=True) for own in trial.marks or ()]
         runs = [run for run in runs if len(run)] or trial.marks or []
         losses = (float(run.losses.mean()) if run.losses is not None else 0.0 for run in runs)
-        return statistics.fmean(map(self.scoring.score, runs)), -statistics.fmean(losses)
+        return self.scoring.merit(runs), -statistics.fmean(losses)
 
     def best(self, trials: Iterable[Trial]) -> Trial | None:
         return max((trial for trial in trials if trial.marks), key=self.merit, default=None)
@@ -49,13 +49,13 @@ class Judge:
 class Search:
     """`trials` fills up, by arm, as the rounds are taken."""
 
-    def __init__(self, brief: Brief, seeds: list[int], judge: Judge) -> None:
-        self.brief, self.seeds, self.judge = brief, seeds, judge
-        tuned = [name for name, spec in brief.specs.items() if spec.slots and brief.trials]
+    def __init__(self, space: SearchSpace, seeds: list[int], judge: Judge) -> None:
+        self.space, self.seeds, self.judge = space, seeds, judge
+        tuned = [name for name, spec in space.specs.items() if spec.slots and space.trials]
         self.trials: dict[str, list[Trial]] = {name: [] for name in tuned}
         self._untuned = {
             name: Trial({}, spec.fixed({}))
-            for name, spec in brief.specs.items()
+            for name, spec in space.specs.items()
             if name not in tuned
         }
 
@@ -65,13 +65,13 @@ class Search:
         followers = [name for name in names if self._follows(name)]
         yield from together(self._arm(name) for name in names if name not in followers)
         if followers:
-            start = self.choice(next(iter(self.brief.specs))).point
+            start = self.choice(next(iter(self.space.specs))).point
             yield from together(self._arm(name, start) for name in followers)
-        if names := list(self.brief.ingredients):
+        if names := list(self.space.ingredients):
             yield [(name, self._untuned[name]) for name in names if name in self._untuned]
-            tuned = [(self.brief.specs[name], self.choice(name)) for name in names]
+            tuned = [(self.space.specs[name], self.choice(name)) for name in names]
             self.trials[RECIPE] = []
-            for trials in recipe.combine(tuned, self.brief.base, self.judge.merit):
+            for trials in recipe.combine(tuned, self.space.base, self.judge.merit):
                 self.trials[RECIPE] += trials
                 yield [(RECIPE, trial) for trial in trials]
 
@@ -80,22 +80,22 @@ class Search:
         if name in self._untuned:
             return self._untuned[name]
         # Without any combination to try, the recipe is the reference.
-        trials = self.trials[name] or [self.choice(next(iter(self.brief.specs)), judge)]
+        trials = self.trials[name] or [self.choice(next(iter(self.space.specs)), judge)]
         best = (judge or self.judge).best(trials) or trials[0]
-        if name == RECIPE and self.brief.ingredients:
+        if name == RECIPE and self.space.ingredients:
             # A recipe with the methods of an arm is that arm, and no second try at it.
-            arms = (self.choice(arm, judge) for arm in self.brief.ingredients)
+            arms = (self.choice(arm, judge) for arm in self.space.ingredients)
             return next((arm for arm in arms if _kinds(arm) == _kinds(best)), best)
         return best
 
     def _arm(self, name: str, start: Point | None = None) -> Iterator[list[tuple[str, Trial]]]:
-        spec, budget = self.brief.specs[name], self.brief.trials
+        spec, budget = self.space.specs[name], self.space.trials
         for trials in staged(spec, budget, self.trials[name], self.judge.best, start):
             yield [(name, trial) for trial in trials]
 
     def _follows(self, name: str) -> bool:
         """Whether an arm only adds tuned methods to the reference, and so starts at its rate."""
-        lead, own = next(iter(self.brief.specs.values())), self.brief.specs[name]
+        lead, own = next(iter(self.space.specs.values())), self.space.specs[name]
         alike = all(getattr(lead, n) == getattr(own, n) for n in ("data", "model", "training"))
         return alike and bool(lead.slots) and not lead.strengths and bool(own.strengths)
 

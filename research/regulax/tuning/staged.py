@@ -11,7 +11,7 @@ import numpy as np
 
 from regulax.errors import InputError
 from regulax.stats.marks import Marks
-from regulax.study.spec import Spec
+from regulax.study.study import Spec
 
 Point = dict[str, float]  # a position for each range, which spans 0 to 1
 Merit = tuple[float, float]  # the larger is the better

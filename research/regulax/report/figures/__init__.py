@@ -2,7 +2,7 @@
 
 import matplotlib.style
 
-from regulax.report.analysis import Analysis
+from regulax.analysis.contrasts import Analysis
 from regulax.report.figures import comparisons, measures, predictions, training
 from regulax.report.figures.sheet import STYLE, Picture
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from regulax.report.analysis import Analysis
-from regulax.report.contrasts import factorial_blocks
-from regulax.report.evidence import Arm, Setting
+from regulax.analysis.contrasts import Analysis
+from regulax.analysis.contrasts import factorial_blocks
+from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.report.figures.scales import Scale
 from regulax.report.figures.sheet import (
     BLUE,
@@ -44,7 +44,7 @@ def forests(analysis: Analysis) -> Iterator[Sheet]:
             yield _forest(name, title, rows, setting)
 
 
-def _forest(name: str, title: str, rows: dict[str, Contrast], setting: Setting) -> Sheet:
+def _forest(name: str, title: str, rows: dict[str, Contrast], setting: SettingResults) -> Sheet:
     labels = [lettering(label, 22, 4) for label in rows]
     heights = np.array([0.12 + 0.125 * len(label.split("\n")) for label in labels])
     places = heights.cumsum() - heights / 2
@@ -133,7 +133,7 @@ def sweeps(analysis: Analysis) -> Iterator[Sheet]:
     yield sheet
 
 
-def _sweep_lines(arms: list[Arm]) -> tuple[str, dict[str, list[Arm]]]:
+def _sweep_lines(arms: list[ArmResults]) -> tuple[str, dict[str, list[ArmResults]]]:
     """The key with the most values, and the arms for each combination of the other keys."""
     pairs = dict.fromkeys(pair for arm in arms for pair in arm.entry.levels.items())
     ((along, _),) = Counter(key for key, _ in pairs).most_common(1)
@@ -145,7 +145,7 @@ def _sweep_lines(arms: list[Arm]) -> tuple[str, dict[str, list[Arm]]]:
     return along, lines
 
 
-def _sweep_line(axes: Axes, setting: Setting, places: dict[Arm, float], look: Key) -> None:
+def _sweep_line(axes: Axes, setting: SettingResults, places: dict[ArmResults, float], look: Key) -> None:
     arms = sorted(places, key=lambda arm: places[arm])
     x = np.array([places[arm] for arm in arms])
     scores = [100 * setting.values(arm) for arm in arms]
@@ -157,5 +157,5 @@ def _sweep_line(axes: Axes, setting: Setting, places: dict[Arm, float], look: Ke
     axes.plot(x[lost], means[lost], "x", color=INK, ms=9)
 
 
-def _unit(setting: Setting) -> str:
+def _unit(setting: SettingResults) -> str:
     return f"{setting.split} {'balanced acc.' if setting.balanced else 'accuracy'} (%)"

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from regulax.report.analysis import Analysis
-from regulax.report.escape import slug
-from regulax.report.evidence import Arm
+from regulax.analysis.contrasts import Analysis
+from regulax.report.formats.escape import slug
+from regulax.analysis.evidence import ArmResults
 from regulax.report.figures.predictions import BOUNDARY
 from regulax.report.figures.scales import whole_numbers
 from regulax.report.figures.sheet import BLUE, Cell, Key, Sheet, lettering
@@ -21,7 +21,7 @@ Runs = list[tuple[Record, np.ndarray]]
 
 
 def measures(analysis: Analysis) -> Iterator[Sheet]:
-    found: dict[str, dict[Arm, Runs]] = defaultdict(lambda: defaultdict(list))
+    found: dict[str, dict[ArmResults, Runs]] = defaultdict(lambda: defaultdict(list))
     for arm in analysis.setting.arms:
         for record in arm.ok.values():
             logged = {name: column for name, column in record.history.items() if "/" in name}
@@ -55,7 +55,7 @@ def _arrays(stored: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
             yield name, np.where(np.isfinite(values), values, np.nan)
 
 
-def _is_binned(found: dict[str, dict[Arm, Runs]], name: str) -> bool:
+def _is_binned(found: dict[str, dict[ArmResults, Runs]], name: str) -> bool:
     counts, edges = (
         [
             (record.id, values.shape)
@@ -67,7 +67,7 @@ def _is_binned(found: dict[str, dict[Arm, Runs]], name: str) -> bool:
     return edges == [(run, (shape[0] + 1,) if len(shape) == 1 else None) for run, shape in counts]
 
 
-def _histograms(name: str, title: str, counts: dict[Arm, Runs], edges: dict[Arm, Runs]) -> Sheet:
+def _histograms(name: str, title: str, counts: dict[ArmResults, Runs], edges: dict[ArmResults, Runs]) -> Sheet:
     sheet = Sheet(name, title, "An outline per seed.", len(counts))
     panels = [sheet.panel(arm.label, title, "share (%)") for arm in counts]
     for axes, arm in zip(panels, counts, strict=True):
@@ -79,7 +79,7 @@ def _histograms(name: str, title: str, counts: dict[Arm, Runs], edges: dict[Arm,
     return sheet
 
 
-def _scalars(name: str, title: str, arms: dict[Arm, Runs]) -> Sheet:
+def _scalars(name: str, title: str, arms: dict[ArmResults, Runs]) -> Sheet:
     labels = [lettering(arm.label, 28) for arm in arms]
     cell = Cell(5, 0.9 + 0.25 * len(arms), 0.2 + 0.07 * max(map(len, labels)))
     sheet = Sheet(name, title, "A point per seed.", 1, cell=cell)
@@ -91,7 +91,7 @@ def _scalars(name: str, title: str, arms: dict[Arm, Runs]) -> Sheet:
     return sheet
 
 
-def _lines(name: str, title: str, arms: dict[Arm, Runs], per_epoch: bool) -> Sheet:
+def _lines(name: str, title: str, arms: dict[ArmResults, Runs], per_epoch: bool) -> Sheet:
     arrays = [values for runs in arms.values() for _, values in runs]
     entries = max(values[0].size for values in arrays)
     colours = [to_hex(c) for c in colormaps["viridis"](np.linspace(0, 0.85, entries))]

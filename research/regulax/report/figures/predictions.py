@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from regulax.report.analysis import Analysis
-from regulax.report.evidence import Arm, Setting
+from regulax.analysis.contrasts import Analysis
+from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.report.figures.sheet import (
     BLUE,
     GREY,
@@ -183,7 +183,7 @@ def boundaries(analysis: Analysis) -> Iterator[Sheet]:
     yield sheet
 
 
-def _featured(setting: Setting) -> list[Arm]:
+def _featured(setting: SettingResults) -> list[ArmResults]:
     """The reference, and the recommended arm or else the best on validation data."""
     scored = [arm for arm in setting.arms if arm.scores(setting.split)]
     rivals = [arm for arm in scored if arm is not setting.reference]

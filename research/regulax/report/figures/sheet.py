@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image, PngImagePlugin
 
-from regulax.report.escape import printable, spelled
+from regulax.report.formats.escape import printable, spelled
 from regulax.report.wording import wrap
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from regulax.report.analysis import Analysis
-from regulax.report.evidence import Arm
+from regulax.analysis.contrasts import Analysis
+from regulax.analysis.evidence import ArmResults
 from regulax.report.figures.scales import Kind, Scale, whole_numbers
 from regulax.report.figures.sheet import BLUE, GREY, INK, RED, Key, Sheet
 from regulax.store.record import Record
@@ -47,7 +47,7 @@ def curves(analysis: Analysis) -> Iterator[Sheet]:
         yield sheet
 
 
-def _curves(axes: Axes, arm: Arm, columns: dict[str, Key], factor: int, top: float) -> None:
+def _curves(axes: Axes, arm: ArmResults, columns: dict[str, Key], factor: int, top: float) -> None:
     chosen = {}  # on the validation curve where there is one
     for column, key in columns.items():
         x: list[float] = []
@@ -104,7 +104,7 @@ def sensitivity(analysis: Analysis) -> Iterator[Sheet]:
     yield sheet
 
 
-def _trials(axes: Axes, arm: Arm, key: str) -> None:
+def _trials(axes: Axes, arm: ArmResults, key: str) -> None:
     tuned = arm.entry.ranges[key]
     trials = [(trial.values[key], trial.score) for trial in arm.entry.trials if key in trial.values]
     chosen = [v for v in dict.fromkeys([tuned.chosen, *tuned.by_seed.values()]) if v is not None]

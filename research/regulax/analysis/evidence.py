@@ -1,0 +1,191 @@
+"""A manifest's arms, joined with the records that it names."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from regulax.errors import InputError
+from regulax.stats.marks import Marks, Scoring, scoring_for, small_classes
+from regulax.store.folder import Folder
+from regulax.store.manifest import ArmEntry, Manifest, MetricEntry, SettingEntry
+from regulax.store.record import Record, Scores
+
+Split = Literal["train", "validation", "test", "with_copies"]
+
+
+@dataclass(frozen=True, eq=False)
+class ArmResults:
+    """A row of the table."""
+
+    entry: ArmEntry
+    planned: int
+    records: dict[int, Record]  # by seed, whatever their status
+    lost_trials: Counter[str]  # by status
+    final_seed: int | None = None  # that of its run on all the data, which is in no table
+
+    @property
+    def runs(self) -> frozenset[tuple[int, str]]:
+        """Those of its row. They are equal for arms that came to the same thing."""
+        return frozenset(item for item in self.entry.runs.items() if item[0] != self.final_seed)
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def label(self) -> str:
+        """The name, and how many runs stand behind it unless all do."""
+        share = f"({len(self.ok)} of {self.planned})".replace(" ", "\N{NO-BREAK SPACE}")
+        return self.name if len(self.ok) == self.planned else f"{self.name} {share}"
+
+    @property
+    def ok(self) -> dict[int, Record]:
+        return {seed: record for seed, record in self.records.items() if record.status == "ok"}
+
+    @property
+    def lost(self) -> dict[int, Record]:
+        return {seed: record for seed, record in self.records.items() if record.status != "ok"}
+
+    def scores(self, split: Split) -> dict[int, Scores]:
+        """By seed, for the runs that ended well and were scored on that split."""
+        return {seed: own.scores[split] for seed, own in self.ok.items() if split in own.scores}
+
+    def sizes(self, split: Split) -> set[int]:
+        """The numbers of examples that its runs had. An arm may have its own data."""
+        return {scores.count for scores in self.scores(split).values()}
+
+    def values(self, split: Split, metric: str) -> np.ndarray:
+        return np.array([scores.values[metric] for scores in self.scores(split).values()])
+
+
+@dataclass(frozen=True, eq=False)
+class SettingResults:
+    """A column group of the table. The reference is its first arm."""
+
+    entry: SettingEntry
+    split: Split  # the one that tables, differences and the verdict speak of
+    arms: list[ArmResults]
+    recipe_is: ArmResults | None = None  # the arm that the recipe came to, whose row serves both
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def reference(self) -> ArmResults:
+        return self.arms[0]
+
+    @property
+    def recommended(self) -> ArmResults | None:
+        return self.named(self.entry.recommended)
+
+    @functools.cached_property
+    def procedure(self) -> ArmResults | None:
+        """With folds, the run of the arm that each fold recommended without its test part."""
+        if self.split != "test":  # the examples that picked the arm would flatter it
+            return None
+        picks = {seed: self.named(name) for seed, name in self.entry.recommended_by_seed.items()}
+        records = {s: arm.records[s] for s, arm in picks.items() if arm and s in arm.records}
+        planned = self.reference.planned
+        return (
+            ArmResults(ArmEntry(name=""), planned, records, Counter()) if len(records) == planned else None
+        )
+
+    def named(self, name: str | None) -> ArmResults | None:
+        found = next((arm for arm in self.arms if arm.name == name), None)
+        return found or (self.recipe_is if name == self.entry.arms[-1].name else None)
+
+    @property
+    def recipe(self) -> ArmResults | None:
+        """If it has a row of its own."""
+        return next((arm for arm in self.arms if arm.entry.is_recipe), None)
+
+    @property
+    def metric(self) -> MetricEntry:
+        return self.entry.metric
+
+    @property
+    def usual(self) -> MetricEntry:
+        """The task's first metric, which tables show beside any other."""
+        return self.entry.task_metrics[0]
+
+    @property
+    def metrics(self) -> list[MetricEntry]:
+        return [*{own.name: own for own in (*self.entry.task_metrics, self.metric)}.values()]
+
+    def sizes(self, split: Split) -> list[int]:
+        """Those of all runs, in order, or else the planned one."""
+        found = set().union(*(arm.sizes(split) for arm in self.arms))
+        return sorted(found or {self.entry.sizes.get(split, 0)})
+
+    def values(self, arm: ArmResults) -> np.ndarray:
+        """The metric of each of an arm's good runs."""
+        return np.array([self.score(scores) for scores in arm.scores(self.split).values()])
+
+    def score(self, scores: Scores) -> float:
+        if self.scoring.skipped or self.scoring.pooled:
+            return self.scoring.score(self.marks(scores))
+        return scores.values[self.metric.name]
+
+    def marks(self, scores: Scores, metric: MetricEntry | None = None) -> Marks:
+        labels = np.repeat(range(len(scores.class_counts)), scores.class_counts)
+        groups = self.entry.groups.get(scores.examples, range(scores.count))
+        values = scores.marks[(metric or self.metric).name].array(scores.count)
+        return Marks(values, labels, np.asarray(groups))
+
+    @functools.cached_property
+    def scoring(self) -> Scoring:
+        return scoring_for(self._examples, self.metric.scoring)
+
+    @functools.cached_property
+    def small_classes(self) -> tuple[int, ...]:
+        """Those that were scored on too few examples to judge."""
+        return small_classes(self._examples) if self._examples else ()
+
+    @property
+    def has_too_few_classes(self) -> bool:
+        """Whether a mean over the classes that can be judged would have nothing to tell apart."""
+        return self.metric.balanced and bool(self.small_classes) and not self.scoring.skipped
+
+    @functools.cached_property
+    def _examples(self) -> list[Marks]:
+        """Those of the first arm that has the most runs."""
+        runs = max((arm.scores(self.split) for arm in self.arms), key=len)
+        return [*map(self.marks, runs.values())]
+
+
+def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[SettingResults]:
+    read = functools.cache(folder.read_record)
+
+    def joined(arm: ArmEntry, setting: SettingEntry) -> ArmResults:
+        def shown(run: str, tests: dict[str, str]) -> Record | None:
+            return (record := read(run)) and record.shown(setting.metric.key, tests)
+
+        seeds = manifest.seeds_of(setting)
+        found = {s: shown(arm.runs[s], arm.tests.get(s, {})) for s in seeds if s in arm.runs}
+        lost: Counter[str] = Counter()
+        for trial in filter(lambda trial: trial.score is None, arm.trials):
+            records = filter(None, (shown(run, {}) for run in trial.runs))
+            lost.update([record.status for record in records if record.status != "ok"][:1])
+        done = {seed: record for seed, record in found.items() if record}
+        return ArmResults(arm, len(seeds), done, lost, setting.final_seed)
+
+    settings = []
+    for entry in manifest.settings:
+        if reference not in (None, *(names := [arm.name for arm in entry.arms])):
+            raise InputError(
+                f"The reference {reference!r} is no arm of {entry.name!r}. "
+                f"Choose from {', '.join(map(repr, names))}."
+            )
+        arms = [joined(arm, entry) for arm in sorted(entry.arms, key=lambda a: a.name != reference)]
+        *others, last = arms
+        twins = (arm for arm in others if last.entry.is_recipe and last.runs == arm.runs)
+        twin = next(twins, None) if last.runs else None
+        if twin and entry.recommended == last.name and twin.entry.runs != last.entry.runs:
+            twin = None  # on all the data it came to something else, which is what is advised
+        split: Split = "test" if manifest.tested else "validation"
+        settings.append(SettingResults(entry, split, others if twin else arms, twin))
+    return settings

@@ -1,0 +1,1 @@
+"""Computing runs on devices: compiling, packs, meshes, feeding, and the host's loop."""

@@ -1,0 +1,177 @@
+"""Getting a scored record for each job: reused, scored from its weights, or else trained."""
+
+import datetime
+import math
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TextColumn
+
+from regulax.execution.identity import REASONS, digest
+from regulax.execution.jobs import Job
+from regulax.execution.pool import Call, WorkerPool
+from regulax.execution.worker import Worker, record_loss
+from regulax.store import arrays
+from regulax.store.checkpoints import saved_steps
+from regulax.store.claims import Claims
+from regulax.store.folder import Folder
+
+_LARGEST_PACK = 64
+_MEMORY_SHARE = 0.6
+_LOG_SECONDS = 30
+
+
+class Dispatcher:
+    def __init__(self, folder: Folder, pool: WorkerPool, console: Console, size: int | None) -> None:
+        self._folder, self._pool, self._size = folder, pool, size
+        self._claims = Claims(folder)
+        self.progress = RunProgress(console, self._claims)
+        self._began = time.time()
+        self._tried: set[str] = set()
+
+    def missing(self, jobs: Iterable[Job]) -> list[Job]:
+        """Without repeats. A run that failed in an earlier command is tried again."""
+        return [job for job in {job.key: job for job in jobs}.values() if not self._is_done(job)]
+
+    def is_scorable(self, job: Job) -> bool:
+        """Whether it has been trained, and has its weights."""
+        record = self._folder.read_record(job.id)
+        return bool(record and record.scores) and arrays.is_intact(self._folder.weights(job.id))
+
+    def complete(self, jobs: list[Job], wait: bool = True, again: bool = False) -> None:
+        """Runs that another command is working on are waited for, or else left to it."""
+
+        def starting(call: Call[Job, None]) -> bool:
+            taken = [job for job in call.pack if self._claims.take(job.id)]
+            # Another command may have finished one since the plan was made.
+            call.pack = [job for job in taken if again or not self._is_done(job)]
+            for run in {job.id for job in taken} - {job.id for job in call.pack}:
+                self._claims.release(run)
+                self.progress.count(1)
+            if call.pack:
+                self.progress.running[call.pack[0].id] = len(call.pack)
+            return bool(call.pack)
+
+        def ended(call: Call[Job, None]) -> None:
+            del self.progress.running[call.pack[0].id]
+            for job in call.pack:
+                if call.death and not self._is_done(job):
+                    self._fail(job, {"error": call.death})
+                self._tried.add(job.id)
+                self._claims.release(job.id)
+            self.progress.count(len(call.pack))
+
+        while jobs:
+            # A run that is wanted with two sets of scores gets them in turn.
+            now = {job.id: job for job in reversed(jobs)}
+            first = [job for job in jobs if now[job.id] is job]
+            for job in filter(lambda job: job.trace.failure, first):
+                self._fail(job, job.trace.failure)
+                self.progress.count(1)
+            scorable = {job.id for job in first if self.is_scorable(job)}
+            calls = [
+                Call(method, pack, pack[0].identity["program"])
+                for method, has_weights in ((Worker.score, True), (Worker.train, False))
+                for pack in self.packs(job for job in first if (job.id in scorable) == has_weights)
+            ]
+            try:
+                self._pool.perform(calls, starting, ended)
+            finally:
+                self._claims.release_all()
+            jobs = self.missing(jobs if wait else (job for job in jobs if now[job.id] is not job))
+            time.sleep(1 if jobs else 0)
+
+    def packs(self, jobs: Iterable[Job]) -> list[list[Job]]:
+        """Jobs that can be traced share a pack if they have one rhythm and one position."""
+        machine, traced = self._pool.machine, [job for job in jobs if not job.trace.failure]
+        if not machine.packs:
+            return [[job] for job in traced]
+        groups: dict[tuple[object, ...], list[Job]] = {}
+        for job in traced:
+            groups.setdefault((*job.rhythm, *saved_steps(self._folder, job.id)[-1:]), []).append(job)
+        packs = []
+        for group in groups.values():
+            fitting = int(_MEMORY_SHARE * group[0].trace.fitting * machine.mesh[1])
+            largest = self._size or max(1, min(_LARGEST_PACK, fitting)) * machine.mesh[0]
+            # Enough packs for all workers, and of one size where possible, since each compiles.
+            count = max(math.ceil(len(group) / largest), len(machine.workers) // len(groups))
+            even = math.ceil(len(group) / count)
+            packs += [group[first : first + even] for first in range(0, len(group), even)]
+        return packs
+
+    def reasons(self, jobs: list[Job]) -> dict[str, list[str]]:
+        """Why arms that have a record with the same settings must be trained anyway."""
+        wanted = {digest(job.run.seed, job.settings): job for job in jobs}
+        closest: dict[str, list[str]] = {}
+        for record in self._folder.records():
+            if job := wanted.get(digest(record.seed, record.settings)):
+                found = [v for k, v in REASONS.items() if record.identity.get(k) != job.identity.get(k)]
+                if record.status == "failed":
+                    found = ["the last attempt failed"]
+                elif record.id == job.id and record.status == "ok":
+                    found = ["new scores need weights, which were not kept (see --keep)"]
+                if record.id == job.id or job.id not in closest or len(found) < len(closest[job.id]):
+                    closest[job.id] = found
+        arms: dict[str, dict[str, None]] = {}
+        for job in filter(lambda job: closest.get(job.id), jobs):
+            arms.setdefault(closest[job.id][0], {})[job.label] = None
+        return {reason: list(names) for reason, names in arms.items()}
+
+    def _is_done(self, job: Job) -> bool:
+        record = self._folder.read_record(job.id)
+        # Under jax_debug_nans, a run that diverged is wanted again, for where it did.
+        again = ("failed", "diverged") if jax.debug_nans.value else ("failed",)
+        if record is None or record.status not in again:
+            return record is not None and not record.lacks(job.metric.key, job.examples)
+        is_fresh = self._folder.record_file(job.id).stat().st_mtime > self._began
+        return is_fresh or job.id in self._tried
+
+    def _fail(self, job: Job, failure: dict[str, str]) -> None:
+        record_loss(self._folder, job, {"status": "failed", **failure}, trained=False)
+        self._tried.add(job.id)
+
+
+class RunProgress(Progress):
+    """`expected` counts the runs still to end, those in `running` included."""
+
+    def __init__(self, console: Console, claims: Claims) -> None:
+        self.expected = 0
+        self.stage = ""
+        self.running: dict[str, int] = {}  # the first run of each pack, and the pack's size
+        self._claims, self._done = claims, 0
+        self._began = self._logged = time.monotonic()
+        columns = (TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[text]}"))
+        live = console.is_interactive or console.is_jupyter
+        super().__init__(
+            *columns, console=console, transient=True, refresh_per_second=2, disable=not live
+        )
+        self.add_task("", text="")
+
+    def begin(self, stage: str, expected: int) -> None:
+        self.stage, self.expected = stage, expected
+        if not self._done:
+            self._began = time.monotonic()
+
+    def count(self, runs: int) -> None:
+        self._done += runs
+        self.expected -= runs
+        if self.disable and time.monotonic() - self._logged > _LOG_SECONDS:
+            self._logged = time.monotonic()
+            self.console.print(f"{self.stage}: {self._state()['text']}")
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        for task in self.task_ids:
+            self.update(task, description=self.stage, **self._state())
+        return super().get_renderables()
+
+    def _state(self) -> dict[str, Any]:
+        partial = sum(size * self._claims.fraction(run) for run, size in list(self.running.items()))
+        done, total = self._done + partial, self._done + self.expected
+        text = f"{self._done} of {total} runs"
+        if done:
+            left = (time.monotonic() - self._began) * (total - done) / done
+            text += f", {datetime.timedelta(seconds=round(left))} left"
+        return {"completed": done, "total": max(total, 1), "text": text}

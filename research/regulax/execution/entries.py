@@ -1,0 +1,151 @@
+"""The manifest's entry for a setting."""
+
+from typing import Any
+
+import numpy as np
+
+from regulax.config.forms import Form, as_python, to_form
+from regulax.config.ranges import Slot
+from regulax.data import caveats, split_notes
+from regulax.execution.setting_plan import SettingPlan
+from regulax.execution.identity import examples_digest, metric_entry
+from regulax.regularizers.normalization import default_of
+from regulax.store.manifest import ArmEntry, Level, RangeEntry, SettingEntry, TrialEntry
+from regulax.study.study import RECIPE, Study
+from regulax.training.run import by_class
+
+
+def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
+    setting, first, datasets = plan.setting, plan.replicates[0], plan.datasets
+    dataset = datasets.load(setting.data)
+    parts = datasets.split(setting.data, first.seed, first.fold, study.refit and test)
+    names = [*plan.arms, *[RECIPE] * bool(plan.space.ingredients)]
+    arms = [_arm(study, plan, name) for name in names]
+    return SettingEntry(
+        name=setting.name,
+        data=to_form(setting.data),
+        model=to_form(setting.model),
+        training=to_form(study.training),
+        base=to_form(plan.space.base),
+        normalization=to_form(default_of(setting.model)),
+        task_metrics=[metric_entry(metric, plan.task) for metric in plan.task.metrics],
+        metric=plan.metric_entry,
+        classes=list(dataset.classes),
+        shape=list(dataset.shape),
+        fingerprint=dataset.fingerprint,
+        sizes={name: len(getattr(parts, name)) for name in ("train", "validation", "test")},
+        search=plan.way if any(arm.ranges for arm in arms) else None,
+        folds=[replicate.seed for replicate in plan.scored] if plan.final else [],
+        final_seed=plan.final.seed if plan.final else None,
+        groups=_groups(plan, test),
+        plane=datasets.plane(setting.data),
+        notes=[*dataset.notes, *split_notes(dataset, setting.data)],
+        caveats=caveats(dataset, setting.data),
+        arms=arms,
+        recommended=plan.recommended,
+        recommended_by_seed=plan.recommended_by_seed,
+    )
+
+
+def _groups(plan: SettingPlan, test: bool) -> dict[str, list[int]]:
+    found, needed = {}, False
+    for data in dict.fromkeys(spec.data for spec in plan.space.specs.values()):
+        dataset, parts = plan.datasets.load(data), plan.scored_parts(data, test)
+        for name, part in {examples_digest(own, dataset.fingerprint): own for own in parts}.items():
+            found[name] = groups = dataset.groups_of(part.rows[by_class(part)]).tolist()
+            fixed = all(np.array_equal(own, vars(parts[0])[n]) for n, own in vars(part).items())
+            needed |= len(set(groups)) < len(groups) or not fixed
+    return found if needed else {}
+
+
+def _arm(study: Study, plan: SettingPlan, name: str) -> ArmEntry:
+    arm, exported = plan.arms.get(name), plan.exported.get(name)
+    ranged = plan.space.specs.get(name)
+    spec = exported.chosen[name].spec if exported else ranged
+    if spec is None:
+        return ArmEntry(name=name, is_recipe=True, trials=_trials(plan, name))
+    # The base is told by its place in an arm, and in the recipe by its class.
+    shared = [type(method) for method in plan.space.base]
+    methods = [method for method in spec.regularizers if type(method) not in shared]
+    if ranged:
+        pairs = zip(ranged.regularizers, spec.regularizers, strict=True)
+        methods = [fixed for method, fixed in pairs if method not in plan.space.base]
+    changes = [n for n in ("model", "training", "data") if getattr(arm, n, None) is not None]
+    if arm is None and spec.training != study.training:
+        changes = ["training"]
+    jobs, levels = plan.jobs.get(name, {}), arm.levels if arm else {}
+    sites = jobs[exported.seed].trace.sites if exported and jobs else ()
+    return ArmEntry(
+        name=name,
+        is_recipe=arm is None,
+        methods=to_form(methods),
+        changes={kind: to_form(getattr(spec, kind)) for kind in changes},
+        levels={k: v if isinstance(v, Level) else as_python(v) for k, v in levels.items()},
+        tests={seed: job.tests for seed, job in jobs.items()},
+        runs={seed: job.id for seed, job in jobs.items()},
+        ranges=plan.adopted[name] if name in plan.adopted else _ranges(plan, name),
+        trials=_trials(plan, name),
+        exported_seed=exported.seed if exported else None,
+        validation=plan.validation.get(name),
+        in_words=[*(m.in_words(sites) for m in spec.methods), spec.training.in_words()]
+        if sites
+        else [],
+    )
+
+
+def _ranges(plan: SettingPlan, name: str) -> dict[str, RangeEntry]:
+    exported = plan.exported.get(name)
+    chosen = {own.seed: own.chosen[name] for own in plan.replicates if exported}
+    if name not in plan.arms:
+        rates = {s: value_form(own.spec.training.optimizer.learning_rate) for s, own in chosen.items()}
+        rate = rates[exported.seed] if exported else None
+        return {"learning_rate": RangeEntry(chosen=rate, by_seed=rates)}
+    return {
+        _short(path): RangeEntry(
+            range=to_form(slot.range),
+            open=slot.range.is_open,
+            chosen=value_form(chosen[exported.seed].values[path]) if exported else None,
+            by_seed={seed: value_form(own.values[path]) for seed, own in chosen.items()},
+            at_edge=bool(exported) and _is_at_edge(plan, name, path, slot),
+        )
+        for path, slot in plan.space.specs[name].slots.items()
+        if plan.space.trials
+    }
+
+
+def _is_at_edge(plan: SettingPlan, name: str, path: str, slot: Slot) -> bool:
+    """Whether most replicates, the exported one among them, ran into the same end."""
+    edges = {}
+    for replicate in plan.replicates:
+        value = replicate.chosen[name].values[path]
+        edges[replicate] = edge = slot.range.edge(value)
+        if slot.range.is_open:
+            tried = (trial.values[path] for trial in replicate.search.trials[name])
+            # That a method is best at its weakest is a finding, and no fault of the range.
+            weakest = path in plan.space.specs[name].strengths and edge == 2 * slot.weak_end - 1
+            edges[replicate] *= not (weakest or any(edge * (other - value) > 0 for other in tried))
+    edge = edges[plan.exported[name]]
+    return bool(edge) and 2 * [*edges.values()].count(edge) > len(edges)
+
+
+def _trials(plan: SettingPlan, name: str) -> list[TrialEntry]:
+    return [
+        TrialEntry(
+            values={_short(path): value_form(value) for path, value in trial.values.items()},
+            seed=None if plan.way == "shared" else replicate.seed,
+            runs=trial.runs,
+            score=plan.space.scoring.sign * search.judge.merit(trial)[0] if trial.marks else None,
+        )
+        for search, replicate in plan.searches.items()
+        for trial in search.trials.get(name, ())
+        if trial.runs
+    ]
+
+
+def _short(path: str) -> str:
+    return path.removeprefix("optimizer.")
+
+
+def value_form(value: Any) -> Form:
+    """None alone would say that nothing has been chosen."""
+    return {"code": "None"} if value is None else to_form(value)

@@ -1,0 +1,90 @@
+"""What the planner hands to workers, and the options that say how they are to work."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from regulax.config.base import Config, hyper
+from regulax.config.forms import Form
+from regulax.data import Part
+from regulax.errors import InputError
+from regulax.models.sites import Site
+from regulax.store.manifest import MetricEntry
+from regulax.training.run import Run
+
+
+class Options(Config):
+    """The keyword arguments of `rx.run`, which explains them."""
+
+    workers: int | None = hyper(None, at_least=0, at_most=1024)
+    threads: int = hyper(1, at_least=1, at_most=1024)
+    strategy: Literal["auto", "steps", "scan", "pack"] = "auto"
+    pack_size: int | None = hyper(None, at_least=1)
+    mesh: tuple[int, int] | None = hyper(None, at_least=1)
+    stream: bool | None = None
+    checkpoint_seconds: float = hyper(300.0, at_least=0)
+    keep: Literal["best", "all", "none"] = "best"
+    shard: tuple[int, int] | None = hyper(None, at_least=0)
+    distributed: bool = False
+    test: bool = True
+    values: Path | None = None
+    progress: bool = True
+
+    def validate(self) -> None:
+        if self.shard and self.shard[0] >= self.shard[1]:
+            raise InputError("A shard is I/N, with I from 0 to N - 1.")
+        if self.mesh and self.mesh[0] > 1 and self.strategy in ("steps", "scan"):
+            raise InputError("A mesh with several devices for runs needs the strategy 'pack'.")
+        if self.distributed and (self.shard or self.workers):
+            raise InputError("A distributed study has a process per host: drop shards and workers.")
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A data set as workers find it."""
+
+    fingerprint: str
+    path: Path
+    about: dict[str, Any]  # class names and preprocessing, stored beside weights
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What tracing a blueprint showed."""
+
+    digests: dict[str, str]
+    calls_back: bool = False  # into Python, which no trace sees
+    fitting: float = 1.0  # roughly how many runs a device's memory holds
+    sites: tuple[Site, ...] = ()
+    failure: dict[str, str] = field(default_factory=dict)  # if so, its runs fail without training
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run to train, and what to score it by and on. Only the training is part of `id`."""
+
+    id: str
+    label: str  # for messages: the arm
+    run: Run
+    data: DataFile
+    identity: dict[str, str]
+    trace: Trace
+    settings: dict[str, Form]
+    metric: MetricEntry
+    tests: dict[str, str]  # the name of each test set -> the digest of its examples
+    examples: dict[str, Part]  # by those digests
+    # Weights are saved unless one of the rivals has saved better ones. None: they never are.
+    rivals: tuple[str, ...] | None = None
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Arms that share a run may still want other scores of it."""
+        return self.id, self.metric.key, *self.examples
+
+    @property
+    def rhythm(self) -> tuple[Any, ...]:
+        """Jobs can share a pack if this is equal."""
+        run = self.run
+        sizes = [len(part) for part in (run.train, run.validation, *self.examples.values())]
+        how = run.epochs, run.evaluate_every, run.train_sample
+        return self.identity["program"], self.data.path, *how, *sizes

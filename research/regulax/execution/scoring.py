@@ -1,0 +1,54 @@
+"""Scoring: the job that turns trained weights into a record's scores. Only it reads test data."""
+
+import math
+
+import numpy as np
+
+from regulax.data import Part
+from regulax.devices.engine import Engine
+from regulax.devices.loop import member
+from regulax.execution.identity import examples_digest
+from regulax.execution.jobs import Job
+from regulax.regularizers.base import Weights
+from regulax.store.record import Packed, Scores
+from regulax.training.run import by_class
+from regulax.training.tasks import Outcomes
+
+
+def score(jobs: list[Job], engine: Engine, weights: Weights) -> list[dict[str, Scores]]:
+    """Each job's scores by part, for a pack's weights on the devices."""
+    parts = [{"train": j.run.train, "validation": j.run.validation, **j.examples} for j in jobs]
+    # The test sets of a pack go by their places, since each run may have other examples.
+    found = engine.evaluate(weights, [dict(enumerate(own.values())) for own in parts])
+    return [
+        {
+            name: scores(job, name, part, member(found[place], index))
+            for place, (name, part) in enumerate(own.items())
+            if place in found
+        }
+        for index, (job, own) in enumerate(zip(jobs, parts, strict=True))
+    ]
+
+
+def scores(job: Job, name: str, part: Part, outcomes: Outcomes) -> Scores:
+    """Summed on the host and in float64, so that no batch or padding can weigh on them."""
+    run, task, order = job.run, job.run.blueprint.task, by_class(part)
+    values, marks = {}, {}
+    for metric in run.metrics:
+        results, is_tasks = outcomes.results[metric.name], metric in task.metrics
+        key = metric.name if is_tasks else job.metric.key
+        values[key] = metric.value(results, part.labels) if outcomes.finite.all() else math.nan
+        if name != "train" and (metric.name in task.tracked or not is_tasks):
+            each = metric.marks(results, part.labels)[order]
+            if each.dtype != bool:  # the task's own loss only breaks ties, so 16 bits will do
+                each = each.clip(max=np.finfo("f2").max).astype("<f2") if is_tasks else each
+                each = each if is_tasks else each.astype("<f4")
+            marks[key] = Packed.of(each)
+    fields = task.breakdown(outcomes, part.labels)
+    if name == "train":
+        fields |= {"confusion": [], "reliability": []}
+    else:
+        fields["examples"] = examples_digest(part, job.data.fingerprint)
+    if name in job.examples:
+        fields["predictions"] = {n: Packed.of(p[order]) for n, p in outcomes.predictions.items()}
+    return Scores(values=values, count=len(part), marks=marks, **fields)

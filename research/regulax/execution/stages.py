@@ -1,0 +1,231 @@
+"""The stages of a study: rounds of trials, then reported runs on fresh seeds."""
+
+import dataclasses
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from regulax.errors import InputError
+from regulax.execution import entries, stored_values
+from regulax.store import checkpoints, weights
+from regulax.execution.setting_plan import SettingPlan
+from regulax.execution.datasets import Datasets
+from regulax.execution.jobs import Job
+from regulax.execution.jobs import Options
+from regulax.execution.planner import Planner
+from regulax.stats.marks import Marks
+from regulax.store.folder import Folder
+from regulax.store.manifest import Manifest
+from regulax.store.record import Record
+from regulax.study.study import Spec
+from regulax.study.study import MAX_RUNS, RECIPE, Setting, Study
+from regulax.training.run import by_class
+from regulax.tuning import recipe
+from regulax.tuning.replicates import Replicate
+from regulax.tuning.search import together
+from regulax.tuning.staged import Trial, openings
+
+# Gets records for jobs: (stage, jobs, how many runs may come after them).
+Train = Callable[[str, list[Job], int], None]
+Wanted = tuple[SettingPlan, Replicate, str, Trial]  # a trial, with the search and the arm that want it
+
+
+class _Untrained(Exception):
+    """Holds the jobs of a round that has not been trained."""
+
+
+def count_runs(study: Study, options: Options) -> int:
+    """With one search in each setting. It needs no data, so a huge plan is refused at once."""
+    runs = sum(
+        _trial_runs(study, setting, options, 1).total()
+        + (len(study.arms) + study.recipe) * len(study.places(setting))
+        for setting in study.settings
+    )
+    if runs > MAX_RUNS:
+        raise InputError(
+            f"This study would take {runs:,} runs, and the limit is {MAX_RUNS:,}. "
+            "Use fewer arms, seeds or trials."
+        )
+    return runs
+
+
+def _trial_runs(study: Study, setting: Setting, options: Options, searches: int) -> Counter[str]:
+    """The most, by arm. The search for a recipe also tries each untuned arm once."""
+    if options.values:
+        return Counter()
+    arms = study.rows
+    trials = {
+        name: study.trials * bool(Spec.of(setting, study.training, arm).slots) or study.recipe
+        for name, arm in arms.items()
+    }
+    if study.recipe:
+        trials[RECIPE] = recipe.most_trials(list(arms.values()))
+    return Counter({name: n * searches * study.trial_seeds for name, n in trials.items()})
+
+
+class Stages:
+    """Building one checks every arm, and trains nothing."""
+
+    def __init__(
+        self, study: Study, options: Options, datasets: Datasets, planner: Planner, folder: Folder
+    ) -> None:
+        self._study, self._options, self._datasets = study, options, datasets
+        self._planner, self._folder = planner, folder
+        self.plans: list[SettingPlan] = []
+        for setting in study.settings:
+            stored = options.values and stored_values.stored_setting(options.values, setting.name)
+            self.plans.append(plan := SettingPlan(study, setting, datasets, stored and stored.search))
+            if options.values:
+                stored_values.adopt(plan, options.values, study.recipe)
+            self._check_validation(plan)
+        self._owed = {
+            own: _trial_runs(study, own.setting, options, len(own.searches)) for own in self.plans
+        }
+        self.most_runs = self.trial_runs + self._reported_runs
+        self._tried: set[str] = set()
+        # Most runs are not known yet, so stand-ins are checked and timed.
+        self._probes: dict[tuple[SettingPlan, str], Job] = {}
+        self.likely_jobs = self._plan_stand_ins()
+
+    @property
+    def trial_runs(self) -> int:
+        """The most that are still to be planned."""
+        return sum((+owed).total() for owed in self._owed.values())
+
+    def outlook(self, missing: Callable[[list[Job]], list[Job]]) -> tuple[list[list[Job]], int]:
+        """Jobs like those that are left, stage by stage, and how many more the recipe may take."""
+
+        def halt(stage: str, jobs: list[Job], later: int) -> None:
+            if todo := missing(jobs):
+                raise _Untrained(todo)
+
+        # A copy goes as far as the finished runs allow.
+        ahead = Stages(self._study, self._options, self._datasets, self._planner, self._folder)
+        try:
+            ahead.tune(halt)
+        except _Untrained as untrained:
+            trials = [
+                job for (c, n), job in ahead._probes.items() for _ in range(ahead._owed[c][n])
+            ]
+            later = ahead.trial_runs - len(trials) + ahead._reported_runs - len(ahead.likely_jobs)
+            return [untrained.args[0], trials, missing(ahead.likely_jobs)], later
+        return [missing(ahead.plan_reported())], 0
+
+    def tune(self, train: Train) -> None:
+        if self._options.values:
+            return
+        searches = [(plan, own) for plan in self.plans for own in plan.searches.values()]
+        for wanted in filter(None, together(itertools.starmap(_rounds, searches))):
+            requests = [
+                [plan.request(name, trial, own, seed) for seed in own.search.seeds]
+                for plan, own, name, trial in wanted
+            ]
+            # What is refused only now, such as two normalizations in a recipe, gets no runs.
+            planned = self._planner.jobs(requests, strict=False)
+            for (plan, own, name, trial), jobs in zip(wanted, planned, strict=True):
+                trial.runs = [job.id for job in jobs]
+                self._tried.update(trial.runs)
+                self._owed[plan][name] -= len(own.search.seeds)
+            combining = self._study.recipe and all(name == RECIPE for _, _, name, _ in wanted)
+            later = self.trial_runs + self._reported_runs
+            train("Combining" if combining else "Tuning", [*itertools.chain(*planned)], later)
+            for (*_, trial), jobs in zip(wanted, planned, strict=True):
+                marks = [own for own in map(self._marks, jobs) if own]
+                trial.marks = marks if jobs and len(marks) == len(jobs) else None
+        for plan in self.plans:
+            plan.choose()
+
+    def plan_reported(self) -> list[Job]:
+        rows = [(plan, name) for plan in self.plans for name in plan.exported]
+        requests = [
+            [plan.request(name, own.chosen[name], own) for own in plan.replicates]
+            for plan, name in rows
+        ]
+        for (plan, name), planned in zip(rows, self._planner.jobs(requests), strict=True):
+            kept = tuple(job.id for job in self._candidates(plan, planned))
+            rivals = {"best": kept, "all": (), "none": None}[self._options.keep]
+            plan.jobs[name] = {
+                job.run.seed: dataclasses.replace(job, rivals=rivals if job.id in kept else None)
+                for job in planned
+            }
+        return [job for plan, name in rows for job in plan.jobs[name].values()]
+
+    def conclude(self) -> list[Job]:
+        """Recommend arms, and drop beaten weights. Returns the runs whose weights are missing."""
+        for plan in self.plans:
+            plan.advise(lambda job: bool(self._sound_record(job)), self._marks)
+        rows = [(plan, [*own.values()]) for plan in self.plans for own in plan.jobs.values()]
+        jobs = {job.id: job for _, own in rows for job in own}
+        checkpoints.discard(self._folder, self._tried | jobs.keys())
+        kept = [(plan.metric_entry, [j.id for j in self._candidates(plan, own)]) for plan, own in rows]
+        bare = weights.prune(self._folder, kept, self._options.keep)
+        return [job for job in jobs.values() if job.id in bare]
+
+    def manifest(self) -> Manifest:
+        study, test = self._study, self._options.test
+        settings = [entries.setting_entry(study, plan, test) for plan in self.plans]
+        searched = not self._options.values and any(
+            search.trials for plan in self.plans for search in plan.searches
+        )
+        return Manifest(
+            name=study.title,
+            command="",
+            seeds=study.seed_list,
+            trials=study.trials if searched else 0,
+            tested=test,
+            refit=study.refit and test,
+            settings=settings,
+        )
+
+    @property
+    def _reported_runs(self) -> int:
+        rows = len(self._study.arms) + self._study.recipe
+        return rows * sum(len(plan.replicates) for plan in self.plans)
+
+    def _plan_stand_ins(self) -> list[Job]:
+        rows = [(plan, name) for plan in self.plans for name in plan.arms]
+        reported, probes = [], []
+        for plan, name in rows:
+            spec, first = plan.space.specs[name], plan.replicates[0]
+            tried = [] if self._options.values else openings(spec, plan.space.trials)
+            likely = tried[len(tried) // 2] if tried else Trial({}, spec.fixed({}))
+            known = {own: own.chosen.get(name, likely) for own in plan.replicates}
+            reported.append([plan.request(name, trial, own) for own, trial in known.items()])
+            trials = [likely, *tried] if self._owed[plan][name] else []
+            probes.append([plan.request(name, t, first, first.search.seeds[0]) for t in trials])
+        planned = self._planner.jobs(probes + reported)
+        self._probes = {row: jobs[0] for row, jobs in zip(rows, planned, strict=False) if jobs}
+        return [*itertools.chain(*planned[len(rows) :])]
+
+    def _candidates(self, plan: SettingPlan, jobs: list[Job]) -> list[Job]:
+        """The runs of an arm that may keep their weights. With folds, that on all the data does."""
+        return jobs[-1:] if plan.final and self._options.keep == "best" else jobs
+
+    def _sound_record(self, job: Job) -> Record | None:
+        """As validation data alone shows it, if it ended well."""
+        record = self._folder.read_record(job.id)
+        record = record and record.shown(job.metric.key, {})
+        return record if record and record.status == "ok" else None
+
+    def _marks(self, job: Job) -> Marks | None:
+        record, order = self._sound_record(job), by_class(job.run.validation)
+        if not (record and record.validation and "loss" in record.validation.marks):
+            return None
+        values, losses = (record.validation.marks[n].array(len(order)) for n in (job.metric.name, "loss"))
+        return Marks(values, job.run.validation.labels[order], job.run.validation_groups[order], losses)
+
+    def _check_validation(self, plan: SettingPlan) -> None:
+        for name, spec in plan.space.specs.items():
+            needs = {
+                "tuning": spec.slots and self._study.trials and not self._options.values,
+                "the search for a recipe": self._study.recipe and not self._options.values,
+                "a table without test data": not self._options.test,
+            }
+            for purpose, needed in needs.items():
+                if needed and spec.data.validation == 0:
+                    raise InputError(f"Arm {name!r} has validation=0, but {purpose} needs some.")
+
+
+def _rounds(plan: SettingPlan, replicate: Replicate) -> Iterator[list[Wanted]]:
+    for trials in replicate.search.rounds():
+        yield [(plan, replicate, name, trial) for name, trial in trials]

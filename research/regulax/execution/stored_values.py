@@ -1,0 +1,124 @@
+"""Taking tuned values from a finished study, in place of trials."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from regulax.config.forms import Form, to_form
+from regulax.config.ranges import Choice
+from regulax.errors import InputError
+from regulax.execution.setting_plan import SettingPlan
+from regulax.execution.entries import value_form
+from regulax.store.folder import Folder
+from regulax.store.manifest import ArmEntry, SettingEntry
+from regulax.study.study import Spec
+from regulax.study.study import RECIPE
+from regulax.tuning.recipe import variant
+from regulax.tuning.staged import Trial
+
+
+def stored_setting(source: str | Path, name: str) -> SettingEntry | None:
+    return next((own for own in Folder(source).read_manifest().settings if own.name == name), None)
+
+
+def adopt(plan: SettingPlan, source: str | Path, with_recipe: bool) -> None:
+    """Give each arm, in each replicate, the values that `source` chose for that name and seed."""
+    folder, fingerprint = Folder(source), plan.datasets.load(plan.setting.data).fingerprint
+    setting = stored_setting(source, plan.setting.name)
+    entries = {entry.name: entry for entry in setting.arms} if setting else {}
+    folds = [own.seed for own in plan.scored if plan.final]
+    if setting and any(entry.ranges for entry in entries.values()):
+        # Other data is dealt into other folds.
+        is_alike = setting.folds == folds and (not folds or setting.fingerprint == fingerprint)
+        if not is_alike:
+            raise InputError(
+                f"{source} had other folds, seeds or data (folds={len(setting.folds)}), so its "
+                "values were chosen on examples that this study would test. Use the same ones, or "
+                "tune again."
+            )
+    for name in [*plan.arms, *[RECIPE] * with_recipe]:
+        spec, entry = plan.space.specs.get(name), entries.get(name, ArmEntry(name=name))
+        if not entry.runs and (spec is None or spec.slots or name in entries):
+            raise InputError(
+                f"{source} has chosen no values for the arm {name!r} of {plan.setting.name!r}."
+            )
+        for own in plan.replicates:
+            seed = own.seed if own.seed in entry.runs else entry.exported_seed
+            values = {key: r.by_seed.get(seed or 0, r.chosen) for key, r in entry.ranges.items()}
+            recorded = _recorded(entry, seed, folder)
+            if spec is None:
+                found = _recipe(_ingredients(plan, entries, seed), entry, values, recorded)
+            else:
+                found = _fixed(spec, name, values)
+                missing = spec.slots.keys() - {_path(spec, key) for key in values}
+                if missing and not _is_on_record(found, recorded):
+                    raise InputError(
+                        f"{source} chose no {min(missing)} for the arm {name!r}. "
+                        "Write the value that it had in place of the range."
+                    )
+            own.chosen[name] = Trial({}, found)
+            if entry.ranges and own.seed not in entry.runs:
+                plan.way = "once"
+        exported = (own for own in plan.replicates if own.seed == entry.exported_seed)
+        plan.exported[name] = own = next(exported, plan.replicates[-1])
+        plan.adopted[name] = {
+            key: tuned.but(chosen=tuned.by_seed.get(own.seed, tuned.chosen))
+            for key, tuned in entry.ranges.items()
+        }
+
+
+def _path(spec: Spec, key: str) -> str:
+    """The manifest leaves out the optimizer's name."""
+    return key if key.partition(".")[0] in spec.parts else f"optimizer.{key}"
+
+
+def _fixed(spec: Spec, arm: str, stored: Mapping[str, Any]) -> Spec:
+    values = {}
+    for key, value in stored.items():
+        slot = spec.slots.get(path := _path(spec, key))
+        options = slot.range.options if slot and isinstance(slot.range, Choice) else ()
+        values[path] = next((option for option in options if value_form(option) == value), value)
+    try:
+        return spec.fixed(values)
+    except InputError as error:
+        raise InputError(f"Arm {arm!r} no longer fits its chosen values: {error}") from None
+
+
+def _ingredients(plan: SettingPlan, entries: Mapping[str, ArmEntry], seed: int | None) -> list[Spec]:
+    """The arms as they were chosen, and as the search behind that seed tried them."""
+    return [own.chosen[name].spec for own in plan.replicates for name in plan.arms] + [
+        _fixed(spec, name, trial.values)
+        for name, spec in plan.space.specs.items()
+        for trial in (entries[name].trials if name in entries else ())
+        if trial.seed in (None, seed)
+    ]
+
+
+def _recipe(
+    arms: list[Spec], entry: ArmEntry, values: Mapping[str, Any], recorded: dict[str, Any]
+) -> Spec:
+    """A recipe is some arm with other arms' methods and another rate: find the one on record."""
+    known = [method for spec in arms for method in spec.regularizers]
+    forms = to_form(known)
+    methods = tuple(known[forms.index(f)] for f in recorded.get("regularizers", ()) if f in forms)
+    rates: list[Any] = [*values.values(), *(own.values["learning_rate"] for own in entry.trials)]
+    for rate, arm in itertools.product(dict.fromkeys(rates), arms):
+        if _is_on_record(spec := variant(arm, methods, rate), recorded):
+            return spec
+    raise InputError("The table's recipe cannot be made from this study's arms: run its recipe.py.")
+
+
+def _recorded(entry: ArmEntry, seed: int | None, folder: Folder) -> dict[str, Any]:
+    runs = (run for own, run in entry.runs.items() if seed in (None, own))
+    return next((record.settings for record in map(folder.read_record, runs) if record), {})
+
+
+def _is_on_record(spec: Spec, recorded: dict[str, Any]) -> bool:
+    """Apart from the data and the epochs, which a rerun may change."""
+
+    def essence(settings: dict[str, Form]) -> list[Form]:
+        training = settings.get("training", {}).get("fields", {}) | {"epochs": None}
+        return [settings.get("model"), training, settings.get("regularizers")]
+
+    return essence(spec.as_forms()) == essence(recorded)

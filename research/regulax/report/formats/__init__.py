@@ -1,0 +1,1 @@
+"""The same tables and sentences, laid out for each medium."""

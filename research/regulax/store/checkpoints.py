@@ -1,0 +1,74 @@
+"""A run's state and monitor at some step. Each run has its own, so any pack can pick it up."""
+
+import dataclasses
+import shutil
+from collections.abc import Container
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pydantic
+
+from regulax.errors import InputError
+from regulax.regularizers.base import Weights
+from regulax.store import arrays, migrations
+from regulax.store.folder import Folder
+from regulax.training.run import Monitor, Notes, Run
+from regulax.training.step import State
+from regulax.training.stopping import replay
+from regulax.training.tasks import Outcomes
+
+
+def save(path: Path, state: State, monitor: Monitor) -> None:
+    trees = {"state": state, "kept": monitor.kept, "crossed": monitor.crossed}
+    leaves = {_name(where): leaf for where, leaf in jax.tree.leaves_with_path(trees)}
+    arrays.save(path, leaves, {"notes": dataclasses.asdict(monitor.notes)})
+
+
+def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
+    """Raises `InputError` if it is damaged, or if the run's stopping rules now decide otherwise."""
+    (leaves, about), monitor = arrays.load(path), Monitor(run)
+    is_old, notes = about["format"] == 1, about["notes"]
+
+    def tree(name: str, like: Any) -> Any:
+        places, layout = jax.tree.flatten_with_path({name: like})
+        # Format 1 numbered the leaves.
+        names = [f"{name}_{n}" if is_old else _name(own[0]) for n, own in enumerate(places)]
+        return jax.tree.unflatten(layout, [leaves[n] for n in names])[name]
+
+    has = {name.partition("_" if is_old else "/")[0] for name in leaves}
+    if "kept" in has:
+        monitor.kept = tree("kept", Weights(like.params, like.batch_stats))
+    if "crossed" in has:
+        task, labels = run.blueprint.task, run.validation.labels
+        logits = leaves["crossed_0"] if is_old else np.zeros((1, task.classes), np.float32)
+        found: Outcomes = task.outcomes(run.metrics, logits, labels[: len(logits)])
+        monitor.crossed = jax.tree.map(np.array, found if is_old else tree("crossed", found))
+    if is_old:
+        notes = migrations.checkpoint_notes(notes)
+        rulings = {"warmup": run.warmup(), "halves": notes["halves"], "decisions": []}
+        notes["rulings"] = rulings if run.stoppers else None
+    monitor.notes = pydantic.TypeAdapter(Notes).validate_python(notes)
+    if seen := monitor.notes.rulings:
+        decisions = replay(run.stoppers, run.metric, monitor.notes.history, seen)
+        if not is_old and decisions != seen.decisions:
+            raise InputError(f"{path} was made under another stopping rule.")
+        seen.decisions = decisions
+    return tree("state", like), monitor
+
+
+def saved_steps(folder: Folder, run: str) -> list[int]:
+    steps = (path.name.rpartition("-")[2] for path in folder.checkpoints.glob(f"{run}-*"))
+    return sorted(int(step) for step in steps if step.isdigit())
+
+
+def discard(folder: Folder, runs: Container[str], but: int | None = None) -> None:
+    for path in folder.checkpoints.glob("*"):
+        run, _, step = path.name.partition("-")
+        if run in runs and step != str(but):
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
