@@ -16,7 +16,7 @@ from .regularizers.base import (
 )
 from .regularizers.normalization import Normalization as Normalization
 from .regularizers.placement import SiteRegularizer as SiteRegularizer
-from .regularizers.selection import WeightRegularizer as WeightRegularizer
+from .regularizers.weights import WeightRegularizer as WeightRegularizer
 from .report import Results as Results, read as read
 from .study.arms import Arm as Arm
 from .study.designs import (
@@ -42,29 +42,39 @@ from .training.steps import Steps as Steps
 __version__: str
 
 # The catalogue. `make catalogue` writes the rest of this file.
-from .regularizers.averaging import EMA as EMA, SWA as SWA
-from .regularizers.color_jitter import ColorJitter as ColorJitter
-from .regularizers.concrete_dropout import ConcreteDropout as ConcreteDropout
-from .regularizers.dropblock import DropBlock as DropBlock
+from .regularizers.averaging import EMA as EMA, SWA as SWA, MeanTeacher as MeanTeacher
+from .regularizers.colour import (
+    ColorJitter as ColorJitter,
+    RandAugment as RandAugment,
+    TrivialAugment as TrivialAugment,
+)
 from .regularizers.dropout import (
     ChannelDropout as ChannelDropout,
+    ConcreteDropout as ConcreteDropout,
     Dropout as Dropout,
     GaussianDropout as GaussianDropout,
+    MCDropout as MCDropout,
 )
-from .regularizers.early_learning import EarlyLearning as EarlyLearning
 from .regularizers.early_stopping import EarlyStopping as EarlyStopping
 from .regularizers.geometry import Affine as Affine, Crop as Crop, Flip as Flip
-from .regularizers.input_noise import InputNoise as InputNoise
-from .regularizers.jacobian import JacobianPenalty as JacobianPenalty
-from .regularizers.losses import ClassWeights as ClassWeights, FocalLoss as FocalLoss
-from .regularizers.max_norm import MaxNorm as MaxNorm
-from .regularizers.mc_dropout import MCDropout as MCDropout
-from .regularizers.mean_teacher import MeanTeacher as MeanTeacher
+from .regularizers.gradients import SAM as SAM, JacobianPenalty as JacobianPenalty
+from .regularizers.losses import (
+    ClassWeights as ClassWeights,
+    EarlyLearning as EarlyLearning,
+    FocalLoss as FocalLoss,
+    KLSparsity as KLSparsity,
+    LabelSmoothing as LabelSmoothing,
+)
 from .regularizers.mixing import (
     CutMix as CutMix,
     Cutout as Cutout,
     ManifoldMixup as ManifoldMixup,
     Mixup as Mixup,
+)
+from .regularizers.noise import (
+    DropBlock as DropBlock,
+    InputNoise as InputNoise,
+    StochasticDepth as StochasticDepth,
 )
 from .regularizers.normalization import (
     BatchNorm as BatchNorm,
@@ -72,15 +82,12 @@ from .regularizers.normalization import (
     GroupNorm as GroupNorm,
     LayerNorm as LayerNorm,
     NoNormalization as NoNormalization,
+    ReestimateStatistics as ReestimateStatistics,
 )
-from .regularizers.penalties import L1 as L1, L2 as L2, WeightDecay as WeightDecay
-from .regularizers.reestimation import ReestimateStatistics as ReestimateStatistics
-from .regularizers.sam import SAM as SAM
-from .regularizers.sparsity import KLSparsity as KLSparsity
-from .regularizers.spectral_norm import SpectralNorm as SpectralNorm
-from .regularizers.stochastic_depth import StochasticDepth as StochasticDepth
-from .regularizers.targets import LabelSmoothing as LabelSmoothing
-from .regularizers.trivial_augment import (
-    RandAugment as RandAugment,
-    TrivialAugment as TrivialAugment,
+from .regularizers.weights import (
+    L1 as L1,
+    L2 as L2,
+    MaxNorm as MaxNorm,
+    SpectralNorm as SpectralNorm,
+    WeightDecay as WeightDecay,
 )

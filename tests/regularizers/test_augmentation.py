@@ -8,8 +8,8 @@ from PIL import Image, ImageEnhance, ImageOps
 from scipy import ndimage, stats
 
 import regulax as rx
+from regulax.regularizers.colour import OPERATIONS
 from regulax.regularizers.hooks import GENERATOR
-from regulax.regularizers.trivial_augment import OPERATIONS
 
 KEY = jax.random.key(0, impl=GENERATOR)
 RNG = np.random.default_rng(0)

@@ -9,7 +9,7 @@ from scipy import special
 from sklearn.utils.class_weight import compute_class_weight
 
 import regulax as rx
-from regulax.regularizers.trivial_augment import OPERATIONS
+from regulax.regularizers.colour import OPERATIONS
 
 X = tiny.blobs(64)[0].astype("f4")
 Y = np.random.default_rng(0).choice(3, 64, p=(0.6, 0.3, 0.1))

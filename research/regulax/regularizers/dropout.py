@@ -1,7 +1,7 @@
-"""Dropout and its multiplicative relatives."""
+"""Dropout: with other masks, with learned rates, and left on in evaluation."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from regulax.config.base import hyper
 from regulax.config.ranges import LogUniform, Uniform
 from regulax.errors import InputError
 from regulax.models.sites import Site
+from regulax.regularizers.base import Params, Regularizer
 from regulax.regularizers.placement import SiteRegularizer, placed
 
 
@@ -100,3 +101,66 @@ class ChannelDropout(Dropout):
 
     def at_site(self, x: jax.Array, site: Site, key: jax.Array) -> jax.Array:
         return drop(x, self.rate_at(site), key, (len(x), *[1] * (x.ndim - 2), x.shape[-1]))
+
+
+class ConcreteDropout(SiteRegularizer):
+    """Learn a dropout rate for each site, through a smooth mask and a reward for its entropy.
+
+    The paper also penalizes the next layer's weights, divided by 1 - rate. That term is left out,
+    since a site does not know which layer follows it.
+
+    Formula: mask = 1 - sigmoid((logit p + logit u) / 0.1); loss - strength x 2 channels H(p) / N
+    Paper: Gal, Hron and Kendall 2017, Concrete dropout
+    """
+
+    needs = "output sites with a suggested rate"
+    strength: float = hyper(1.0, at_least=0, search=LogUniform(0.1, 10.0))
+    start: float = hyper(0.1, above=0, below=1)
+
+    def suits(self, site: Site) -> bool:
+        return site.dropout is not None
+
+    def init_own(self, params: Params, model_sites: tuple[Site, ...]) -> Params:
+        logit = jax.scipy.special.logit(self.start)
+        return {site.id: logit for site in model_sites if self.acts_at(site)}
+
+    def at_site(self, x: jax.Array, site: Site, key: jax.Array, own: Params) -> jax.Array:
+        dropped = jax.nn.sigmoid((own[site.id] + jax.random.logistic(key, x.shape)) / 0.1)
+        return x * (1 - dropped) / jax.nn.sigmoid(-own[site.id])
+
+    def penalty(
+        self, params: Params, own: Params, model_sites: tuple[Site, ...], examples: jax.Array
+    ) -> jax.Array:
+        channels = {site.id: site.shape[-1] for site in model_sites}
+        entropies = (
+            channels[n] * (jax.nn.softplus(a) - a * jax.nn.sigmoid(a)) for n, a in own.items()
+        )
+        return -self.strength * 2 * sum(entropies) / examples
+
+    def to_log(self, params: Params, own: Params) -> dict[str, jax.Array]:
+        return {f"rate at {name}": jax.nn.sigmoid(logit) for name, logit in own.items()}
+
+
+class MCDropout(Regularizer):
+    """Predict by averaging sampled networks instead of switching dropout off.
+
+    All examples meet the same networks, so a prediction does not depend on its batch. A model's own
+    dropout layers are sampled too, and the noise of other methods stays off.
+
+    Formula: the mean over `samples` masks of softmax(logits)
+    Paper: Gal and Ghahramani 2016, Dropout as a Bayesian approximation
+    """
+
+    requires = (Dropout,)
+    samples: int = hyper(20, at_least=1, at_most=10_000)
+
+    def predict(
+        self, model: Callable[..., jax.Array], inputs: jax.Array, key: jax.Array
+    ) -> jax.Array:
+        def sampled(key: jax.Array) -> jax.Array:
+            return jax.nn.log_softmax(
+                jax.vmap(lambda x: model(x[None], key, only=Dropout)[0])(inputs)
+            )
+
+        logs = jax.lax.map(sampled, jax.random.split(key, self.samples))
+        return jax.nn.logsumexp(logs, axis=0) - jnp.log(self.samples)

@@ -1,11 +1,28 @@
-"""Other weights on the loss of each example."""
+"""Changes to the loss: softer targets, other weights, and terms on what the model computes."""
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from regulax.config.base import hyper
-from regulax.config.ranges import Uniform
-from regulax.regularizers.base import Params, Regularizer
+from regulax.config.ranges import LogUniform, Uniform
+from regulax.models.sites import Site
+from regulax.regularizers.base import Batch, Params, Pass, Regularizer
+from regulax.regularizers.placement import SiteRegularizer
+
+
+class LabelSmoothing(Regularizer):
+    """Spread some of each target over all classes, so that the model is never pushed to certainty.
+
+    Formula: (1 - amount) x target + amount / classes
+    Paper: Szegedy, Vanhoucke, Ioffe, Shlens and Wojna 2016, Rethinking the Inception architecture
+    """
+
+    order = 60
+    amount: float = hyper(0.1, at_least=0, below=1, neutral=0.0, search=Uniform(0.02, 0.3))
+
+    def on_batch(self, batch: Batch) -> Batch:
+        return batch._replace(targets=optax.smooth_labels(batch.targets, self.amount))
 
 
 class FocalLoss(Regularizer):
@@ -38,3 +55,59 @@ class ClassWeights(Regularizer):
 
     def on_loss(self, losses: jax.Array, logits: jax.Array, state: jax.Array) -> jax.Array:
         return losses * state
+
+
+class EarlyLearning(Regularizer):
+    """Hold each example to its own earlier predictions, so that wrong labels are not memorized.
+
+    Formula: loss + strength x log(1 - <p, t>), with t <- momentum x t + (1 - momentum) x p
+    Paper: Liu, Niles-Weed, Razavian and Fernandez-Granda 2020, Early-learning regularization
+    """
+
+    strength: float = hyper(3.0, at_least=0, neutral=0.0, search=LogUniform(0.1, 7.0))
+    momentum: float = hyper(0.7, at_least=0, below=1)
+
+    def init_state(self, params: Params, labels: jax.Array, classes: int) -> jax.Array:
+        return jnp.zeros((len(labels), classes))
+
+    def penalty(
+        self, params: Params, output: Pass, state: jax.Array, indices: jax.Array
+    ) -> jax.Array:
+        targets = self._targets(state[indices], output)
+        agreement = (jax.nn.softmax(output.logits) * targets).sum(1)
+        return self.strength * jnp.log1p(-jnp.minimum(agreement, 1 - 1e-4)).mean()
+
+    def update_state(
+        self, state: jax.Array, params: Params, output: Pass, indices: jax.Array
+    ) -> jax.Array:
+        return state.at[indices].set(self._targets(state[indices], output))
+
+    def _targets(self, earlier: jax.Array, output: Pass) -> jax.Array:
+        now = jax.nn.softmax(jax.lax.stop_gradient(output.logits))
+        return self.momentum * earlier + (1 - self.momentum) * now
+
+
+class KLSparsity(SiteRegularizer):
+    """Pull each unit's mean activity toward `target`.
+
+    Activity is 1 - exp(-|a|), which brings ReLUs into 0 to 1; for sigmoids, set `squash=False`.
+
+    Formula: loss + strength x sum over units of KL(Bernoulli(target) || Bernoulli(mean activity))
+    Paper: Ng 2011, Sparse autoencoder (CS294A lecture notes)
+    """
+
+    strength: float = hyper(1e-3, at_least=0, neutral=0.0, search=LogUniform(1e-5, 3e-2))
+    target: float = hyper(0.1, above=0, below=1)
+    squash: bool = True
+
+    def penalty(self, params: Params, output: Pass, model_sites: tuple[Site, ...]) -> jax.Array:
+        total, goal = jnp.zeros(()), self.target
+        for site in filter(self.acts_at, model_sites):
+            uses = [v for name, v in output.activations.items() if name.split("#")[0] == site.id]
+            values = jnp.concatenate([own.reshape(-1, own.shape[-1]) for own in uses], dtype="f4")
+            activity = -jnp.expm1(-jnp.abs(values)) if self.squash else values
+            mean = jnp.clip(activity.mean(0), 1e-6, 1 - 1e-6)
+            total += (
+                goal * jnp.log(goal / mean) + (1 - goal) * jnp.log((1 - goal) / (1 - mean))
+            ).sum()
+        return self.strength * total

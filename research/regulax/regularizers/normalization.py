@@ -1,7 +1,8 @@
-"""Normalization layers."""
+"""Normalization layers, and batch statistics that fit evaluation."""
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -12,7 +13,7 @@ from regulax.config.base import hyper
 from regulax.config.ranges import Choice
 from regulax.errors import InputError
 from regulax.models.sites import Site
-from regulax.regularizers.base import Regularizer, Task
+from regulax.regularizers.base import Regularizer, Task, Weights
 from regulax.regularizers.placement import SiteRegularizer
 
 
@@ -123,6 +124,52 @@ class GroupNorm(Normalization):
         return nn.GroupNorm(max(fitting, default=1), **options)(x)  # type: ignore[arg-type]
 
 
+class NoNormalization(Normalization):
+    """Remove the normalization that an architecture, such as a ResNet, brings by default.
+
+    The initial weights stay as they are, so a deep net may need a lower learning rate.
+
+    Formula: x
+    Paper: none; this is a control
+    """
+
+    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
+        return x
+
+
+class ReestimateStatistics(Regularizer):
+    """Take batch statistics anew, with dropout and augmentation off, before each evaluation.
+
+    Dropout ahead of batch norm widens the variance that training stores.
+
+    Formula: the mean of the statistics of 8 clean training batches
+    Paper: Li et al. 2019, Understanding the disharmony between dropout and batch normalization
+    """
+
+    requires = (BatchNorm,)
+
+    def for_evaluation(self, weights: Weights, statistics: Callable[..., Any]) -> Weights:
+        return Weights(weights.params, statistics(weights.params, noise=False))
+
+
+def default_of(model: Any) -> Normalization | None:
+    """The normalization that an architecture brings, which it names by class and fields."""
+    name, fields = getattr(model, "default_normalization", (None, {}))
+    return name and {"BatchNorm": BatchNorm, "LayerNorm": LayerNorm}[name](**fields)
+
+
+def with_default(model: Any, methods: tuple[Regularizer, ...]) -> tuple[Regularizer, ...]:
+    """With the normalization that an architecture brings, at the sites that get no other."""
+    default = default_of(model)
+    given = [method for method in methods if isinstance(method, Normalization)]
+    if default is None and any(isinstance(method, NoNormalization) for method in given):
+        raise InputError(f"{type(model).__name__} has no normalization to remove.")
+    if default is None or any(method.sites is None for method in given):
+        return methods
+    taken = tuple(pattern for method in given for pattern in method.patterns() or ())
+    return (*methods, dataclasses.replace(default, except_at=taken))
+
+
 class _BatchNormLayer(nn.Module):
     """Batch norm over `parts` equal slices of the batch."""
 
@@ -179,34 +226,3 @@ def _standardized(rows: jax.Array, epsilon: Any) -> tuple[jax.Array, ...]:
     variance = jnp.square(rows - mean).mean(0)
     inverse = jax.lax.rsqrt(variance + epsilon)
     return (rows - mean) * inverse, mean, variance, inverse
-
-
-class NoNormalization(Normalization):
-    """Remove the normalization that an architecture, such as a ResNet, brings by default.
-
-    The initial weights stay as they are, so a deep net may need a lower learning rate.
-
-    Formula: x
-    Paper: none; this is a control
-    """
-
-    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
-        return x
-
-
-def default_of(model: Any) -> Normalization | None:
-    """The normalization that an architecture brings, which it names by class and fields."""
-    name, fields = getattr(model, "default_normalization", (None, {}))
-    return name and {"BatchNorm": BatchNorm, "LayerNorm": LayerNorm}[name](**fields)
-
-
-def with_default(model: Any, methods: tuple[Regularizer, ...]) -> tuple[Regularizer, ...]:
-    """With the normalization that an architecture brings, at the sites that get no other."""
-    default = default_of(model)
-    given = [method for method in methods if isinstance(method, Normalization)]
-    if default is None and any(isinstance(method, NoNormalization) for method in given):
-        raise InputError(f"{type(model).__name__} has no normalization to remove.")
-    if default is None or any(method.sites is None for method in given):
-        return methods
-    taken = tuple(pattern for method in given for pattern in method.patterns() or ())
-    return (*methods, dataclasses.replace(default, except_at=taken))

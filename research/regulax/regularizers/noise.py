@@ -1,13 +1,28 @@
-"""DropBlock."""
+"""Noise that suits one kind of site: the input, feature maps or residual branches."""
 
 import jax
 import jax.numpy as jnp
 
 from regulax.config.base import hyper
-from regulax.config.ranges import Uniform
+from regulax.config.ranges import LogUniform, Uniform
 from regulax.errors import InputError
 from regulax.models.sites import Site
+from regulax.regularizers.dropout import drop
 from regulax.regularizers.placement import SiteRegularizer
+
+
+class InputNoise(SiteRegularizer):
+    """Add Gaussian noise to the standardized input. It suits feature vectors as well as images.
+
+    Formula: x + deviation x N(0, 1)
+    Paper: Bishop 1995, Training with noise is equivalent to Tikhonov regularization
+    """
+
+    kind = "input"
+    deviation: float = hyper(0.1, at_least=0, neutral=0.0, search=LogUniform(0.02, 1.0))
+
+    def at_site(self, x: jax.Array, site: Site, key: jax.Array) -> jax.Array:
+        return x + self.deviation * jax.random.normal(key, x.shape)
 
 
 class DropBlock(SiteRegularizer):
@@ -39,3 +54,23 @@ class DropBlock(SiteRegularizer):
 
     def _fits(self, site: Site) -> bool:
         return len(site.shape) == 3 and min(site.shape[:2]) > self.size
+
+
+class StochasticDepth(SiteRegularizer):
+    """Skip residual branches at random, per example, and the deeper ones more often.
+
+    Formula: branch l of L is dropped at rate x l / L (or at `rate`), and survivors are scaled up
+    Paper: Huang, Sun, Liu, Sedra and Weinberger 2016, Deep networks with stochastic depth
+    """
+
+    kind = "branch"
+    needs = "residual branches"
+    rate: float = hyper(0.2, at_least=0, below=1, neutral=0.0, search=Uniform(0.05, 0.5))
+    rising: bool = True
+
+    def at_site(
+        self, x: jax.Array, site: Site, key: jax.Array, model_sites: tuple[Site, ...]
+    ) -> jax.Array:
+        branches = list(filter(self.acts_at, model_sites))
+        depth = (branches.index(site) + 1) / len(branches) if self.rising else 1
+        return drop(x, self.rate * depth, key, (len(x), *[1] * (x.ndim - 1)))
