@@ -12,13 +12,6 @@ from regulax.errors import InputError, unknown
 
 GLOROT = nn.initializers.glorot_uniform()
 HE = nn.initializers.he_normal()
-_GELU = functools.partial(nn.gelu, approximate=False)  # as in Keras and PyTorch
-_ACTIVATIONS: dict[str, Any] = {
-    "relu": nn.relu,
-    "tanh": nn.tanh,
-    "sigmoid": nn.sigmoid,
-    "gelu": _GELU,
-}
 
 
 def dense(x: jax.Array, width: int, name: str, init: Any = GLOROT) -> jax.Array:
@@ -67,9 +60,11 @@ def _by_patches_jvp(primals: tuple[Any, Any], tangents: tuple[Any, Any]) -> tupl
 
 
 def activate(x: jax.Array, name: str) -> jax.Array:
-    if name not in _ACTIVATIONS:
-        raise unknown("activation", name, _ACTIVATIONS)
-    return _ACTIVATIONS[name](x)
+    gelu = functools.partial(nn.gelu, approximate=False)  # as in Keras and PyTorch
+    known: dict[str, Any] = {"relu": nn.relu, "tanh": nn.tanh, "sigmoid": nn.sigmoid, "gelu": gelu}
+    if name not in known:
+        raise unknown("activation", name, known)
+    return known[name](x)
 
 
 def flatten(x: jax.Array) -> jax.Array:

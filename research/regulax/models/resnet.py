@@ -69,17 +69,17 @@ class _Block(nn.Module):
         y = site(_conv(entry, self.width, 3, "conv1", self.stride), "conv1", "preactivation")
         y = _conv(site(nn.relu(y), "conv1", dropout=0.3), self.width, 3, "conv2")
         y = site(self._normalized(y, "conv2"), "residual", "branch")
-        y += x if x.shape == y.shape and self.stride == 1 else self._shortcut(entry)
+        if x.shape == y.shape and self.stride == 1:
+            y += x
+        elif self.project:
+            y += self._normalized(_conv(entry, self.width, 1, "shortcut", self.stride), "shortcut")
+        else:
+            extra = (self.width - x.shape[-1]) // 2
+            y += jnp.pad(entry[:, :: self.stride, :: self.stride], (*[(0, 0)] * 3, (extra, extra)))
         return site(y if self.preactivation else nn.relu(y), "sum", dropout=None)
 
     def _normalized(self, x: jax.Array, name: str) -> jax.Array:
         return x if self.preactivation else site(x, name, "preactivation")
-
-    def _shortcut(self, x: jax.Array) -> jax.Array:
-        if self.project:
-            return self._normalized(_conv(x, self.width, 1, "shortcut", self.stride), "shortcut")
-        extra = (self.width - x.shape[-1]) // 2
-        return jnp.pad(x[:, :: self.stride, :: self.stride], (*[(0, 0)] * 3, (extra, extra)))
 
 
 def _network(

@@ -89,7 +89,6 @@ class MeanTeacher(EMA):
     ) -> Pass:
         student, teacher = forward(params, batch), forward(state, batch, draw=1)
         gap = jax.nn.softmax(student.logits) - jax.nn.softmax(teacher.logits)
-        weight = self.strength * jnp.exp(
-            -5 * (1 - jnp.minimum(step / (self.ramp * total_steps), 1)) ** 2
-        )
+        risen = jnp.minimum(step / (self.ramp * total_steps), 1)
+        weight = self.strength * jnp.exp(-5 * (1 - risen) ** 2)
         return student._replace(losses=student.losses + weight * jnp.square(gap).mean(1))

@@ -17,22 +17,30 @@ OPERATIONS = (
 )
 
 
-class ColorJitter(Regularizer):
+class _OnColours(Regularizer):
+    order = 30
+    needs_images = True
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if (count := task.shape[-1]) not in (1, 3):
+            name = type(self).__name__
+            raise InputError(f"{name} needs grey or RGB images, and these have {count} channels.")
+
+
+class ColorJitter(_OnColours):
     """Change brightness, contrast and saturation, in that order, as Pillow does. Hue is kept.
 
     Formula: each factor is uniform on 1 plus or minus its range
     Paper: Howard 2013, Some improvements on deep CNN based image classification
     """
 
-    order = 30
-    needs_images = True
     brightness: float = hyper(0.2, at_least=0, at_most=1, neutral=0.0, search=Uniform(0.05, 0.5))
     contrast: float = hyper(0.2, at_least=0, at_most=1, neutral=0.0, search=Uniform(0.05, 0.5))
     saturation: float = hyper(0.2, at_least=0, at_most=1, neutral=0.0)
 
     def check(self, task: Task) -> None:
         super().check(task)
-        photometry.check_channels("ColorJitter", task.shape[-1])
         if task.shape[-1] == 1 and self.saturation and not (self.brightness or self.contrast):
             raise InputError("ColorJitter would change only saturation, and the images are grey.")
 
@@ -43,7 +51,7 @@ class ColorJitter(Regularizer):
         return batch._replace(inputs=photometry.saturation(images, 1 + self.saturation * draws[2]))
 
 
-class TrivialAugment(Regularizer):
+class TrivialAugment(_OnColours):
     """Give each image one of 14 operations at a random magnitude.
 
     `strength` scales the paper's wide ranges: 135 degrees, shear 0.99, shifts of 32 pixels or the
@@ -53,14 +61,8 @@ class TrivialAugment(Regularizer):
     Paper: Müller and Hutter 2021, TrivialAugment
     """
 
-    order = 30
-    needs_images = True
     strength: float = hyper(1.0, at_least=0, at_most=1, search=Uniform(0.1, 1.0))
     probability: float = hyper(1.0, at_least=0, at_most=1, neutral=0.0)
-
-    def check(self, task: Task) -> None:
-        super().check(task)
-        photometry.check_channels("TrivialAugment", task.shape[-1])
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
         which, amount, chance = jax.random.uniform(key, (3, len(batch.inputs)))
@@ -94,7 +96,7 @@ class TrivialAugment(Regularizer):
         return images
 
 
-class RandAugment(Regularizer):
+class RandAugment(_OnColours):
     """Give each image `count` of TrivialAugment's 14 operations, all at one `magnitude`.
 
     A magnitude of 30 means torchvision's ranges: 30 degrees, shear 0.3, shifts of 45% of the side,
@@ -104,14 +106,8 @@ class RandAugment(Regularizer):
     Paper: Cubuk, Zoph, Shlens and Le 2020, RandAugment
     """
 
-    order = 30
-    needs_images = True
     count: int = hyper(2, at_least=0, at_most=10, neutral=0)
     magnitude: float = hyper(9.0, at_least=0, at_most=30, search=Uniform(1.0, 15.0))
-
-    def check(self, task: Task) -> None:
-        super().check(task)
-        photometry.check_channels("RandAugment", task.shape[-1])
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
         reach = self.reach(*batch.inputs.shape[1:3]) * self.magnitude / 30

@@ -49,23 +49,19 @@ class Dropout(SiteRegularizer):
         return self.rate if isinstance(self.rate, dict) else super().patterns()
 
     def rate_at(self, site: Site) -> float:
-        rate = self._given_rate(site)
+        rate = site.dropout if self.rate is None else self.rate
+        if isinstance(rate, dict):
+            found = [pattern for pattern in rate if self.matches(pattern, site)]
+            if len(found) > 1:
+                raise InputError(f"{site.id} gets two rates, from {found[0]!r} and {found[1]!r}.")
+            rate = rate[found[0]]
+        if rate is None:
+            raise InputError(f"The model suggests no dropout rate for {site.id}: give rate=.")
         return rate * self.strength / (1 + rate * (self.strength - 1))
 
     def in_words(self, sites: Sequence[Site]) -> str:
         rates = {site: f"rate {self.rate_at(site):.2g}" for site in sites if self.acts_at(site)}
         return f"{type(self).__name__} {placed(rates)}"
-
-    def _given_rate(self, site: Site) -> float:
-        if isinstance(self.rate, dict):
-            found = [pattern for pattern in self.rate if self.matches(pattern, site)]
-            if len(found) > 1:
-                raise InputError(f"{site.id} gets two rates, from {found[0]!r} and {found[1]!r}.")
-            return self.rate[found[0]]
-        rate = site.dropout if self.rate is None else self.rate
-        if rate is None:
-            raise InputError(f"The model suggests no dropout rate for {site.id}: give rate=.")
-        return rate
 
     def at_site(self, x: jax.Array, site: Site, key: jax.Array) -> jax.Array:
         return drop(x, self.rate_at(site), key, x.shape)
@@ -158,9 +154,8 @@ class MCDropout(Regularizer):
         self, model: Callable[..., jax.Array], inputs: jax.Array, key: jax.Array
     ) -> jax.Array:
         def sampled(key: jax.Array) -> jax.Array:
-            return jax.nn.log_softmax(
-                jax.vmap(lambda x: model(x[None], key, only=Dropout)[0])(inputs)
-            )
+            logits = jax.vmap(lambda x: model(x[None], key, only=Dropout)[0])(inputs)
+            return jax.nn.log_softmax(logits)
 
         logs = jax.lax.map(sampled, jax.random.split(key, self.samples))
         return jax.nn.logsumexp(logs, axis=0) - jnp.log(self.samples)

@@ -93,12 +93,9 @@ class Affine(Regularizer):
         down, right = shift * draws[1] * images.shape[1], shift * draws[2] * images.shape[2]
         tall, wide = 1 + zoom * draws[3], 1 + zoom * draws[4]
         cos, sin = jnp.cos(turn), jnp.sin(turn)
-        matrices = jnp.array(
-            [
-                [cos * tall, -jnp.sin(turn + slant) * wide],
-                [sin * tall, jnp.cos(turn + slant) * wide],
-            ]
-        )
+        row = [cos * tall, -jnp.sin(turn + slant) * wide]
+        column = [sin * tall, jnp.cos(turn + slant) * wide]
+        matrices = jnp.array([row, column])
         shifts = jnp.array([cos * down - sin * right, sin * down + cos * right])
         return warp(images, matrices.transpose(2, 0, 1), shifts.T, self.fill, self.fill_value)
 

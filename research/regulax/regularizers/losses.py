@@ -107,7 +107,6 @@ class KLSparsity(SiteRegularizer):
             values = jnp.concatenate([own.reshape(-1, own.shape[-1]) for own in uses], dtype="f4")
             activity = -jnp.expm1(-jnp.abs(values)) if self.squash else values
             mean = jnp.clip(activity.mean(0), 1e-6, 1 - 1e-6)
-            total += (
-                goal * jnp.log(goal / mean) + (1 - goal) * jnp.log((1 - goal) / (1 - mean))
-            ).sum()
+            divergence = goal * jnp.log(goal / mean) + (1 - goal) * jnp.log((1 - goal) / (1 - mean))
+            total += divergence.sum()
         return self.strength * total

@@ -38,14 +38,11 @@ class Normalization(SiteRegularizer):
             raise InputError(
                 f"{type(self).__name__} cannot go on the input, which is standardized."
             )
+        layers = [method for method in task.regularizers if isinstance(method, Normalization)]
         for site in filter(self.acts_at, task.sites):
-            here = [
-                m for m in task.regularizers if isinstance(m, Normalization) and m.acts_at(site)
-            ]
-            if len(here) > 1:
-                names = " and ".join(type(method).__name__ for method in here)
+            if len(here := [type(layer).__name__ for layer in layers if layer.acts_at(site)]) > 1:
                 raise InputError(
-                    f"{names} would both normalize {site.id}: use one, or give sites=."
+                    f"{' and '.join(here)} would both normalize {site.id}: use one, or give sites=."
                 )
 
 
@@ -67,9 +64,7 @@ class BatchNorm(Normalization):
 
     def check(self, task: Task) -> None:
         super().check(task)
-        if task.batch_size == 1 and any(
-            len(s.shape) == 1 for s in filter(self.acts_at, task.sites)
-        ):
+        if task.batch_size == 1 and any(len(s.shape) == 1 and self.acts_at(s) for s in task.sites):
             raise InputError(f"{type(self).__name__} on a dense layer needs batches of 2 or more.")
 
 

@@ -42,10 +42,9 @@ class SiteRegularizer(Regularizer):
         return fnmatchcase(site.id, whole)
 
     def acts_at(self, site: Site) -> bool:
-        patterns = self.patterns()
-        return (
-            self.suits(site) if patterns is None else any(self.matches(p, site) for p in patterns)
-        )
+        if (patterns := self.patterns()) is None:
+            return self.suits(site)
+        return any(self.matches(pattern, site) for pattern in patterns)
 
     def in_words(self, sites: Sequence[Site]) -> str:
         return f"{self!r}, {placed(dict.fromkeys(filter(self.acts_at, sites), ''))}"

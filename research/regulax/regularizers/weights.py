@@ -42,9 +42,7 @@ class WeightRegularizer(Regularizer):
     def mask(self, params: Params) -> Any:
         """A tree like `params` that says which of them are chosen."""
         flat = flatten_dict(params)
-        kernels = {
-            path for path, value in flat.items() if value.ndim > 1 and path[-1] not in _OF_NORMS
-        }
+        kernels = {path for path, w in flat.items() if w.ndim > 1 and path[-1] not in _OF_NORMS}
         names = {path[:-1]: "/".join(path[:-1] or path) for path in flat if path in kernels}
         patterns = (self.layers,) if isinstance(self.layers, str) else self.layers
         layers = set(names) if patterns is None else set()
@@ -69,21 +67,16 @@ class WeightRegularizer(Regularizer):
     def mapped(self, change: Callable[[str, jax.Array, Axes], jax.Array], params: Params) -> Params:
         """With each chosen kernel replaced by `change(its path, it, the axes of its inputs)`."""
         flat, mask = flatten_dict(params), flatten_dict(self.mask(params))
-        changed = {
-            path: change("/".join(path), flat[path], _input_axes(flat, path))
-            for path, is_chosen in mask.items()
-            if is_chosen
-        }
+        changed = {}
+        for path in filter(mask.get, mask):
+            # A layer has a bias for each unit, so the bias shows which axes number the units.
+            shape, bias = flat[path].shape, flat.get((*path[:-1], "bias"))
+            is_projection = path[-2:-1] in (("query",), ("key",), ("value",)) and len(shape) == 3
+            units = shape[-1 - is_projection :] if bias is None else bias.shape
+            stacked = int(shape[-len(units) :] != units)  # layers under nn.scan
+            inputs = tuple(range(stacked, len(shape) - len(units) + stacked))
+            changed[path] = change("/".join(path), flat[path], inputs)
         return unflatten_dict(flat | changed)
-
-
-def _input_axes(flat: dict[tuple[str, ...], jax.Array], path: tuple[str, ...]) -> Axes:
-    """A layer has a bias for each unit, so the bias shows which axes number the units."""
-    shape, bias = flat[path].shape, flat.get((*path[:-1], "bias"))
-    is_projection = path[-2:-1] in (("query",), ("key",), ("value",)) and len(shape) == 3
-    units = shape[-1 - is_projection :] if bias is None else bias.shape
-    stacked = int(shape[-len(units) :] != units)  # layers under nn.scan
-    return tuple(range(stacked, len(shape) - len(units) + stacked))
 
 
 class L1(WeightRegularizer):
@@ -97,9 +90,8 @@ class L1(WeightRegularizer):
 
     def penalty(self, params: Params) -> jax.Array:
         # The gradient of jnp.abs at 0 is 1, which would push zero biases away from zero.
-        return self.strength * jnp.asarray(
-            sum((w * jnp.sign(w)).sum() for w in self.chosen(params))
-        )
+        total = sum((w * jnp.sign(w)).sum() for w in self.chosen(params))
+        return self.strength * jnp.asarray(total)
 
     def in_words(self, sites: Sequence[Site]) -> str:
         return f"An L1 penalty of {self.strength:g} x sum |w|, on {self.reach}"
@@ -155,7 +147,7 @@ class MaxNorm(WeightRegularizer):
             raise InputError("MaxNorm bounds the length of kernels, not biases or norms.")
 
     def on_update(self, params: Params) -> Params:
-        def bounded(_: str, w: jax.Array, inputs: tuple[int, ...]) -> jax.Array:
+        def bounded(_: str, w: jax.Array, inputs: Axes) -> jax.Array:
             length = jnp.sqrt(jnp.square(w).sum(inputs, keepdims=True))
             return w * (self.limit / jnp.maximum(length, self.limit))
 

@@ -3,13 +3,6 @@
 import jax
 import jax.numpy as jnp
 
-from regulax.errors import InputError
-
-
-def check_channels(method: str, channels: int) -> None:
-    if channels not in (1, 3):
-        raise InputError(f"{method} needs grey or RGB images, and these have {channels} channels.")
-
 
 def brightness(images: jax.Array, factor: jax.Array) -> jax.Array:
     return _blend(jnp.zeros(()), images, factor)
