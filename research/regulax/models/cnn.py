@@ -9,7 +9,13 @@ from regulax.models.sites import site
 
 
 class CNN(nn.Module):
-    """A general net: 3x3 convolutions, each halving the image while it can, then a dense layer."""
+    """A general net: 3x3 convolutions, each halving the image while it can, then a dense layer.
+
+    Attributes:
+        channels: The width of each convolution, `conv1`, `conv2`, ...
+        hidden: The width of `dense1`.
+        classes: The number of outputs, which a study sets from the data.
+    """
 
     channels: tuple[int, ...] = (16, 32, 64)
     hidden: int = 128
@@ -28,7 +34,11 @@ class CNN(nn.Module):
 
 
 class SceneCNN(nn.Module):
-    """The tutorials' net for 15-Scene: 74,575 parameters at 28x28 grey with 15 classes."""
+    """The tutorials' net for 15-Scene: 74,575 parameters at 28x28 grey with 15 classes.
+
+    Attributes:
+        classes: The number of outputs, which a study sets from the data.
+    """
 
     classes: int = 0
 
@@ -52,7 +62,11 @@ class SceneCNN(nn.Module):
 class FruitCNN(nn.Module):
     """The tutorials' net for Fruits 360: 72,215 parameters at 20x20 RGB with 23 classes.
 
-    `pooling` is "max", "average" or "global_average". Batch norm goes after both convolutions.
+    Batch norm goes after both convolutions.
+
+    Attributes:
+        pooling: After `conv2`: "max" or "average" over 2x2 windows, or "global_average".
+        classes: The number of outputs, which a study sets from the data.
     """
 
     pooling: str = "max"

@@ -16,7 +16,12 @@ from regulax.models.sites import numbered
 
 
 class FromNNX(nn.Module):
-    """`build(rngs=...)` makes the module, and gets `classes` too if it takes them."""
+    """An NNX module as a linen one. NNX is imported only for those who use it.
+
+    Attributes:
+        build: The class, or a partial of it. `build(rngs=...)` makes the module.
+        classes: Passed to `build`, if that takes it.
+    """
 
     build: Callable[..., Any]
     classes: int = 0

@@ -9,9 +9,13 @@ from regulax.models.sites import site
 
 
 class MLP(nn.Module):
-    """Layers `dense1`, `dense2`, ... of the `hidden` widths, then `logits`. Images are flattened.
+    """Hidden layers `dense1`, `dense2`, ..., then `logits`. Images are flattened.
 
-    Weights are Glorot uniform or, with `init_deviation`, normal with that standard deviation.
+    Attributes:
+        hidden: The width of each hidden layer; () gives a linear model.
+        activation: "relu", "tanh", "sigmoid" or "gelu".
+        init_deviation: The deviation of normal initial kernels; None or 0 is Glorot uniform.
+        classes: The number of outputs, which a study sets from the data.
     """
 
     hidden: tuple[int, ...] = (256, 256)
@@ -33,7 +37,11 @@ class MLP(nn.Module):
 
 
 class ToyMLP(nn.Module):
-    """The tutorials' oversized net for two features and two classes: 214,201 parameters."""
+    """The tutorials' oversized net for two features and two classes: 214,201 parameters.
+
+    Attributes:
+        classes: It must be 2, since there is one sigmoid output.
+    """
 
     classes: int = 2
 

@@ -15,7 +15,13 @@ _PYTORCH_NORM = "BatchNorm", {"momentum": 0.9, "epsilon": 1e-5}
 
 
 class ResNet18(nn.Module):
-    """The CIFAR ResNet-18: 11,173,962 parameters for 10 classes; pre-activated, 11,172,170."""
+    """The CIFAR ResNet-18: 11,173,962 parameters for 10 classes; pre-activated, 11,172,170.
+
+    Attributes:
+        preactivation: Whether normalization and ReLU come before each convolution, not after.
+        width: Channels in the first of four stages. Each later one doubles them.
+        classes: The number of outputs, which a study sets from the data.
+    """
 
     default_normalization: ClassVar = _PYTORCH_NORM
     preactivation: bool = False
@@ -29,7 +35,11 @@ class ResNet18(nn.Module):
 
 
 class ResNet20(nn.Module):
-    """He et al.'s CIFAR net, whose shortcuts have no weights: 269,722 parameters for 10 classes."""
+    """He et al.'s CIFAR net, whose shortcuts have no weights: 269,722 parameters for 10 classes.
+
+    Attributes:
+        classes: The number of outputs, which a study sets from the data.
+    """
 
     default_normalization: ClassVar = _PYTORCH_NORM
     classes: int = 0
@@ -40,7 +50,13 @@ class ResNet20(nn.Module):
 
 
 class WideResNet(nn.Module):
-    """Zagoruyko and Komodakis's WRN-`depth`-`widen`: 2,748,890 parameters at 16-4, 10 classes."""
+    """Zagoruyko and Komodakis's WRN-`depth`-`widen`: 2,748,890 parameters at 16-4, 10 classes.
+
+    Attributes:
+        depth: 6n + 4, for n blocks in each of three stages: 10, 16, 22, 28, ...
+        widen: A factor on the stages' 16, 32 and 64 channels.
+        classes: The number of outputs, which a study sets from the data.
+    """
 
     default_normalization: ClassVar = _PYTORCH_NORM
     depth: int = 16

@@ -17,17 +17,27 @@ Kind = Literal["input", "preactivation", "output", "branch"]
 
 @dataclass(frozen=True)
 class Site:
-    """A marked place in a model, with what the model suggests for it."""
+    """A marked place in a model, with what the model suggests for it.
+
+    Attributes:
+        name: Its label after the path of the modules around it, such as `block1/conv1`.
+        kind: Where in its layer it lies; see `site`.
+        shape: Of one example.
+        dropout: The suggested rate, or None where dropout does not go by default.
+        normalize: Whether normalization goes here by default.
+        mapped: Whether one trace stands for many uses, as under nn.scan, so noise cannot differ.
+        whole: Whether no shortcut goes around it.
+        uses: How often a pass reaches it: more than once in a module that is called again.
+    """
 
     name: str
     kind: Kind
-    shape: tuple[int, ...]  # of one example
+    shape: tuple[int, ...]
     dropout: float | None = None
     normalize: bool = False
-    # One trace stands for many uses, as under nn.scan, so noise there could not differ by use.
     mapped: bool = field(default=False, compare=False)
-    whole: bool = field(default=True, compare=False)  # no shortcut goes around it
-    uses: int = field(default=1, compare=False)  # more in a module that is called again
+    whole: bool = field(default=True, compare=False)
+    uses: int = field(default=1, compare=False)
 
     @property
     def id(self) -> str:
@@ -49,8 +59,12 @@ def site(
 ) -> jax.Array:
     """Mark `x` as a site, in an `nn.compact` method or an NNX module. Alone, it returns `x`.
 
-    Dropout goes by default to `output` sites, at the rate `dropout` unless that is None.
-    Normalization goes to `preactivation` sites, unless `normalize` says otherwise.
+    Args:
+        x: Activations, with examples on the first axis and channels on the last.
+        name: The layer's name, by which a method's `sites` finds it.
+        kind: "preactivation", "output" (after the activation), "branch" (a residual) or "input".
+        dropout: The rate suggested for an "output" site, or None to keep dropout away by default.
+        normalize: Whether normalization goes here by default. None means at a "preactivation".
     """
     if kind not in get_args(Kind):
         raise unknown("kind of site", kind, get_args(Kind))

@@ -12,7 +12,15 @@ from regulax.models.sites import site
 
 
 class ViT(nn.Module):
-    """ViT-Tiny. At 224 pixels, `patch=16` and 1,000 classes: 5,717,416 parameters."""
+    """ViT-Tiny. At 224 pixels, `patch=16` and 1,000 classes: 5,717,416 parameters.
+
+    Attributes:
+        patch: A patch's side, in pixels. An image that the patches do not tile is padded.
+        width: Features per token. The MLPs have four times as many.
+        depth: The number of blocks.
+        heads: Attention heads per block. It must divide `width`.
+        classes: The number of outputs, which a study sets from the data.
+    """
 
     default_normalization: ClassVar = "LayerNorm", {"epsilon": 1e-6}
     patch: int = 4
@@ -25,7 +33,6 @@ class ViT(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         if self.width % self.heads:
             raise InputError(f"A width of {self.width} does not divide into {self.heads} heads.")
-        # "SAME" pads an image that the patches do not tile.
         x = conv(x, self.width, self.patch, "patches", strides=self.patch)
         x = x.reshape(len(x), -1, self.width)
         token = self.param("token", nn.initializers.zeros, (self.width,))

@@ -18,6 +18,9 @@ class EMA(Regularizer):
 
     Formula: average += (w - average) x (1 - decay) / (1 - decay^t), at every step t
     Paper: Polyak and Juditsky 1992, Acceleration of stochastic approximation by averaging
+
+    Attributes:
+        decay: The average spans about 1 / (1 - decay) steps; 0 evaluates the latest weights.
     """
 
     order = 10
@@ -44,12 +47,15 @@ class EMA(Regularizer):
 
 
 class SWA(Regularizer):
-    """Evaluate the plain average of the weights from `start`, a fraction of training, onward.
+    """Evaluate the plain average of the weights over the last part of training.
 
     It needs a learning rate that is still high by then, such as a constant one.
 
     Formula: the mean of w over all steps from start x total_steps
     Paper: Izmailov et al. 2018, Averaging weights leads to wider optima and better generalization
+
+    Attributes:
+        start: The fraction of training before averaging begins; 1 evaluates the latest weights.
     """
 
     order = 10
@@ -67,11 +73,16 @@ class SWA(Regularizer):
 class MeanTeacher(EMA):
     """Pull predictions toward those of the weights' moving average, which is also evaluated.
 
-    The teacher sees the same augmented batch, with other noise at its sites. The strength rises
-    over the first `ramp` of training. All examples are labelled, unlike in the paper.
+    The teacher sees the same augmented batch, with other noise at its sites. All examples are
+    labelled, unlike in the paper.
 
     Formula: loss + strength x exp(-5 (1 - t)^2) x the mean over classes of (p - p_teacher)^2
     Paper: Tarvainen and Valpola 2017, Mean teachers are better role models
+
+    Attributes:
+        decay: The teacher averages about 1 / (1 - decay) steps; 0 makes it the latest weights.
+        strength: The term's full weight; 0 leaves only the averaging.
+        ramp: The fraction of training over which t rises from 0 to 1.
     """
 
     decay: float = hyper(0.99, at_least=0, below=1, neutral=0.0)

@@ -19,30 +19,52 @@ History = dict[str, list[float]]
 
 
 class Batch(NamedTuple):
-    """Inputs before standardization (images lie in 0 to 1), and a probability per class."""
+    """The examples of one step.
+
+    Attributes:
+        inputs: One per example, before standardization. Images lie in 0 to 1.
+        targets: A probability per example and class.
+    """
 
     inputs: jax.Array
     targets: jax.Array
 
 
 class Pass(NamedTuple):
-    """One pass of a batch through the model, in training mode."""
+    """One pass of a batch through the model, in training mode.
 
-    losses: jax.Array  # one per example; their mean is minimized
+    Attributes:
+        losses: One per example. Their mean is minimized.
+        logits: One per example and class.
+        activations: By site id (`id#2` for a second use), after normalization and before noise.
+        batch_stats: The running statistics after this batch.
+    """
+
+    losses: jax.Array
     logits: jax.Array
-    activations: dict[str, jax.Array]  # by site, before any noise
+    activations: dict[str, jax.Array]
     batch_stats: Any
 
 
 class Weights(NamedTuple):
-    """All that evaluation needs."""
+    """All that evaluation needs.
+
+    Attributes:
+        params: The trained parameters, as linen's nested dict.
+        batch_stats: The running statistics, likewise; empty if the model keeps none.
+    """
 
     params: Params
     batch_stats: Any
 
 
 class Decision(NamedTuple):
-    """Whether to stop now, and whether the present weights are the ones to report so far."""
+    """What a stopping rule says after an evaluation.
+
+    Attributes:
+        stop: Whether training ends now.
+        keep: Whether the present weights are the ones to report so far.
+    """
 
     stop: bool
     keep: bool
@@ -50,15 +72,25 @@ class Decision(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """What a regularizer may look at to see whether it can act."""
+    """What a regularizer may look at to see whether it can act.
+
+    Attributes:
+        shape: Of one example: (height, width, channels) for images.
+        classes: How many classes the data has.
+        batch_size: Examples in a step.
+        sites: The input, then every site that the model marks.
+        regularizers: All methods of the arm, this one too.
+        metrics: The columns of the history.
+        layers: "dropout" and "batch_norm", if the model has its own.
+    """
 
     shape: tuple[int, ...]
     classes: int
     batch_size: int
     sites: tuple[Site, ...]
     regularizers: tuple["Regularizer", ...]
-    metrics: tuple[str, ...]  # the columns of the history
-    layers: frozenset[str] = frozenset()  # "dropout" and "batch_norm", if the model has its own
+    metrics: tuple[str, ...]
+    layers: frozenset[str] = frozenset()
 
 
 _FACTS = ("key", "total_steps", "model_sites", "classes", "examples", "labels")
@@ -93,12 +125,17 @@ class Regularizer(Config):
     """A frozen dataclass that overrides any of the pure hooks below.
 
     A hook gets extras by naming them as further parameters: `key`, `step`, `state` and the others
-    in `HOOKS`. Methods that share a hook run by `order`, then by name.
+    in `HOOKS`.
+
+    Attributes:
+        order: Of the class: methods that share a hook run from the lowest, then by name.
+        needs_images: Of the class: whether feature vectors are refused.
+        requires: Of the class: methods that it builds on, which the arm or the model must have.
     """
 
     order: ClassVar[int] = 100
     needs_images: ClassVar[bool] = False
-    requires: ClassVar[tuple[type["Regularizer"], ...]] = ()  # methods that it builds on
+    requires: ClassVar[tuple[type["Regularizer"], ...]] = ()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

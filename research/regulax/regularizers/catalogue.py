@@ -36,12 +36,18 @@ def summary(cls: type[Regularizer]) -> str:
 
 def card(cls: type[Regularizer]) -> str:
     """In Markdown, from the docstring and the fields."""
-    text = re.sub(r"(?m)^Formula: (.*)", r"- Formula: `\1`", inspect.getdoc(cls) or "")
+    text, _, attributes = (inspect.getdoc(cls) or "").partition("\n\nAttributes:")
+    text = re.sub(r"(?m)^Formula: (.*)", r"- Formula: `\1`", text)
     text = re.sub(r"(?m)^Paper: ", "- Paper: ", text)
+    attributes = re.sub(r"\n {5,}", " ", attributes)  # a wrapped line
+    meanings = "".join(
+        f"- `{names.replace(', ', '`, `')}`: {meaning}\n"
+        for names, meaning in re.findall(r"(?m)^ +(.+?): (.*)", attributes)
+    )
     fields = sorted(dataclasses.fields(cls), key=lambda field: field.kw_only is True)
     defaults = ", ".join(f"{field.name}={field.default!r}" for field in fields)
     ranges = ", ".join(f"`{name}={found!r}`" for name, found in cls.declared("search").items())
     return (
         f"## {cls.method_name()}\n\n{text}\n- Default: `rx.{cls.__name__}({defaults})`\n"
-        f"- Tuned: {ranges or 'nothing'}\n"
+        f"- Tuned: {ranges or 'nothing'}\n{meanings}"
     )

@@ -33,6 +33,9 @@ class ColorJitter(_OnColours):
 
     Formula: each factor is uniform on 1 plus or minus its range
     Paper: Howard 2013, Some improvements on deep CNN based image classification
+
+    Attributes:
+        brightness, contrast, saturation: The range of each image's factor; 0 changes nothing.
     """
 
     brightness: float = hyper(0.2, at_least=0, at_most=1, neutral=0.0, search=Uniform(0.05, 0.5))
@@ -54,11 +57,15 @@ class ColorJitter(_OnColours):
 class TrivialAugment(_OnColours):
     """Give each image one of 14 operations at a random magnitude.
 
-    `strength` scales the paper's wide ranges: 135 degrees, shear 0.99, shifts of 32 pixels or the
-    image's side, factors of 0.01 to 1.99, down to 2 bits. Warps are bilinear, about the centre.
+    The paper's wide ranges are 135 degrees, shear 0.99, shifts of 32 pixels or the image's
+    side, factors of 0.01 to 1.99, down to 2 bits. Warps are bilinear, about the centre.
 
     Formula: operation ~ uniform, magnitude ~ uniform(-1, 1) x strength
     Paper: Müller and Hutter 2021, TrivialAugment
+
+    Attributes:
+        strength: The share of those ranges that is used. Autocontrast and equalize act even at 0.
+        probability: The chance that an image gets an operation, which may be the identity.
     """
 
     strength: float = hyper(1.0, at_least=0, at_most=1, search=Uniform(0.1, 1.0))
@@ -97,13 +104,17 @@ class TrivialAugment(_OnColours):
 
 
 class RandAugment(_OnColours):
-    """Give each image `count` of TrivialAugment's 14 operations, all at one `magnitude`.
+    """Give each image several of TrivialAugment's 14 operations, all at one magnitude.
 
-    A magnitude of 30 means torchvision's ranges: 30 degrees, shear 0.3, shifts of 45% of the side,
-    factors of 0.1 to 1.9, down to 4 bits. The sign is random, and warps are bilinear.
+    The ranges are torchvision's: 30 degrees, shear 0.3, shifts of 45% of the side, factors
+    of 0.1 to 1.9, down to 4 bits. The sign is random, and warps are bilinear.
 
     Formula: count x (operation ~ uniform, at magnitude / 30 of its range)
     Paper: Cubuk, Zoph, Shlens and Le 2020, RandAugment
+
+    Attributes:
+        count: Operations per image, drawn with replacement; 0 changes nothing.
+        magnitude: 30 is the whole of each range. Autocontrast and equalize act even at 0.
     """
 
     count: int = hyper(2, at_least=0, at_most=10, neutral=0)

@@ -25,13 +25,16 @@ def drop(x: jax.Array, rate: float, key: jax.Array, shape: tuple[int, ...]) -> j
 
 
 class Dropout(SiteRegularizer):
-    """Drop units at random. `rate` is one rate, a rate per site, or None for the model's own.
+    """Drop units at random.
 
-    `strength` multiplies the variance of the noise, rate / (1 - rate), at every site. Tuning it
-    keeps the model's proportions: one rate that suits dense layers would cripple convolutions.
+    Tuning keeps the model's proportions: a rate that suits dense layers would cripple convolutions.
 
     Formula: x * mask / (1 - rate), mask ~ Bernoulli(1 - rate), per example, unit and step
     Paper: Srivastava, Hinton, Krizhevsky, Sutskever and Salakhutdinov 2014, Dropout
+
+    Attributes:
+        rate: The chance of a drop, or a dict of them by site name or pattern. None is the model's.
+        strength: A factor on the noise's variance, rate / (1 - rate), at every site; 0 is no noise.
     """
 
     needs = "output sites with a suggested rate"
@@ -84,6 +87,9 @@ class ChannelDropout(Dropout):
 
     Formula: x * mask / (1 - rate), with one draw per example and channel
     Paper: Tompson, Goroshin, Jain, LeCun and Bregler 2015, Efficient object localization
+
+    Attributes:
+        rate, strength: As for `Dropout`, but the rate is a whole map's, and is the one tuned.
     """
 
     needs = "feature maps"
@@ -107,6 +113,10 @@ class ConcreteDropout(SiteRegularizer):
 
     Formula: mask = 1 - sigmoid((logit p + logit u) / 0.1); loss - strength x 2 channels H(p) / N
     Paper: Gal, Hron and Kendall 2017, Concrete dropout
+
+    Attributes:
+        strength: The weight of the reward, which pulls rates to 0.5. At 0 they are still learned.
+        start: Every site's rate before training.
     """
 
     needs = "output sites with a suggested rate"
@@ -145,6 +155,9 @@ class MCDropout(Regularizer):
 
     Formula: the mean over `samples` masks of softmax(logits)
     Paper: Gal and Ghahramani 2016, Dropout as a Bayesian approximation
+
+    Attributes:
+        samples: How many networks are averaged. Each costs a pass in every evaluation.
     """
 
     requires = (Dropout,)

@@ -19,6 +19,10 @@ class Flip(Regularizer):
 
     Formula: each chosen axis is reversed with probability `probability`
     Paper: Krizhevsky, Sutskever and Hinton 2012, ImageNet classification with deep CNNs
+
+    Attributes:
+        horizontal, vertical: Whether left and right, and top and bottom, may be swapped.
+        probability: The chance of a flip, per image and axis.
     """
 
     order = 10
@@ -48,11 +52,16 @@ class Flip(Regularizer):
 class Affine(Regularizer):
     """Rotate, shift, zoom and shear about the centre, each uniformly within its range.
 
-    `rotation` and `shear` are in degrees, `shift` and `zoom` are fractions and drawn per axis. Only
-    the ranges that you give are used; with none, they are 10 degrees, 0.1, 0.1 and no shear.
+    A range of None is 0, unless all four are: then they are 10 degrees, 0.1, 0.1 and no shear.
 
     Formula: output(p) = input(rotate(shift + shear(zoom(p)))), bilinear
     Paper: Simard, Steinkraus and Platt 2003, Best practices for convolutional neural networks
+
+    Attributes:
+        rotation, shear: The largest angle either way, in degrees.
+        shift, zoom: The largest change either way, as a fraction of the side, drawn per axis.
+        fill: What lies beyond the edge: "nearest", "constant", "reflect" or "wrap".
+        fill_value: The pixel value for "constant", where 0 is black and 1 white.
     """
 
     order = 20
@@ -101,10 +110,14 @@ class Affine(Regularizer):
 
 
 class Crop(Regularizer):
-    """Pad by `padding` pixels, then cut a window of the original size from anywhere.
+    """Pad each image, then cut a window of the original size from anywhere.
 
     Formula: a shift by whole pixels, uniform from -padding to padding on each axis
     Paper: Lee, Xie, Gallagher, Zhang and Tu 2015, Deeply-supervised nets
+
+    Attributes:
+        padding: Pixels added on every side, fewer than the image's shorter side; 0 changes nothing.
+        fill: "constant" pads with black, and "reflect" with the mirror image.
     """
 
     order = 20

@@ -19,6 +19,9 @@ class SAM(Regularizer):
 
     Formula: the gradient at w + radius x g / |g|
     Paper: Foret, Kleiner, Mobahi and Neyshabur 2021, Sharpness-aware minimization
+
+    Attributes:
+        radius: How far to look, as a Euclidean length over all parameters; 0 is the plain gradient.
     """
 
     radius: float = hyper(0.05, at_least=0, neutral=0.0, search=LogUniform(0.01, 0.5))
@@ -36,6 +39,9 @@ class JacobianPenalty(Regularizer):
 
     Formula: loss + strength / 2 x |J|^2, estimated as classes x |v J|^2 for a random unit v
     Paper: Hoffman, Roberts and Yaida 2019, Robust learning with Jacobian regularization
+
+    Attributes:
+        strength: The penalty's weight; 0 turns it off.
     """
 
     strength: float = hyper(0.01, at_least=0, neutral=0.0, search=LogUniform(1e-3, 1.0))

@@ -16,6 +16,9 @@ class LabelSmoothing(Regularizer):
 
     Formula: (1 - amount) x target + amount / classes
     Paper: Szegedy, Vanhoucke, Ioffe, Shlens and Wojna 2016, Rethinking the Inception architecture
+
+    Attributes:
+        amount: The share that is spread, over the true class too; 0 keeps the targets.
     """
 
     order = 60
@@ -30,6 +33,9 @@ class FocalLoss(Regularizer):
 
     Formula: -(1 - p)^gamma x log p, for the label's probability p
     Paper: Lin, Goyal, Girshick, He and Dollár 2017, Focal loss for dense object detection
+
+    Attributes:
+        gamma: The higher, the less easy examples count; 0 is plain cross-entropy.
     """
 
     gamma: float = hyper(2.0, at_least=0, neutral=0.0, search=Uniform(0.2, 3.0))
@@ -41,10 +47,13 @@ class FocalLoss(Regularizer):
 
 
 class ClassWeights(Regularizer):
-    """Weigh each class by the inverse of its size, to the `power`. The mean weight is 1.
+    """Weigh each class by the inverse of its size. The mean weight of an example is 1.
 
     Formula: examples / (classes x class size) at power 1, as scikit-learn's "balanced"
     Paper: King and Zeng 2001, Logistic regression in rare events data
+
+    Attributes:
+        power: The exponent of the inverse size; 1 balances the classes, and 0 changes nothing.
     """
 
     power: float = hyper(1.0, at_least=0, neutral=0.0, search=Uniform(0.1, 1.0))
@@ -62,6 +71,10 @@ class EarlyLearning(Regularizer):
 
     Formula: loss + strength x log(1 - <p, t>), with t <- momentum x t + (1 - momentum) x p
     Paper: Liu, Niles-Weed, Razavian and Fernandez-Granda 2020, Early-learning regularization
+
+    Attributes:
+        strength: The term's weight; 0 turns it off.
+        momentum: The share of t that is kept each time its example is seen, about once an epoch.
     """
 
     strength: float = hyper(3.0, at_least=0, neutral=0.0, search=LogUniform(0.1, 7.0))
@@ -88,12 +101,15 @@ class EarlyLearning(Regularizer):
 
 
 class KLSparsity(SiteRegularizer):
-    """Pull each unit's mean activity toward `target`.
-
-    Activity is 1 - exp(-|a|), which brings ReLUs into 0 to 1; for sigmoids, set `squash=False`.
+    """Pull each unit's mean activity toward a small value.
 
     Formula: loss + strength x sum over units of KL(Bernoulli(target) || Bernoulli(mean activity))
     Paper: Ng 2011, Sparse autoencoder (CS294A lecture notes)
+
+    Attributes:
+        strength: The penalty's weight; 0 turns it off.
+        target: The wanted activity of a unit or channel, as a mean over the batch and positions.
+        squash: Take 1 - exp(-|a|) as activity, to bring ReLUs into 0 to 1. False suits sigmoids.
     """
 
     strength: float = hyper(1e-3, at_least=0, neutral=0.0, search=LogUniform(1e-5, 3e-2))

@@ -16,10 +16,13 @@ Rows = TypeVar("Rows", Batch, jax.Array)
 
 
 class Cutout(Regularizer):
-    """Hide a square, whose side is `size` of the image's, under the mean colour.
+    """Hide a square of each image under the mean colour.
 
     Formula: the square's centre is any pixel, so it may reach past the edge
     Paper: DeVries and Taylor 2017, Improved regularization of CNNs with cutout
+
+    Attributes:
+        size: The square's height and width, as a fraction of the image's; 0 hides nothing.
     """
 
     order = 40
@@ -36,6 +39,9 @@ class Mixup(Regularizer):
 
     Formula: share x a + (1 - share) x b, with one share ~ Beta(alpha, alpha) per batch
     Paper: Zhang, Cisse, Dauphin and Lopez-Paz 2018, mixup
+
+    Attributes:
+        alpha: Near 0, shares are near 0 or 1; at 1, uniform; 0 mixes nothing.
     """
 
     order = 50
@@ -51,6 +57,9 @@ class CutMix(Regularizer):
 
     Formula: one box a batch, of 1 - share of the area before clipping; share ~ Beta(alpha, alpha)
     Paper: Yun, Han, Oh, Chun, Choe and Yoo 2019, CutMix
+
+    Attributes:
+        alpha: Near 0, shares are near 0 or 1; at 1, uniform; 0 mixes nothing.
     """
 
     spelling = "cutmix"
@@ -74,6 +83,9 @@ class ManifoldMixup(SiteRegularizer):
 
     Formula: share x h(a) + (1 - share) x h(b) at one layer h, with share ~ Beta(alpha, alpha)
     Paper: Verma et al. 2019, Manifold mixup
+
+    Attributes:
+        alpha: Near 0, shares are near 0 or 1; at 1, uniform; 0 mixes nothing.
     """
 
     order = 70  # after all that mix examples, whose targets it then blends

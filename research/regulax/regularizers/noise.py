@@ -16,6 +16,9 @@ class InputNoise(SiteRegularizer):
 
     Formula: x + deviation x N(0, 1)
     Paper: Bishop 1995, Training with noise is equivalent to Tikhonov regularization
+
+    Attributes:
+        deviation: The noise's standard deviation, in the units of the site; 0 adds none.
     """
 
     kind = "input"
@@ -26,10 +29,14 @@ class InputNoise(SiteRegularizer):
 
 
 class DropBlock(SiteRegularizer):
-    """Drop squares of `size` pixels from each feature map, about `rate` of it in all.
+    """Drop squares from each feature map.
 
     Formula: squares start with probability rate x h x w / (size^2 (h - size + 1)(w - size + 1))
     Paper: Ghiasi, Lin and Le 2018, DropBlock
+
+    Attributes:
+        rate: About the share of a map that is dropped; overlapping squares make it less.
+        size: A square's side, in pixels of the map. Only maps with longer sides can take it.
     """
 
     spelling = "dropblock"
@@ -61,6 +68,10 @@ class StochasticDepth(SiteRegularizer):
 
     Formula: branch l of L is dropped at rate x l / L (or at `rate`), and survivors are scaled up
     Paper: Huang, Sun, Liu, Sedra and Weinberger 2016, Deep networks with stochastic depth
+
+    Attributes:
+        rate: The chance that the deepest branch is skipped; 0 skips none.
+        rising: Whether the chance grows with depth. If not, every branch has `rate`.
     """
 
     kind = "branch"

@@ -18,7 +18,11 @@ from regulax.regularizers.placement import SiteRegularizer
 
 
 class Normalization(SiteRegularizer):
-    """A layer for the sites where the model suggests one. It replaces a model's own default."""
+    """A layer for the sites where the model suggests one. It replaces a model's own default.
+
+    Attributes:
+        except_at: Sites to leave out, named as in `sites`.
+    """
 
     kind = "preactivation"
     needs = "sites that take normalization"
@@ -54,6 +58,10 @@ class BatchNorm(Normalization):
 
     Formula: scale x (x - mean) / sqrt(variance + epsilon) + offset
     Paper: Ioffe and Szegedy 2015, Batch normalization
+
+    Attributes:
+        momentum: The share of the running statistics kept at a step; PyTorch's is 1 - momentum.
+        epsilon: Added to the variance.
     """
 
     momentum: float = hyper(0.99, at_least=0, below=1)
@@ -69,10 +77,13 @@ class BatchNorm(Normalization):
 
 
 class GhostBatchNorm(BatchNorm):
-    """Batch norm over slices of `size` examples, whose noisier statistics regularize more.
+    """Batch norm over slices of the batch, whose noisier statistics regularize more.
 
     Formula: batch norm within each slice; the running statistics are those of the whole batch
     Paper: Hoffer, Hubara and Soudry 2017, Train longer, generalize better
+
+    Attributes:
+        size: Examples in a slice. It must divide the batch size.
     """
 
     size: int = hyper(8, at_least=2, search=Choice(4, 8, 16))
@@ -92,6 +103,9 @@ class LayerNorm(Normalization):
 
     Formula: scale x (x - mean) / sqrt(variance + epsilon) + offset, over the last axis
     Paper: Ba, Kiros and Hinton 2016, Layer normalization
+
+    Attributes:
+        epsilon: Added to the variance.
     """
 
     epsilon: float = hyper(1e-3, above=0)
@@ -103,10 +117,12 @@ class LayerNorm(Normalization):
 class GroupNorm(Normalization):
     """Standardize each example over groups of channels, the same in training and evaluation.
 
-    A site gets the most groups, up to `groups`, that divide its channels into sets of 2 or more.
-
     Formula: scale x (x - mean) / sqrt(variance + epsilon) + offset, over a group and all positions
     Paper: Wu and He 2018, Group normalization
+
+    Attributes:
+        groups: A site gets the most, up to this, that divide its channels into sets of 2 or more.
+        epsilon: Added to the variance.
     """
 
     groups: int = hyper(8, at_least=1, search=Choice(2, 4, 8))

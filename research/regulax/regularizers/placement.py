@@ -22,6 +22,11 @@ class SiteRegularizer(Regularizer):
 
     A name is a layer's (`"conv1"`, for its site of this method's `kind`), a site's
     (`"conv1:preactivation"`, `"input"`), or a pattern of either (`"conv*"`).
+
+    Attributes:
+        kind: Of the class: the kind of site that it suits.
+        needs: Of the class: such sites in words, for the error when a model has none.
+        sites: One name or several, or None for the sites that suit the method.
     """
 
     kind: ClassVar[Kind] = "output"

@@ -21,9 +21,12 @@ _OF_NORMS = ("scale", "bias", "offset", "gamma", "beta")
 
 
 class WeightRegularizer(Regularizer):
-    """A method for the kernels of `layers` (names or patterns; by default all).
+    """A method for the model's kernels, or for the parameters that these fields choose.
 
-    `biases` adds those layers' biases, and `norms` the scales and offsets of all normalization.
+    Attributes:
+        layers: Names or patterns of layers, such as `"conv*"`, or None for all with a kernel.
+        biases: Whether those layers' biases are chosen too.
+        norms: Whether the scales and offsets of all normalization are, whatever `layers` says.
     """
 
     _: dataclasses.KW_ONLY
@@ -84,6 +87,9 @@ class L1(WeightRegularizer):
 
     Formula: loss + strength x sum |w|
     Paper: Tibshirani 1996, Regression shrinkage and selection via the lasso
+
+    Attributes:
+        strength: The weight of the sum, which is not divided by its size; 0 turns it off.
     """
 
     strength: float = hyper(1e-4, at_least=0, neutral=0.0, search=LogUniform(1e-6, 3e-3))
@@ -102,6 +108,9 @@ class L2(WeightRegularizer):
 
     Formula: loss + strength x sum w^2
     Paper: Krogh and Hertz 1991, A simple weight decay can improve generalization
+
+    Attributes:
+        strength: The weight of the sum, with no factor of 1/2; 0 turns it off.
     """
 
     strength: float = hyper(1e-3, at_least=0, neutral=0.0, search=LogUniform(1e-5, 3e-2))
@@ -121,6 +130,9 @@ class WeightDecay(WeightRegularizer):
 
     Formula: w <- w + update - learning_rate x decay x w
     Paper: Loshchilov and Hutter 2019, Decoupled weight decay regularization
+
+    Attributes:
+        decay: The share lost in a step, per unit of the scheduled learning rate; 0 turns it off.
     """
 
     decay: float = hyper(0.05, at_least=0, neutral=0.0, search=LogUniform(1e-2, 3.0))
@@ -134,10 +146,13 @@ class WeightDecay(WeightRegularizer):
 
 
 class MaxNorm(WeightRegularizer):
-    """After each step, shrink any unit whose incoming weights are longer than `limit`.
+    """After each step, shrink any unit whose incoming weights are too long.
 
     Formula: w <- w x min(1, limit / |w|), per output unit or filter
     Paper: Srebro and Shraibman 2005, Rank, trace-norm and max-norm; Srivastava et al. 2014
+
+    Attributes:
+        limit: The greatest Euclidean length of a unit's weights.
     """
 
     limit: float = hyper(2.0, above=0, neutral=1e9, search=LogUniform(0.3, 4.0))
@@ -155,13 +170,16 @@ class MaxNorm(WeightRegularizer):
 
 
 class SpectralNorm(WeightRegularizer):
-    """Rescale each kernel so that it stretches no input by more than `gain`.
+    """Rescale each kernel so that it stretches no input by more than a set factor.
 
     The paper's gain is 1, which leaves a net without normalization too faint to classify. Sigma
     counts as at least 0.1, so that a layer may start at zero.
 
     Formula: gain x W / sigma(W), with sigma from one power iteration a step
     Paper: Miyato, Kataoka, Koyama and Yoshida 2018, Spectral normalization for GANs
+
+    Attributes:
+        gain: The largest singular value of each rescaled kernel, as a matrix of inputs by units.
     """
 
     gain: float = hyper(3.0, above=0, search=LogUniform(1.0, 10.0))
