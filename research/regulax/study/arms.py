@@ -11,7 +11,7 @@ from regulax.config.base import changed
 from regulax.config.forms import as_python
 from regulax.data import Data
 from regulax.errors import InputError
-from regulax.models.from_nnx import as_linen
+from regulax.models.adapters import as_linen
 from regulax.regularizers.base import Regularizer
 from regulax.study.training import Training
 

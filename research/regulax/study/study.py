@@ -12,7 +12,7 @@ import flax.linen as nn
 
 from regulax.data import Data
 from regulax.errors import InputError, unknown
-from regulax.models.from_nnx import as_linen
+from regulax.models.adapters import as_linen
 from regulax.store.manifest import RECIPE
 from regulax.study.arms import Arm, ArmLike, as_arm, changed
 from regulax.study.training import Measure, Training

@@ -11,8 +11,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
 from regulax.errors import InputError
-from regulax.models.from_nnx import FromNNX
-from regulax.models.modes import in_mode
+from regulax.models.adapters import FromNNX, in_mode
 from regulax.models.sites import Site, filled
 from regulax.training.jaxprs import equations, following, is_among
 

@@ -12,8 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from regulax.errors import InputError
-from regulax.models.from_nnx import FromNNX
-from regulax.models.modes import in_mode
+from regulax.models.adapters import FromNNX, in_mode
 from regulax.models.sites import Site, filled
 from regulax.regularizers.base import Weights
 from regulax.regularizers.dropout import Dropout

@@ -10,8 +10,7 @@ import numpy as np
 import optax
 
 from regulax.errors import InputError
-from regulax.models.from_nnx import FromNNX
-from regulax.models.modes import FLAGS
+from regulax.models.adapters import FLAGS, FromNNX
 from regulax.regularizers.base import Regularizer, Task, Weights
 from regulax.regularizers.dropout import Dropout
 from regulax.training import step

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from regulax.config.ranges import slots_in
 from regulax.errors import InputError
-from regulax.models.from_nnx import as_linen
+from regulax.models.adapters import as_linen
 from regulax.regularizers.base import Regularizer, Weights
 from regulax.regularizers.normalization import with_default
 from regulax.study.training import Training

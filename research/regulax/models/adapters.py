@@ -1,5 +1,6 @@
-"""An NNX module as a linen one. NNX is imported only for those who use it."""
+"""Calling a user's model, whatever it names its training flag, and be it linen or NNX."""
 
+import dataclasses
 import functools
 import inspect
 import sys
@@ -11,8 +12,28 @@ import jax
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from regulax.errors import InputError
-from regulax.models import modes
 from regulax.models.sites import numbered
+
+# Each name that Flax models give the flag, and its value in training.
+FLAGS = {
+    **dict.fromkeys(("train", "training", "is_train", "is_training"), True),
+    **dict.fromkeys(("deterministic", "use_running_average", "inference"), False),
+}
+
+
+def _arguments(call: Callable[..., Any], training: bool) -> dict[str, bool]:
+    takes = inspect.signature(call).parameters
+    return {name: training == on for name, on in FLAGS.items() if name in takes}
+
+
+def in_mode(model: nn.Module, training: bool) -> tuple[nn.Module, dict[str, Any]]:
+    """The model with its fields set, and the arguments for its call."""
+    passed = _arguments(type(model).__call__, training)
+    fields = {field.name: getattr(model, field.name, None) for field in dataclasses.fields(model)}
+    flags = [name for name in FLAGS if isinstance(fields.get(name, ...), bool | None)]
+    # Flax refuses a flag that is given both ways.
+    changes = {name: None if name in passed else training == FLAGS[name] for name in flags}
+    return (dataclasses.replace(model, **changes) if changes else model), passed  # type: ignore[arg-type]
 
 
 class FromNNX(nn.Module):
@@ -47,11 +68,11 @@ class FromNNX(nn.Module):
                 nnx.replace_by_pure_dict(state, unflatten_dict(found))
                 nnx.update(module, state)
         module.train() if train else module.eval()
-        fields = {name: train == on for name, on in modes.FLAGS.items() if name != "train"}
+        fields = {name: train == on for name, on in FLAGS.items() if name != "train"}
         module.set_attributes(raise_if_not_found=False, **fields)
         module.set_attributes(nnx.Dropout, deterministic=not dropping, raise_if_not_found=False)
         with numbered():
-            logits = module(x, **modes.arguments(type(module).__call__, train))
+            logits = module(x, **_arguments(type(module).__call__, train))
         if not self.is_initializing():
             self._store("batch_stats", nnx.state(module, others))
         return logits
