@@ -1,7 +1,8 @@
-"""Normalization layers."""
+"""Normalization layers, and batch statistics that fit evaluation."""
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -12,12 +13,16 @@ from regulax.config.base import hyper
 from regulax.config.ranges import Choice
 from regulax.errors import InputError
 from regulax.models.sites import Site
-from regulax.regularizers.base import Regularizer, Task
+from regulax.regularizers.base import Regularizer, Task, Weights
 from regulax.regularizers.placement import SiteRegularizer
 
 
 class Normalization(SiteRegularizer):
-    """A layer for the sites where the model suggests one. It replaces a model's own default."""
+    """A layer for the sites where the model suggests one. It replaces a model's own default.
+
+    Attributes:
+        except_at: Sites to leave out, named as in `sites`.
+    """
 
     kind = "preactivation"
     needs = "sites that take normalization"
@@ -37,14 +42,11 @@ class Normalization(SiteRegularizer):
             raise InputError(
                 f"{type(self).__name__} cannot go on the input, which is standardized."
             )
+        layers = [method for method in task.regularizers if isinstance(method, Normalization)]
         for site in filter(self.acts_at, task.sites):
-            here = [
-                m for m in task.regularizers if isinstance(m, Normalization) and m.acts_at(site)
-            ]
-            if len(here) > 1:
-                names = " and ".join(type(method).__name__ for method in here)
+            if len(here := [type(layer).__name__ for layer in layers if layer.acts_at(site)]) > 1:
                 raise InputError(
-                    f"{names} would both normalize {site.id}: use one, or give sites=."
+                    f"{' and '.join(here)} would both normalize {site.id}: use one, or give sites=."
                 )
 
 
@@ -56,6 +58,10 @@ class BatchNorm(Normalization):
 
     Formula: scale x (x - mean) / sqrt(variance + epsilon) + offset
     Paper: Ioffe and Szegedy 2015, Batch normalization
+
+    Attributes:
+        momentum: The share of the running statistics kept at a step; PyTorch's is 1 - momentum.
+        epsilon: Added to the variance.
     """
 
     momentum: float = hyper(0.99, at_least=0, below=1)
@@ -66,17 +72,18 @@ class BatchNorm(Normalization):
 
     def check(self, task: Task) -> None:
         super().check(task)
-        if task.batch_size == 1 and any(
-            len(s.shape) == 1 for s in filter(self.acts_at, task.sites)
-        ):
+        if task.batch_size == 1 and any(len(s.shape) == 1 and self.acts_at(s) for s in task.sites):
             raise InputError(f"{type(self).__name__} on a dense layer needs batches of 2 or more.")
 
 
 class GhostBatchNorm(BatchNorm):
-    """Batch norm over slices of `size` examples, whose noisier statistics regularize more.
+    """Batch norm over slices of the batch, whose noisier statistics regularize more.
 
     Formula: batch norm within each slice; the running statistics are those of the whole batch
     Paper: Hoffer, Hubara and Soudry 2017, Train longer, generalize better
+
+    Attributes:
+        size: Examples in a slice. It must divide the batch size.
     """
 
     size: int = hyper(8, at_least=2, search=Choice(4, 8, 16))
@@ -96,6 +103,9 @@ class LayerNorm(Normalization):
 
     Formula: scale x (x - mean) / sqrt(variance + epsilon) + offset, over the last axis
     Paper: Ba, Kiros and Hinton 2016, Layer normalization
+
+    Attributes:
+        epsilon: Added to the variance.
     """
 
     epsilon: float = hyper(1e-3, above=0)
@@ -107,10 +117,12 @@ class LayerNorm(Normalization):
 class GroupNorm(Normalization):
     """Standardize each example over groups of channels, the same in training and evaluation.
 
-    A site gets the most groups, up to `groups`, that divide its channels into sets of 2 or more.
-
     Formula: scale x (x - mean) / sqrt(variance + epsilon) + offset, over a group and all positions
     Paper: Wu and He 2018, Group normalization
+
+    Attributes:
+        groups: A site gets the most, up to this, that divide its channels into sets of 2 or more.
+        epsilon: Added to the variance.
     """
 
     groups: int = hyper(8, at_least=1, search=Choice(2, 4, 8))
@@ -121,6 +133,52 @@ class GroupNorm(Normalization):
         fitting = [n for n in range(1, min(self.groups, channels // 2) + 1) if channels % n == 0]
         options = {"epsilon": self.epsilon, "use_fast_variance": False, "name": "norm"}
         return nn.GroupNorm(max(fitting, default=1), **options)(x)  # type: ignore[arg-type]
+
+
+class NoNormalization(Normalization):
+    """Remove the normalization that an architecture, such as a ResNet, brings by default.
+
+    The initial weights stay as they are, so a deep net may need a lower learning rate.
+
+    Formula: x
+    Paper: none; this is a control
+    """
+
+    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
+        return x
+
+
+class ReestimateStatistics(Regularizer):
+    """Take batch statistics anew, with dropout and augmentation off, before each evaluation.
+
+    Dropout ahead of batch norm widens the variance that training stores.
+
+    Formula: the mean of the statistics of 8 clean training batches
+    Paper: Li et al. 2019, Understanding the disharmony between dropout and batch normalization
+    """
+
+    requires = (BatchNorm,)
+
+    def for_evaluation(self, weights: Weights, statistics: Callable[..., Any]) -> Weights:
+        return Weights(weights.params, statistics(weights.params, noise=False))
+
+
+def default_of(model: Any) -> Normalization | None:
+    """The normalization that an architecture brings, which it names by class and fields."""
+    name, fields = getattr(model, "default_normalization", (None, {}))
+    return name and {"BatchNorm": BatchNorm, "LayerNorm": LayerNorm}[name](**fields)
+
+
+def with_default(model: Any, methods: tuple[Regularizer, ...]) -> tuple[Regularizer, ...]:
+    """With the normalization that an architecture brings, at the sites that get no other."""
+    default = default_of(model)
+    given = [method for method in methods if isinstance(method, Normalization)]
+    if default is None and any(isinstance(method, NoNormalization) for method in given):
+        raise InputError(f"{type(model).__name__} has no normalization to remove.")
+    if default is None or any(method.sites is None for method in given):
+        return methods
+    taken = tuple(pattern for method in given for pattern in method.patterns() or ())
+    return (*methods, dataclasses.replace(default, except_at=taken))
 
 
 class _BatchNormLayer(nn.Module):
@@ -179,34 +237,3 @@ def _standardized(rows: jax.Array, epsilon: Any) -> tuple[jax.Array, ...]:
     variance = jnp.square(rows - mean).mean(0)
     inverse = jax.lax.rsqrt(variance + epsilon)
     return (rows - mean) * inverse, mean, variance, inverse
-
-
-class NoNormalization(Normalization):
-    """Remove the normalization that an architecture, such as a ResNet, brings by default.
-
-    The initial weights stay as they are, so a deep net may need a lower learning rate.
-
-    Formula: x
-    Paper: none; this is a control
-    """
-
-    def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
-        return x
-
-
-def default_of(model: Any) -> Normalization | None:
-    """The normalization that an architecture brings, which it names by class and fields."""
-    name, fields = getattr(model, "default_normalization", (None, {}))
-    return name and {"BatchNorm": BatchNorm, "LayerNorm": LayerNorm}[name](**fields)
-
-
-def with_default(model: Any, methods: tuple[Regularizer, ...]) -> tuple[Regularizer, ...]:
-    """With the normalization that an architecture brings, at the sites that get no other."""
-    default = default_of(model)
-    given = [method for method in methods if isinstance(method, Normalization)]
-    if default is None and any(isinstance(method, NoNormalization) for method in given):
-        raise InputError(f"{type(model).__name__} has no normalization to remove.")
-    if default is None or any(method.sites is None for method in given):
-        return methods
-    taken = tuple(pattern for method in given for pattern in method.patterns() or ())
-    return (*methods, dataclasses.replace(default, except_at=taken))

@@ -22,6 +22,11 @@ class SiteRegularizer(Regularizer):
 
     A name is a layer's (`"conv1"`, for its site of this method's `kind`), a site's
     (`"conv1:preactivation"`, `"input"`), or a pattern of either (`"conv*"`).
+
+    Attributes:
+        kind: Of the class: the kind of site that it suits.
+        needs: Of the class: such sites in words, for the error when a model has none.
+        sites: One name or several, or None for the sites that suit the method.
     """
 
     kind: ClassVar[Kind] = "output"
@@ -42,10 +47,9 @@ class SiteRegularizer(Regularizer):
         return fnmatchcase(site.id, whole)
 
     def acts_at(self, site: Site) -> bool:
-        patterns = self.patterns()
-        return (
-            self.suits(site) if patterns is None else any(self.matches(p, site) for p in patterns)
-        )
+        if (patterns := self.patterns()) is None:
+            return self.suits(site)
+        return any(self.matches(pattern, site) for pattern in patterns)
 
     def in_words(self, sites: Sequence[Site]) -> str:
         return f"{self!r}, {placed(dict.fromkeys(filter(self.acts_at, sites), ''))}"

@@ -12,8 +12,7 @@ from jax.ad_checkpoint import checkpoint_name
 from jax.extend.core import Literal
 
 from regulax.errors import InputError
-from regulax.models.from_nnx import FromNNX
-from regulax.models.modes import in_mode
+from regulax.models.adapters import FromNNX, in_mode
 from regulax.models.sites import Site, filled
 
 _MARK = "regulax site "

@@ -1,10 +1,11 @@
-"""TrivialAugment and RandAugment, which draw from the same operations."""
+"""Changes of light and colour, and the policies that draw among those and warps."""
 
 import jax
 import jax.numpy as jnp
 
 from regulax.config.base import hyper
 from regulax.config.ranges import Uniform
+from regulax.errors import InputError
 from regulax.regularizers.base import Batch, Regularizer, Task
 from regulax.regularizers.ops import photometry
 from regulax.regularizers.ops.warping import warp
@@ -16,24 +17,59 @@ OPERATIONS = (
 )
 
 
-class TrivialAugment(Regularizer):
-    """Give each image one of 14 operations at a random magnitude.
-
-    `strength` scales the paper's wide ranges: 135 degrees, shear 0.99, shifts of 32 pixels or the
-    image's side, factors of 0.01 to 1.99, down to 2 bits. Warps are bilinear, about the centre.
-
-    Formula: operation ~ uniform, magnitude ~ uniform(-1, 1) x strength
-    Paper: Müller and Hutter 2021, TrivialAugment
-    """
-
+class _OnColours(Regularizer):
     order = 30
     needs_images = True
-    strength: float = hyper(1.0, at_least=0, at_most=1, search=Uniform(0.1, 1.0))
-    probability: float = hyper(1.0, at_least=0, at_most=1, neutral=0.0)
 
     def check(self, task: Task) -> None:
         super().check(task)
-        photometry.check_channels("TrivialAugment", task.shape[-1])
+        if (count := task.shape[-1]) not in (1, 3):
+            name = type(self).__name__
+            raise InputError(f"{name} needs grey or RGB images, and these have {count} channels.")
+
+
+class ColorJitter(_OnColours):
+    """Change brightness, contrast and saturation, in that order, as Pillow does. Hue is kept.
+
+    Formula: each factor is uniform on 1 plus or minus its range
+    Paper: Howard 2013, Some improvements on deep CNN based image classification
+
+    Attributes:
+        brightness, contrast, saturation: The range of each image's factor; 0 changes nothing.
+    """
+
+    brightness: float = hyper(0.2, at_least=0, at_most=1, neutral=0.0, search=Uniform(0.05, 0.5))
+    contrast: float = hyper(0.2, at_least=0, at_most=1, neutral=0.0, search=Uniform(0.05, 0.5))
+    saturation: float = hyper(0.2, at_least=0, at_most=1, neutral=0.0)
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if task.shape[-1] == 1 and self.saturation and not (self.brightness or self.contrast):
+            raise InputError("ColorJitter would change only saturation, and the images are grey.")
+
+    def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
+        draws = jax.random.uniform(key, (3, len(batch.inputs)), minval=-1)
+        images = photometry.brightness(batch.inputs, 1 + self.brightness * draws[0])
+        images = photometry.contrast(images, 1 + self.contrast * draws[1])
+        return batch._replace(inputs=photometry.saturation(images, 1 + self.saturation * draws[2]))
+
+
+class TrivialAugment(_OnColours):
+    """Give each image one of 14 operations at a random magnitude.
+
+    The paper's wide ranges are 135 degrees, shear 0.99, shifts of 32 pixels or the image's
+    side, factors of 0.01 to 1.99, down to 2 bits. Warps are bilinear, about the centre.
+
+    Formula: operation ~ uniform, magnitude ~ uniform(-1, 1) x strength
+    Paper: Müller and Hutter 2021, TrivialAugment
+
+    Attributes:
+        strength: The share of those ranges that is used. Autocontrast and equalize act even at 0.
+        probability: The chance that an image gets an operation, which may be the identity.
+    """
+
+    strength: float = hyper(1.0, at_least=0, at_most=1, search=Uniform(0.1, 1.0))
+    probability: float = hyper(1.0, at_least=0, at_most=1, neutral=0.0)
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
         which, amount, chance = jax.random.uniform(key, (3, len(batch.inputs)))
@@ -67,24 +103,22 @@ class TrivialAugment(Regularizer):
         return images
 
 
-class RandAugment(Regularizer):
-    """Give each image `count` of TrivialAugment's 14 operations, all at one `magnitude`.
+class RandAugment(_OnColours):
+    """Give each image several of TrivialAugment's 14 operations, all at one magnitude.
 
-    A magnitude of 30 means torchvision's ranges: 30 degrees, shear 0.3, shifts of 45% of the side,
-    factors of 0.1 to 1.9, down to 4 bits. The sign is random, and warps are bilinear.
+    The ranges are torchvision's: 30 degrees, shear 0.3, shifts of 45% of the side, factors
+    of 0.1 to 1.9, down to 4 bits. The sign is random, and warps are bilinear.
 
     Formula: count x (operation ~ uniform, at magnitude / 30 of its range)
     Paper: Cubuk, Zoph, Shlens and Le 2020, RandAugment
+
+    Attributes:
+        count: Operations per image, drawn with replacement; 0 changes nothing.
+        magnitude: 30 is the whole of each range. Autocontrast and equalize act even at 0.
     """
 
-    order = 30
-    needs_images = True
     count: int = hyper(2, at_least=0, at_most=10, neutral=0)
     magnitude: float = hyper(9.0, at_least=0, at_most=30, search=Uniform(1.0, 15.0))
-
-    def check(self, task: Task) -> None:
-        super().check(task)
-        photometry.check_channels("RandAugment", task.shape[-1])
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
         reach = self.reach(*batch.inputs.shape[1:3]) * self.magnitude / 30
