@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from regulax.data import Data, limits, load, read_images
+from regulax.data import Data, examples, load, read_images
 from regulax.data.decoding import decode, upright_size
 from regulax.data.resizing import resize
 from regulax.errors import InputError
@@ -165,7 +165,7 @@ def test_every_bad_file_is_named_with_its_cause(folder, pictures, save):
 
 
 def test_data_that_would_decode_past_the_limit(folder, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(examples, "MAX_BYTES", 10_000)
     with pytest.raises(InputError, match=r"10 images of 40 x 40 .* smaller image_size"):
         load(Data(folder("a", "b"), image_size=40))
 

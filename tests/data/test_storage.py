@@ -60,8 +60,8 @@ def test_a_kill_while_writing_does_no_harm(folder, tmp_path, monkeypatch):
     expected = load(Data(root))
     monkeypatch.setenv("REGULAX_CACHE", str(tmp_path / "cache"))
     code = (
-        "import os, sys; from regulax.data import Data, load, storage;"
-        "storage.write_description = lambda *_: os._exit(9); load(Data(sys.argv[1]))"
+        "import os, sys; from regulax.data import Data, load, loading;"
+        "loading.write_description = lambda *_: os._exit(9); load(Data(sys.argv[1]))"
     )
     assert subprocess.run([sys.executable, "-c", code, root], check=False).returncode == 9
     np.testing.assert_array_equal(load(Data(root)).inputs, expected.inputs)

@@ -1,11 +1,17 @@
-"""`Dataset`: decoded examples of all splits, in an order that depends on their content alone."""
+"""`Dataset`: decoded examples of all splits, their files in the cache, and reading their rows."""
 
 import dataclasses
+import json
+import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from regulax.data.entries import Lease
 from regulax.data.examples import SPLIT_NAMES
+
+_CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +27,8 @@ class Findings:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
+    """The rows are in an order that depends on their content alone."""
+
     inputs: np.ndarray  # (n, h, w, c) or (n, features); a read-only map of a .npy file
     labels: np.ndarray  # int32 indices into `classes`
     origins: np.ndarray  # the split that each row has on disk: TRAIN, VALIDATION or TEST
@@ -32,7 +40,7 @@ class Dataset:
     notes: tuple[str, ...]
     preprocessing: dict[str, Any]  # what `read_images` needs to treat new files alike
     findings: Findings
-    lease: object = None  # while it lives, the cache keeps `inputs`
+    lease: Lease | None = None  # while it lives, the cache keeps `inputs`
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,7 +53,7 @@ class Dataset:
     @property
     def scale(self) -> float:
         """`inputs * scale` puts images in [0, 1], and leaves features as they are."""
-        return 1 / self.preprocessing.get("white", white(self.inputs.dtype))
+        return 1 / self.preprocessing.get("white", white_of(self.inputs.dtype))
 
     def groups_of(self, rows: np.ndarray) -> np.ndarray:
         """The number of each row's group. A row that stands alone has its own."""
@@ -64,5 +72,69 @@ class Dataset:
         return f"<Dataset of {len(self.labels)} x {self.shape}, {len(self.classes)} classes>"
 
 
-def white(dtype: np.dtype) -> int:
+def white_of(dtype: np.dtype) -> int:
     return np.iinfo(dtype).max if dtype.kind == "u" else 1
+
+
+def write_inputs(folder: Path, rows: list[np.ndarray]) -> np.ndarray:
+    """Row by row, because stacking them first would double the memory."""
+    shape, dtype = (len(rows), *rows[0].shape), rows[0].dtype
+    with (folder / "inputs.npy").open("wb") as file:
+        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(row.tobytes() for row in rows)
+    return np.load(folder / "inputs.npy", mmap_mode="r")
+
+
+def write_description(folder: Path, dataset: Dataset) -> None:
+    """Everything but the inputs."""
+    fields = {k: v for k, v in vars(dataset).items() if k not in ("inputs", "lease")}
+    arrays = {k: fields.pop(k) for k in list(fields) if isinstance(fields[k], np.ndarray)}
+    np.savez(folder / "rows.npz", **arrays)
+    (folder / "dataset.json").write_text(json.dumps(fields, default=vars))
+
+
+def read_dataset(lease: Lease) -> Dataset:
+    fields = json.loads((lease.folder / "dataset.json").read_bytes())
+    with np.load(lease.folder / "rows.npz") as arrays:
+        fields.update(
+            arrays,
+            inputs=np.load(lease.folder / "inputs.npy", mmap_mode="r"),
+            classes=tuple(fields["classes"]),
+            notes=tuple(fields["notes"]),
+            findings=Findings(**fields["findings"]),
+        )
+    return Dataset(**fields, lease=lease)
+
+
+def read_rows(stored: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`stored[rows]` for a mapped file, whose pages would otherwise pile up in this process."""
+    assert isinstance(stored, np.memmap)
+    found = np.empty((len(rows), *stored.shape[1:]), stored.dtype)
+    targets = found.reshape(len(rows), -1).view(np.uint8)
+    with Path(str(stored.filename)).open("rb", buffering=0) as file:
+        for row, target in zip(rows.tolist(), targets, strict=True):
+            file.seek(stored.offset + row * len(target))
+            if file.readinto(target.data) != len(target):
+                raise OSError(f"{stored.filename} is cut short; delete its folder")
+    return found
+
+
+def standardization(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(mean, deviation or 1 if it is 0) of `inputs[rows] * scale`, per channel or feature."""
+    width, channels = math.prod(dataset.shape), dataset.shape[-1]
+    # Sums around a value from the data do not cancel, and are exactly 0 for a constant.
+    pivot = dataset.inputs[rows[0]].reshape(-1)[:channels].astype(np.float64)
+    pivots = np.tile(pivot, width // channels)
+    sums, squares = np.zeros((2, width))
+    step = max(1, _CHUNK_VALUES // width)
+    for start in range(0, len(rows), step):
+        chunk = read_rows(dataset.inputs, rows[start : start + step])
+        chunk = chunk.reshape(-1, width).astype(np.float64)
+        chunk -= pivots
+        sums += chunk.sum(axis=0)
+        squares += np.einsum("ij,ij->j", chunk, chunk)
+    shift, square = (own.reshape(-1, channels).mean(axis=0) / len(rows) for own in (sums, squares))
+    mean = ((pivot + shift) * dataset.scale).astype(np.float32)
+    deviation = (np.sqrt(np.maximum(square - shift**2, 0)) * dataset.scale).astype(np.float32)
+    return mean, np.where(deviation > 0, deviation, np.float32(1))

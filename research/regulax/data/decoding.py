@@ -12,10 +12,10 @@ from typing import BinaryIO
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL.ImageFile import ImageFile as Opened
 
-from regulax.data import examples
-from regulax.data.limits import MAX_PIXELS
+from regulax.data.examples import ImageFile
 from regulax.errors import InputError
 
 pi_heif.register_heif_opener()
@@ -25,7 +25,8 @@ EXTENSIONS = (
     *(".heic", ".heif", ".avif", ".jp2", ".pbm", ".pgm", ".ppm"),
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF", "JPEG2000")
-_TOO_LARGE = f"past the limit of {MAX_PIXELS // 10**6} megapixels"
+_MAX_PIXELS = 150_000_000
+_TOO_LARGE = f"past the limit of {_MAX_PIXELS // 10**6} megapixels"
 _WHITE = 65535
 
 
@@ -42,7 +43,7 @@ def opens(path: Path) -> bool:
         return False
 
 
-def upright_size(file: examples.ImageFile) -> tuple[int, int]:
+def upright_size(file: ImageFile) -> tuple[int, int]:
     """(height, width) of what `decode` would give, from the header where the format allows."""
     with _open(file) as image:
         # Pillow has already turned a TIFF's size.
@@ -50,7 +51,7 @@ def upright_size(file: examples.ImageFile) -> tuple[int, int]:
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
-def decode(file: examples.ImageFile, channels: int | None = 3) -> Image.Image | np.ndarray:
+def decode(file: ImageFile, channels: int | None = 3) -> Image.Image | np.ndarray:
     """An L or RGB image, or an array (h, w, c) where that would lose precision or a band.
 
     With 4 `channels`, a fourth band is data. With 1 or 3 it is transparency, and with None it must
@@ -76,7 +77,7 @@ def decode(file: examples.ImageFile, channels: int | None = 3) -> Image.Image | 
         return whole
 
 
-def _opaque(file: examples.ImageFile) -> Image.Image | np.ndarray:
+def _opaque(file: ImageFile) -> Image.Image | np.ndarray:
     with _open(file) as image:
         layout = _layout(image)
         if image.mode.startswith(("I", "F")):
@@ -92,7 +93,7 @@ def _opaque(file: examples.ImageFile) -> Image.Image | np.ndarray:
     return image.convert("L" if image.mode == "1" else "RGB")
 
 
-def _without_end_marker(file: examples.ImageFile) -> Image.Image | np.ndarray | None:
+def _without_end_marker(file: ImageFile) -> Image.Image | np.ndarray | None:
     """A JPEG that stops early has all its pixels if none of them depends on what would follow."""
     with _stream(file) as stream:
         content = stream.read()
@@ -117,7 +118,7 @@ def _has_all_scans(jpeg: bytes) -> bool:
     return len(finished) == 64 * len(begun) > 0
 
 
-def _four_bands(file: examples.ImageFile, any_format: bool) -> np.ndarray | None:
+def _four_bands(file: ImageFile, any_format: bool) -> np.ndarray | None:
     """Only TIFF is commonly used for more bands than colour; other formats define transparency."""
     with _stream(file) as stream:
         if not any_format and stream.read(2) not in (b"II", b"MM"):
@@ -137,13 +138,13 @@ def _is_opacity(band: np.ndarray) -> bool:
     return plain.mean() >= 0.5 or len(np.unique(band)) <= 8
 
 
-def _stream(file: examples.ImageFile) -> BinaryIO:
+def _stream(file: ImageFile) -> BinaryIO:
     # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
     return Path(file).open("rb") if isinstance(file, str) else file()
 
 
 @contextmanager
-def _open(file: examples.ImageFile) -> Iterator[ImageFile.ImageFile]:
+def _open(file: ImageFile) -> Iterator[Opened]:
     with _stream(file) as stream:
         try:
             image = Image.open(stream, formats=_FORMATS)
@@ -158,7 +159,7 @@ def _open(file: examples.ImageFile) -> Iterator[ImageFile.ImageFile]:
         yield image
 
 
-def _choose_page(image: ImageFile.ImageFile) -> None:
+def _choose_page(image: Opened) -> None:
     """Phones and scanners add previews or depth maps to a picture. Other pages are refused."""
     if image.format in ("MPO", "HEIF") or not getattr(image, "is_animated", False):
         return
@@ -170,8 +171,8 @@ def _choose_page(image: ImageFile.ImageFile) -> None:
     image.seek(areas.index(largest))
 
 
-def _check(image: ImageFile.ImageFile) -> None:
-    if image.width * image.height > MAX_PIXELS:
+def _check(image: Opened) -> None:
+    if image.width * image.height > _MAX_PIXELS:
         raise ValueError(f"{image.height} x {image.width} pixels, {_TOO_LARGE}")
     tags = getattr(image, "tag_v2", {})
     planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and len(image.getbands()) > 1
@@ -188,7 +189,7 @@ def _upright(image: Image.Image) -> Image.Image:
     return image
 
 
-def _layout(image: ImageFile.ImageFile) -> str:
+def _layout(image: Opened) -> str:
     """How a PNG or TIFF stores its samples, such as "RGB;16B"."""
     if image.format not in ("PNG", "TIFF"):
         return image.mode
@@ -210,7 +211,7 @@ def _deep_grey(image: Image.Image) -> np.ndarray:
     return _WHITE - pixels if inverted else pixels
 
 
-def _deep_color(file: examples.ImageFile, layout: str) -> np.ndarray:
+def _deep_color(file: ImageFile, layout: str) -> np.ndarray:
     """Pillow keeps each sample's high byte. Told the opposite byte order, it keeps the low one."""
     if layout == "LA;16B":
         return np.ascontiguousarray(_decode_as(file, "RGBA")).view(">u2").astype(np.uint16)
@@ -222,7 +223,7 @@ def _deep_color(file: examples.ImageFile, layout: str) -> np.ndarray:
     return high << 8 | _decode_as(file, layout[:-1] + ("L" if big_endian else "B"))
 
 
-def _decode_as(file: examples.ImageFile, layout: str) -> np.ndarray:
+def _decode_as(file: ImageFile, layout: str) -> np.ndarray:
     with _open(file) as image:
         if layout.startswith("RGBA"):
             image._mode = "RGBA"  # Pillow would drop a band of unspecified meaning

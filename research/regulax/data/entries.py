@@ -7,7 +7,7 @@ import os
 import shutil
 import uuid
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,7 +76,7 @@ def lease(key: object, title: str, fill: Callable[[Path], None]) -> Lease:
 
 
 def limit() -> int:
-    """In bytes."""
+    """The most bytes that the entries may take together."""
     given = os.environ.get("REGULAX_CACHE_GB") or _GIGABYTES
     try:
         return int(float(given) * 1e9)
@@ -86,7 +86,14 @@ def limit() -> int:
 
 def entries() -> list[Entry]:
     """The most recently used first."""
-    return sorted(_found(), key=lambda entry: -entry.last_use)
+    found = []
+    for folder in filter(Path.is_dir, cache_folder("data").glob("[0-9a-f]" * 32)):
+        with contextlib.suppress(OSError):  # it may be freed or built meanwhile
+            files = {file.name: file.stat() for file in folder.iterdir()}
+            title = (folder / _TITLE).read_text("utf-8", "replace") if _TITLE in files else ""
+            size = sum(file.st_size for file in files.values())
+            found.append(Entry(folder, title, size, files.get(_COMPLETE, folder.stat()).st_mtime))
+    return sorted(found, key=lambda entry: -entry.last_use)
 
 
 def prune(most: int = 0) -> int:
@@ -109,15 +116,6 @@ def prune(most: int = 0) -> int:
                 shutil.rmtree(entry.folder)
                 freed += entry.size
     return freed
-
-
-def _found() -> Iterator[Entry]:
-    for folder in filter(Path.is_dir, cache_folder("data").glob("[0-9a-f]" * 32)):
-        with contextlib.suppress(OSError):  # it may be freed or built meanwhile
-            files = {file.name: file.stat() for file in folder.iterdir()}
-            title = (folder / _TITLE).read_text("utf-8", "replace") if _TITLE in files else ""
-            size = sum(file.st_size for file in files.values())
-            yield Entry(folder, title, size, files.get(_COMPLETE, folder.stat()).st_mtime)
 
 
 def _give_up(lock: FileLock) -> None:

@@ -1,4 +1,4 @@
-"""What every reader returns: examples as the source holds them, before any preparation."""
+"""What every reader returns: examples as the source holds them, and how large they may be."""
 
 import dataclasses
 import re
@@ -16,6 +16,7 @@ from regulax.wording import counted, listed
 TRAIN, VALIDATION, TEST = range(3)
 SPLIT_NAMES = ("train", "validation", "test")
 USUAL_LEVELS = ((0, 1), (0, 255), (0, 65535))
+MAX_BYTES = 16 * 2**30
 
 # A path, or a function that opens the encoded bytes.
 ImageFile = str | Callable[[], BinaryIO]
@@ -104,6 +105,15 @@ class Examples:
                 f"The data has a single class, {self.classes[0]} (such as {self.places[0]}); "
                 "classification needs at least two."
             )
+
+
+def check_bytes(size: int, what: str, advice: str = "Use fewer or smaller examples.") -> None:
+    """Refuses data before it fills the memory."""
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{what} would take {size / 2**30:,.1f} GiB, past the limit of "
+            f"{MAX_BYTES / 2**30:g} GiB. {advice}"
+        )
 
 
 def number_classes(names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -14,9 +14,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from regulax.data.decoding import decode, upright_size
-from regulax.data.examples import ImageFile
+from regulax.data.examples import ImageFile, check_bytes
 from regulax.data.likeness import WAVES, spectrum
-from regulax.data.limits import check_bytes
 from regulax.data.resizing import Size, is_grey, resize, size_of, with_channels, with_depth
 from regulax.errors import InputError
 from regulax.wording import counted, printable

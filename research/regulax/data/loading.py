@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from regulax.data import entries, features, images, storage
+from regulax.data import entries, features, images
 from regulax.data.arranging import arrange
-from regulax.data.dataset import Dataset, Findings
+from regulax.data.dataset import Dataset, Findings, read_dataset, write_description, write_inputs
 from regulax.data.examples import TEST, USUAL_LEVELS, Examples
 from regulax.data.readers import locate
 from regulax.data.resizing import Size, choose_size
@@ -42,7 +42,7 @@ def load(data: Data, *, max_side: int | None = None, progress: bool = False) -> 
         data.name + (f", {size[0]} x {size[1]}" if size else ""),
         lambda folder: _decode_into(folder, examples(), data, size, progress),
     )
-    return storage.read_dataset(lease)
+    return read_dataset(lease)
 
 
 def _original_sizes(key: object, examples: Callable[[], Examples], progress: bool) -> Counter:
@@ -51,7 +51,7 @@ def _original_sizes(key: object, examples: Callable[[], Examples], progress: boo
     def measure(folder: Path) -> None:
         inputs = examples().inputs
         sizes = Counter() if _are_features(inputs) else images.original_sizes(inputs, progress)
-        storage.write_json(folder / "sizes.json", list(sizes.items()))
+        (folder / "sizes.json").write_text(json.dumps(list(sizes.items())))
 
     lease = entries.lease(("sizes", key), "", measure)
     stored = json.loads((lease.folder / "sizes.json").read_bytes())
@@ -66,7 +66,7 @@ def _decode_into(
     order, shape, dtype = arrangement.order, rows[0].shape, rows[0].dtype
     skipped = {printable(path): reason for path, reason in examples.skipped.items()}
     dataset = Dataset(
-        inputs=storage.write_inputs(folder, (rows[i] for i in order), (len(rows), *shape), dtype),
+        inputs=write_inputs(folder, [rows[i] for i in order]),
         labels=examples.labels[order],
         origins=examples.origins[order],
         left_out=arrangement.left_out,
@@ -90,7 +90,7 @@ def _decode_into(
             swallowed=arrangement.swallowed,
         ),
     )
-    storage.write_description(folder, dataset)
+    write_description(folder, dataset)
 
 
 def _prepare(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regulax.data.dataset import white
+from regulax.data.dataset import white_of
 from regulax.data.examples import USUAL_LEVELS
 from regulax.data.features import repaired
 from regulax.data.images import prepare
@@ -61,7 +61,7 @@ def read_arrays(x: ArrayLike, preprocessing: Mapping[str, Any]) -> np.ndarray:
 def _in_unit_range(images: np.ndarray, levels: Any, deep_white: int) -> np.ndarray:
     """On the training data's scale: a few new images say too little about their own."""
     if levels is None or (images.dtype == np.uint8 and tuple(levels) in USUAL_LEVELS):
-        levels = (0, white(images.dtype) if images.dtype in (np.uint8, np.uint16) else 1)
+        levels = (0, white_of(images.dtype) if images.dtype in (np.uint8, np.uint16) else 1)
     low, high = levels
     peak = float(images.max())
     divided = high > 1 and images.dtype.kind == "f" and 0 < peak <= 1

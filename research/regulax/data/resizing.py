@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from PIL import Image
 
-from regulax.data.dataset import white
+from regulax.data.dataset import white_of
 from regulax.errors import InputError
 from regulax.wording import listed
 
@@ -82,7 +82,7 @@ def with_depth(pixels: np.ndarray, dtype: np.dtype, deep_white: int = 65535) -> 
     """`deep_white` is the value of white in 16 bits, which a 12-bit camera does not fill."""
     if pixels.dtype == dtype:
         return pixels
-    new, old = (deep_white if own == np.uint16 else white(own) for own in (dtype, pixels.dtype))
+    new, old = (deep_white if own == np.uint16 else white_of(own) for own in (dtype, pixels.dtype))
     return _rounded(pixels * (new / old), dtype)
 
 

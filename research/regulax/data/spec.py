@@ -13,13 +13,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regulax.data.limits import MAX_SIDE, check_bytes
+from regulax.data.examples import check_bytes
 from regulax.errors import InputError
 
 FITS = ("stretch", "crop", "pad")
 COLORS = ("grey", "rgb", "bands")
 COPIES = ("separate", "keep")
-MAX_FOLDS = 1000
+MAX_SIDE, MAX_FOLDS = 4096, 1000
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, number_classes
-from regulax.data.limits import check_bytes
+from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, check_bytes, number_classes
 from regulax.data.readers.values import class_names, examples_of, standard_inputs
 from regulax.errors import InputError
 from regulax.wording import listed

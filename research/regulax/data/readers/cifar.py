@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from regulax.data.examples import Examples
-from regulax.data.limits import check_bytes
+from regulax.data.examples import Examples, check_bytes
 from regulax.data.readers import arrays
 from regulax.errors import InputError
 from regulax.wording import listed

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regulax.data.limits import MAX_CHANNELS, check_bytes
+from regulax.data.examples import check_bytes
 from regulax.errors import InputError
 from regulax.wording import counted, listed
 
+_MAX_CHANNELS = 16
 _CHUNK_VALUES = 2**20
 
 
@@ -23,11 +24,11 @@ def examples_of(key: str, x: np.ndarray) -> np.ndarray:
         return x[..., None]
     if x.ndim == 2 or x.shape[3] in (1, 3):
         return x
-    if x.shape[1] in (1, 3) or x.shape[1] <= MAX_CHANNELS < x.shape[3]:
+    if x.shape[1] in (1, 3) or x.shape[1] <= _MAX_CHANNELS < x.shape[3]:
         return np.moveaxis(x, 1, -1)  # as PyTorch has them
-    if x.shape[3] > MAX_CHANNELS:
+    if x.shape[3] > _MAX_CHANNELS:
         raise InputError(
-            f"{key} has shape {x.shape}: volumes, or images of more than {MAX_CHANNELS} channels, "
+            f"{key} has shape {x.shape}: volumes, or images of more than {_MAX_CHANNELS} channels, "
             "are not supported."
         )
     return x
