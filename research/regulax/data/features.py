@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from regulax.data.readers.values import as_float
+from regulax.data.readers.arrays import as_float
 from regulax.wording import listed
 
 # A column is judged by its distinct values. A code for "missing" is one of them however many rows

@@ -13,9 +13,8 @@ from regulax.data.dataset import white_of
 from regulax.data.examples import USUAL_LEVELS
 from regulax.data.features import repaired
 from regulax.data.images import prepare
-from regulax.data.readers.layout import images_among
-from regulax.data.readers.listing import list_folder
-from regulax.data.readers.values import examples_of
+from regulax.data.readers.arrays import examples_of
+from regulax.data.readers.listing import images_among, list_folder
 from regulax.data.resizing import with_depth
 from regulax.errors import InputError
 from regulax.wording import listed, printable

@@ -1,56 +1,85 @@
-"""Named arrays, from memory or from an npz file, to examples."""
+"""Named arrays to examples: the many ways to save inputs and labels, each brought to one form."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, check_bytes, number_classes
-from regulax.data.readers.values import class_names, examples_of, standard_inputs
 from regulax.errors import InputError
-from regulax.wording import listed
+from regulax.wording import counted, listed
 
-_INPUT_WORDS = ("x", "images")
-_LABEL_WORDS = ("y", "labels")
 _SPLIT_WORDS = {
     TRAIN: ("train", "training", ""),
     VALIDATION: ("val", "valid", "validation", "dev"),
     TEST: ("test", "testing"),
 }
+_MAX_CHANNELS = 16
+_CHUNK_VALUES = 2**20
 
 
 def read(members: Mapping[str, np.ndarray], groups: str | None = None) -> Examples:
-    inputs: dict[str, np.ndarray] = {}
-    names: list[str] = []
-    origins: list[int] = []
-    group_names: list[str | None] = []
+    """`groups` is the word that names the arrays of groups, as "x" names those of inputs."""
+    inputs, names, origins, group_names = {}, [], [], []
     for origin, (x_key, y_key) in _pairs(members).items():
-        x, y = examples_of(x_key, members[x_key]), class_names(y_key, members[y_key])
-        _check_lengths(x_key, len(x), y_key, len(y))
-        inputs[x_key] = x
-        names += y
+        inputs[x_key] = x = examples_of(x_key, members[x_key])
+        names += _names(y_key, members[y_key], x_key, len(x))
         origins += [origin] * len(x)
         if groups is not None:
             group_names += _groups(members, groups, origin, x_key, len(x))
 
-    places = [f"{key}[{row}]" for key, x in inputs.items() for row in range(len(x))]
-    values, levels = standard_inputs(_joined(inputs), np.array(origins) != TEST)
-    labels, classes = number_classes(names)
+    values, levels = _joined(inputs), None
+    if values.ndim == 4:
+        values, levels = _as_pixels(values, np.array(origins) != TEST)
     return Examples(
-        inputs=values,
-        labels=labels,
-        classes=classes,
+        values,
+        *number_classes(names),
         origins=np.array(origins, np.int8),
-        places=places,
+        places=[f"{key}[{row}]" for key, x in inputs.items() for row in range(len(x))],
         groups=None if groups is None else group_names,
         levels=levels,
     )
+
+
+def examples_of(key: str, x: np.ndarray) -> np.ndarray:
+    """(n, features) or (n, height, width, channels), of finite numbers."""
+    if x.dtype.kind not in "buif":
+        raise InputError(f"{key} must hold real numbers, not {x.dtype}.")
+    if not 1 <= x.ndim <= 4 or 0 in x.shape[1:]:
+        raise InputError(f"{key} must hold feature vectors or images, but has shape {x.shape}.")
+    if x.dtype.kind == "f" and len(x):
+        largest = np.finfo(np.float32).max
+        good = [(abs(chunk) <= largest).reshape(len(chunk), -1).all(axis=1) for chunk in _chunks(x)]
+        if len(bad := np.flatnonzero(~np.concatenate(good))):
+            rows = f"{counted(len(bad), 'row')}: {listed(bad)}"
+            raise InputError(f"{key} has NaN or infinite values (as float32) in {rows}.")
+    if x.ndim in (1, 3):
+        return x[..., None]
+    if x.ndim == 2 or x.shape[3] in (1, 3):
+        return x
+    if x.shape[1] in (1, 3) or x.shape[1] <= _MAX_CHANNELS < x.shape[3]:
+        return np.moveaxis(x, 1, -1)  # as PyTorch has them
+    if x.shape[3] > _MAX_CHANNELS:
+        raise InputError(
+            f"{key} has shape {x.shape}: volumes, or images of more than {_MAX_CHANNELS} channels, "
+            "are not supported."
+        )
+    return x
+
+
+def as_float(x: np.ndarray, low: float = 0, span: float = 1) -> np.ndarray:
+    check_bytes(4 * x.size, "The inputs, as float32,")
+    result = np.empty(x.shape, np.float32)
+    for target, chunk in zip(_chunks(result), _chunks(x), strict=True):
+        target[...] = (chunk.astype(np.float64) - low) / span
+    result += 0  # turns -0.0 into 0.0, or equal rows would not be found to be copies
+    return result
 
 
 def _pairs(members: Mapping[str, np.ndarray]) -> dict[int, tuple[str, str]]:
     """split -> (the key of its inputs, the key of its labels)."""
     pairs = {}
     for origin in _SPLIT_WORDS:
-        x_key, y_key = _key(members, _INPUT_WORDS, origin), _key(members, _LABEL_WORDS, origin)
+        x_key, y_key = _key(members, origin, "x", "images"), _key(members, origin, "y", "labels")
         if x_key and y_key:
             pairs[origin] = x_key, y_key
         elif x_key or y_key:
@@ -64,14 +93,10 @@ def _pairs(members: Mapping[str, np.ndarray]) -> dict[int, tuple[str, str]]:
     return pairs
 
 
-def _key(keys: Iterable[str], words: tuple[str, ...], origin: int) -> str | None:
+def _key(keys: Iterable[str], origin: int, *words: str) -> str | None:
     """The one key that joins a word and a split's name, in either order and any letter case."""
-    spellings = {
-        spelling.lower().replace("_", "")
-        for word in words
-        for split in _SPLIT_WORDS[origin]
-        for spelling in (word + split, split + word)
-    }
+    joins = (own for w in words for split in _SPLIT_WORDS[origin] for own in (w + split, split + w))
+    spellings = {own.lower().replace("_", "") for own in joins}
     found = [key for key in keys if key.lower().replace("_", "") in spellings]
     if len(found) > 1:
         raise InputError(f"The arrays {listed(found)} name the same thing; keep one.")
@@ -84,19 +109,38 @@ def _groups(
     # Given "groups_train", the other splits' groups are still to be found.
     for split in ("training", "train"):
         word = word.removesuffix(f"_{split}").removeprefix(f"{split}_")
-    key = _key(members, (word,), origin)
-    if key is None:
-        if origin == TRAIN:
-            raise InputError(f"groups={word!r} is none of the arrays: {listed(members)}.")
-        return [None] * rows
-    names = class_names(key, members[key])
-    _check_lengths(x_key, rows, key, len(names))
-    return [*names]
+    if (key := _key(members, origin, word)) is not None:
+        return [*_names(key, members[key], x_key, rows)]
+    if origin == TRAIN:
+        raise InputError(f"groups={word!r} is none of the arrays: {listed(members)}.")
+    return [None] * rows
 
 
-def _check_lengths(key: str, rows: int, other_key: str, other_rows: int) -> None:
-    if rows != other_rows:
-        raise InputError(f"{key} has {rows:,} rows, but {other_key} has {other_rows:,}.")
+def _names(key: str, y: np.ndarray, x_key: str, rows: int) -> list[str]:
+    """A name per row of the inputs, from integers, strings, a column of either, or one-hot rows."""
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    elif y.ndim == 2:
+        one_hot = ((y == 1).sum(axis=1) == 1) & ((y == 0).sum(axis=1) == y.shape[1] - 1)
+        if not one_hot.all():
+            raise InputError(
+                f"{key} has shape {y.shape}, but row {one_hot.argmin()} is not one-hot. "
+                "Each example needs exactly one class."
+            )
+        y = y.argmax(axis=1)
+    if y.ndim != 1 or y.dtype.kind not in "buifUS":
+        raise InputError(
+            f"{key} must hold an integer or a string per example, not {y.dtype} of shape {y.shape}."
+        )
+    if y.dtype.kind == "f" and len(bad := np.flatnonzero(~np.isfinite(y) | (y != np.rint(y)))):
+        raise InputError(
+            f"{key} must hold whole numbers or strings, but row {bad[0]} is {y[bad[0]]}."
+        )
+    if len(y) != rows:
+        raise InputError(f"{x_key} has {rows:,} rows, but {key} has {len(y):,}.")
+    if y.dtype.kind == "S":
+        return [name.decode(errors="backslashreplace") for name in y.tolist()]
+    return y.tolist() if y.dtype.kind == "U" else [str(int(number)) for number in y.tolist()]
 
 
 def _joined(inputs: dict[str, np.ndarray]) -> np.ndarray:
@@ -109,14 +153,51 @@ def _joined(inputs: dict[str, np.ndarray]) -> np.ndarray:
     check_bytes(sum(x.nbytes for x in filled.values()), listed(filled))
     first, *others = filled.values()
     if first.ndim == 4 and others:
-        _check_scales(filled)
+        # One split divided by 255 and another not would score as chance, with no sign of why.
+        peaks = {key: float(x.max()) for key, x in filled.items()}
+        divided = any(x.dtype.kind == "f" and 0 < peaks[key] <= 1 for key, x in filled.items())
+        if divided and max(peaks.values()) > 16:
+            found = listed(f"{key} reaches {peak:g}" for key, peak in peaks.items())
+            raise InputError(f"The splits' pixels are on different scales: {found}.")
     return np.concatenate([first, *others]) if others else first
 
 
-def _check_scales(images: dict[str, np.ndarray]) -> None:
-    """One split divided by 255 and another not would score as chance, with no sign of why."""
-    peaks = {key: float(x.max()) for key, x in images.items()}
-    unit = [key for key, x in images.items() if x.dtype.kind == "f" and 0 < peaks[key] <= 1]
-    if unit and max(peaks.values()) > 16:
-        found = listed(f"{key} reaches {peak:g}" for key, peak in peaks.items())
-        raise InputError(f"The splits' pixels are on different scales: {found}.")
+def _as_pixels(x: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
+    """(images as a file would hold them or else as floats in [0, 1], the former black and white).
+
+    On no usual scale, black and white are the extremes of the `fitted` rows.
+    """
+    if x.dtype == np.uint8:
+        return x, (0, 255)
+    low, high = float(x.min()), float(x.max())
+    if low >= 0 and high <= 1:
+        # Dividing by 255 before saving must not make it other data.
+        tolerance = 0.07 if x.dtype == np.float16 else 1e-4
+        whole = _is_whole(x, 255, tolerance)
+        return (_as_whole(x, 255, np.uint8) if whole else as_float(x)), (0, 1)
+    if low >= 0 and high <= 65535 and _is_whole(x, 1, 0):
+        dtype, top = (np.uint8, 255) if high <= 255 else (np.uint16, 65535)
+        return _as_whole(x, 1, dtype), (0, top)
+    if low >= 0 and 2 < high <= 255:
+        return as_float(x, 0, 255), (0, 255)
+    if fitted.any():
+        low = float(x.min(axis=(1, 2, 3))[fitted].min())
+        high = float(x.max(axis=(1, 2, 3))[fitted].max())
+    return as_float(x, low, high - low or 1), (low, high)
+
+
+def _chunks(x: np.ndarray) -> Iterator[np.ndarray]:
+    step = max(1, _CHUNK_VALUES // x[0].size)
+    return (x[start : start + step] for start in range(0, len(x), step))
+
+
+def _is_whole(x: np.ndarray, factor: int, tolerance: float) -> bool:
+    products = (chunk.astype(np.float64) * factor for chunk in _chunks(x))
+    return x.dtype.kind != "f" or all(abs(p - np.rint(p)).max() <= tolerance for p in products)
+
+
+def _as_whole(x: np.ndarray, factor: int, dtype: type) -> np.ndarray:
+    result: np.ndarray = np.empty(x.shape, dtype)
+    for target, chunk in zip(_chunks(result), _chunks(x), strict=True):
+        target[...] = np.rint(chunk.astype(np.float32) * factor)
+    return result

@@ -9,30 +9,29 @@ from pathlib import Path
 import numpy as np
 
 from regulax.data.examples import SPLIT_NAMES, TEST, TRAIN, VALIDATION, Examples, number_classes
-from regulax.data.readers import layout
-from regulax.data.readers.listing import Listing
+from regulax.data.readers.listing import Listing, images_among, masks, second_copies
 from regulax.errors import InputError
 from regulax.wording import counted, listed, printable
+
+Places = dict[str, tuple[str, ...]]  # a file's path -> its folders, without those that only wrap
 
 _SPLIT_WORDS = {TRAIN: "train(ing)?", VALIDATION: "val(id(ation)?)?|dev", TEST: "test(ing)?"}
 _NO_CLASS = r"images?|imgs?|unknown|unlabell?ed|.*(test|val).*"
 
 
 def read(listing: Listing, groups: str | None) -> Examples:
-    images, others = layout.images_among(listing)
+    images, others = images_among(listing)
     if not any("/" in name for name in images):
         raise InputError(_no_classes(listing, images))
     skipped = listing.skipped | dict.fromkeys(others, "not a supported image type")
-    skipped |= dict.fromkeys(
-        sorted(layout.masks(listing.root, images)), "the mask of another image"
-    )
-    repeats = tuple(layout.second_copies(listing.root, images))
+    skipped |= dict.fromkeys(sorted(masks(listing.root, images)), "the mask of another image")
+    repeats = tuple(second_copies(listing.root, images))
     skipped |= dict.fromkeys(repeats, "a second copy of the folders beside it")
     images = [name for name in images if name not in skipped and not name.startswith(repeats)]
 
-    places = layout.unwrapped({name: tuple(name.split("/")[:-1]) for name in images})
+    places = _unwrapped({name: tuple(name.split("/")[:-1]) for name in images})
     splits = _split_folders(listing.root, places)
-    found = _within_splits(listing, places, splits) if splits else _as_training(places)
+    found = _classified(listing, places, splits)
     _check_strays(listing.root, places, splits, {name for _, name in found.values()})
     for name in images:
         if name not in found:
@@ -40,12 +39,9 @@ def read(listing: Listing, groups: str | None) -> Examples:
             skipped[name] = "in no split folder" if stray else "in no class folder"
 
     paths = [name for name in images if name in found]
-    names = [printable(found[path][1]) for path in paths]
-    labels, classes = number_classes(names)
     return Examples(
-        inputs=[f"{listing.root}/{path}" for path in paths],
-        labels=labels,
-        classes=classes,
+        [f"{listing.root}/{path}" for path in paths],
+        *number_classes([printable(found[path][1]) for path in paths]),
         origins=np.array([found[path][0] for path in paths], np.int8),
         places=paths,
         groups=None if groups is None else _groups(groups, paths),
@@ -53,21 +49,31 @@ def read(listing: Listing, groups: str | None) -> Examples:
     )
 
 
-def _as_training(places: layout.Places) -> dict[str, tuple[int, str]]:
-    return {name: (TRAIN, folders[0]) for name, folders in places.items() if folders}
+def _tops(places: Places) -> set[str]:
+    return {folders[0] for folders in places.values() if folders}
 
 
-def _within_splits(
-    listing: Listing, places: layout.Places, splits: dict[str, int]
+def _unwrapped(places: Places) -> Places:
+    """Without a first folder that all lie in, while it holds folders and few images of its own."""
+    deeper = sum(len(folders) > 1 for folders in places.values())
+    if len(_tops(places)) != 1 or 2 * deeper <= len(places):
+        return places
+    return _unwrapped({name: folders[1:] for name, folders in places.items()})
+
+
+def _classified(
+    listing: Listing, places: Places, splits: dict[str, int]
 ) -> dict[str, tuple[int, str]]:
     """path -> (split, class), for the images that have a class."""
+    if not splits:
+        return {name: (TRAIN, folders[0]) for name, folders in places.items() if folders}
     found: dict[str, tuple[int, str]] = {}
     for split, origin in splits.items():  # training comes first, and names the classes
         classes = {name for _, name in found.values()}
         own = {name: folders[1:] for name, folders in places.items() if folders[:1] == (split,)}
-        if not classes & {folders[0] for folders in own.values() if folders}:
-            own = layout.unwrapped(own)
-        tops = {folders[0] for folders in own.values() if folders}
+        if not classes & _tops(own):
+            own = _unwrapped(own)
+        tops = _tops(own)
         unsorted = all(re.fullmatch(_NO_CLASS, top.lower()) for top in tops) and len(tops) < 2
         if origin != TRAIN and unsorted and not classes & tops:
             labels = _annotations(listing, split)
@@ -86,9 +92,7 @@ def _annotations(listing: Listing, split: str) -> dict[str, tuple[str, ...]]:
     return labels
 
 
-def _check_strays(
-    root: Path, places: layout.Places, splits: dict[str, int], classes: set[str]
-) -> None:
+def _check_strays(root: Path, places: Places, splits: dict[str, int], classes: set[str]) -> None:
     """A folder with the classes in it holds labelled examples, and they must not go unused."""
     holding = {own[:2] for own in places.values() if len(own) > 1 and own[1] in classes}
     counts = Counter(top for top, name in holding if top not in splits and top != name)
@@ -99,19 +103,18 @@ def _check_strays(
         )
 
 
-def _split_folders(root: Path, places: layout.Places) -> dict[str, int]:
+def _split_folders(root: Path, places: Places) -> dict[str, int]:
     """folder -> split; empty if the top folders are classes, of which one may be called "train"."""
-    tops = {folders[0] for folders in places.values() if folders}
+    tops = _tops(places)
     nested = {folders[0] for folders in places.values() if len(folders) > 1}
     found = {origin: _named(origin, nested) for origin in _SPLIT_WORDS}
     splits = {name: origin for origin, names in found.items() for name in names}
 
     if not found[TRAIN]:
-        if _named(TRAIN, tops) and (
-            len(tops) == 1 or _named(TEST, tops) + _named(VALIDATION, tops)
-        ):
-            raise InputError(f"{root / _named(TRAIN, tops)[0]} needs a folder for each class.")
-        if strays := [name for name in splits if _is_exactly(splits[name], name)]:
+        train, later = _named(TRAIN, tops), _named(TEST, tops) + _named(VALIDATION, tops)
+        if train and (len(tops) == 1 or later):
+            raise InputError(f"{root / train[0]} needs a folder for each class.")
+        if strays := [n for n in splits if re.fullmatch(_SPLIT_WORDS[splits[n]], n.lower())]:
             raise InputError(
                 f"{root} has the split folder {strays[0]} but no train folder. Move the training "
                 f"classes into one, or rename {strays[0]} if it is a class."
@@ -124,10 +127,10 @@ def _split_folders(root: Path, places: layout.Places) -> dict[str, int]:
             )
     others = [name for name in tops - set(splits) if not _named(TEST, [name])]
     if len(splits) == 1 and others:
-        train = found[TRAIN][0]
+        name = found[TRAIN][0]
         raise InputError(
-            f"Cannot tell whether {train} in {root} is a split or a class beside "
-            f"{listed(sorted(others))}. Name {root / train} to use it alone, or rename a folder: "
+            f"Cannot tell whether {name} in {root} is a split or a class beside "
+            f"{listed(sorted(others))}. Name {root / name} to use it alone, or rename a folder: "
             "splits are called train, val and test."
         )
     return splits
@@ -137,11 +140,7 @@ def _named(origin: int, folders: Iterable[str]) -> list[str]:
     """The folders with a split's usual name, or else those like "seg_train" and "TestSet"."""
     pattern = rf"(?<![a-z])({_SPLIT_WORDS[origin]})(set|data|images)?(?![a-z])"
     alike = sorted(name for name in folders if re.search(pattern, name.lower()))
-    return [name for name in alike if _is_exactly(origin, name)] or alike
-
-
-def _is_exactly(origin: int, folder: str) -> bool:
-    return bool(re.fullmatch(_SPLIT_WORDS[origin], folder.lower()))
+    return [name for name in alike if re.fullmatch(_SPLIT_WORDS[origin], name.lower())] or alike
 
 
 def _groups(pattern: str, places: list[str]) -> list[str]:
@@ -151,10 +150,8 @@ def _groups(pattern: str, places: list[str]) -> list[str]:
         raise InputError(f"groups={pattern!r} is not a regular expression: {error}.") from None
     matches = [expression.search(place) for place in places]
     if missed := [printable(p) for p, match in zip(places, matches, strict=True) if not match]:
-        raise InputError(
-            f"groups={pattern!r} does not match {counted(len(missed), 'path')}: "
-            f"{listed(missed, 3)}."
-        )
+        paths = f"{counted(len(missed), 'path')}: {listed(missed, 3)}"
+        raise InputError(f"groups={pattern!r} does not match {paths}.")
     return [repr(match.groups() or match[0]) for match in matches if match]
 
 

@@ -29,8 +29,7 @@ _NAME = re.compile(r"(?P<set>[a-zA-Z]\w*)(/[\w.+-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?"
 
 def prepared_folder(name: str) -> Path:
     """Where TFDS keeps `name`. A set of its catalogue is downloaded and prepared if need be."""
-    match = _NAME.fullmatch(name)
-    if not match:
+    if not (match := _NAME.fullmatch(name)):
         raise InputError(
             f"Expected tfds:NAME, tfds:NAME/CONFIG or tfds:NAME:1.0.0, not tfds:{name}."
         )
@@ -68,7 +67,15 @@ def read(folder: Path, groups: str | None) -> Examples:
     image_key, label_key = _keys(info)
     if groups is not None and groups not in set(info.features.keys()) - {image_key}:
         raise InputError(f"groups={groups!r} is none of the features {listed(info.features)}.")
-    splits = _splits(info)
+    splits = {}
+    for origin, names in _SPLITS.items():
+        if found := [name for name in names if name in info.splits]:
+            splits[found[0]] = origin
+    if TRAIN not in splits.values():
+        raise InputError(f"tfds:{info.name} has no train split, only {listed(info.splits)}.")
+    classes = info.features[label_key].names
+    if len(set(classes)) < len(classes):  # ImageNet has two cranes, which must not be merged
+        classes = [f"{name} ({number})" for number, name in enumerate(classes)]
 
     spool = _Spool()
     inputs, labels, origins, places, group_names = [], [], [], [], []
@@ -87,7 +94,7 @@ def read(folder: Path, groups: str | None) -> Examples:
     return Examples(
         inputs=inputs,
         labels=np.array(labels, np.int32),
-        classes=_class_names(info.features[label_key].names),
+        classes=tuple(classes),
         origins=np.array(origins, np.int8),
         places=places,
         groups=None if groups is None else group_names,
@@ -127,16 +134,6 @@ def _keys(info: Any) -> tuple[str, str]:
     return keys[0], keys[1]
 
 
-def _splits(info: Any) -> dict[str, int]:
-    splits = {}
-    for origin, names in _SPLITS.items():
-        if found := [name for name in names if name in info.splits]:
-            splits[found[0]] = origin
-    if TRAIN not in splits.values():
-        raise InputError(f"tfds:{info.name} has no train split, only {listed(info.splits)}.")
-    return splits
-
-
 def _records(builder: Any, split: str, image_key: str) -> Iterator[dict[str, Any]]:
     tfds = _library()
     decoders = {image_key: tfds.decode.SkipDecoding()}
@@ -150,13 +147,6 @@ def _records(builder: Any, split: str, image_key: str) -> Iterator[dict[str, Any
         raise
     except Exception as error:  # each file format has errors of its own
         raise InputError(f"Cannot read the {split} split in {builder.data_dir}: {error}") from error
-
-
-def _class_names(names: list[str]) -> tuple[str, ...]:
-    """Two classes may share a name (ImageNet has two cranes), and must not be merged."""
-    if len(set(names)) == len(names):
-        return tuple(names)
-    return tuple(f"{name} ({number})" for number, name in enumerate(names))
 
 
 class _Spool:
