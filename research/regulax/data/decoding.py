@@ -28,6 +28,7 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF", 
 _MAX_PIXELS = 150_000_000
 _TOO_LARGE = f"past the limit of {_MAX_PIXELS // 10**6} megapixels"
 _WHITE = 65535
+_TAG = ExifTags.Base
 
 
 def is_image_name(name: str) -> bool:
@@ -47,7 +48,7 @@ def upright_size(file: ImageFile) -> tuple[int, int]:
     """(height, width) of what `decode` would give, from the header where the format allows."""
     with _open(file) as image:
         # Pillow has already turned a TIFF's size.
-        turned = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
+        turned = image.format != "TIFF" and image.getexif().get(_TAG.Orientation) in (5, 6, 7, 8)
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
@@ -57,29 +58,24 @@ def decode(file: ImageFile, channels: int | None = 3) -> Image.Image | np.ndarra
     With 4 `channels`, a fourth band is data. With 1 or 3 it is transparency, and with None it must
     look like transparency.
     """
-    if channels in (4, None):
-        bands = _four_bands(file, any_format=channels == 4)
-        if channels:
-            if bands is None:
-                raise ValueError("it has no fourth band")
-            return bands
-        if bands is not None and not _is_opacity(bands[..., 3]):
-            raise InputError(
-                f"The fourth band of {file if isinstance(file, str) else 'a TIFF'} looks like "
-                "data, such as infrared, and not like transparency. Say which it is: --color bands "
-                "keeps all four, and --color rgb takes it for transparency."
-            )
+    if channels == 4:
+        if (bands := _four_bands(file)) is None:
+            raise ValueError("it has no fourth band")
+        return bands
     try:
-        return _opaque(file)
+        return _opaque(file, doubt_alpha=channels is None)
     except OSError:
         if (whole := _without_end_marker(file)) is None:
             raise
         return whole
 
 
-def _opaque(file: ImageFile) -> Image.Image | np.ndarray:
+def _opaque(file: ImageFile, doubt_alpha: bool = False) -> Image.Image | np.ndarray:
     with _open(file) as image:
         layout = _layout(image)
+        # Only TIFF is commonly used for more bands than colour; other formats define transparency.
+        if doubt_alpha and image.format == "TIFF" and (image.mode == "RGBA" or "RGBX" in layout):
+            _check_transparency(file)
         if image.mode.startswith(("I", "F")):
             return _on_white(_deep_grey(_upright(image)), image.info.get("transparency"))
         if layout.endswith((";16B", ";16L", ";16N")) and image.mode in ("RGB", "RGBA"):
@@ -118,11 +114,7 @@ def _has_all_scans(jpeg: bytes) -> bool:
     return len(finished) == 64 * len(begun) > 0
 
 
-def _four_bands(file: ImageFile, any_format: bool) -> np.ndarray | None:
-    """Only TIFF is commonly used for more bands than colour; other formats define transparency."""
-    with _stream(file) as stream:
-        if not any_format and stream.read(2) not in (b"II", b"MM"):
-            return None
+def _four_bands(file: ImageFile) -> np.ndarray | None:
     with _open(file) as image:
         layout = _layout(image).replace("RGBX", "RGBA")
         if image.mode == "RGBA" and ";16" not in layout:
@@ -132,10 +124,17 @@ def _four_bands(file: ImageFile, any_format: bool) -> np.ndarray | None:
     return _deep_color(file, layout) if ";16" in layout else _decode_as(file, layout)
 
 
-def _is_opacity(band: np.ndarray) -> bool:
-    """Mostly all or nothing, or else of a few levels."""
-    plain = (band == 0) | (band == np.iinfo(band.dtype).max)
-    return plain.mean() >= 0.5 or len(np.unique(band)) <= 8
+def _check_transparency(file: ImageFile) -> None:
+    """Transparency is mostly all or nothing, or else of a few levels."""
+    if (bands := _four_bands(file)) is None:
+        return
+    band = bands[..., 3]
+    if ((band == 0) | (band == np.iinfo(band.dtype).max)).mean() < 0.5 and len(np.unique(band)) > 8:
+        raise InputError(
+            f"The fourth band of {file if isinstance(file, str) else 'a TIFF'} looks like "
+            "data, such as infrared, and not like transparency. Say which it is: --color bands "
+            "keeps all four, and --color rgb takes it for transparency."
+        )
 
 
 def _stream(file: ImageFile) -> BinaryIO:
@@ -155,7 +154,14 @@ def _open(file: ImageFile) -> Iterator[Opened]:
         except Image.DecompressionBombError:
             raise ValueError(_TOO_LARGE) from None
         _choose_page(image)
-        _check(image)
+        if image.width * image.height > _MAX_PIXELS:
+            raise ValueError(f"{image.height} x {image.width} pixels, {_TOO_LARGE}")
+        tags = getattr(image, "tag_v2", {})
+        planar = tags.get(_TAG.PlanarConfiguration) == 2 and len(image.getbands()) > 1
+        if planar and tags.get(_TAG.BitsPerSample, (8,))[0] > 8:
+            raise ValueError(
+                "a 16-bit TIFF with a plane per colour; save it interleaved, or as PNG"
+            )
         yield image
 
 
@@ -169,19 +175,6 @@ def _choose_page(image: Opened) -> None:
     if sum(4 * area > 3 * largest for area in areas) > 1:
         raise ValueError("a multi-page stack or animation; save each page as its own file")
     image.seek(areas.index(largest))
-
-
-def _check(image: Opened) -> None:
-    if image.width * image.height > _MAX_PIXELS:
-        raise ValueError(f"{image.height} x {image.width} pixels, {_TOO_LARGE}")
-    tags = getattr(image, "tag_v2", {})
-    planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and len(image.getbands()) > 1
-    if planar and tags.get(ExifTags.Base.BitsPerSample, (8,))[0] > 8:
-        raise ValueError("a 16-bit TIFF with a plane per colour; save it interleaved, or as PNG")
-
-
-def _orientation(image: Image.Image) -> int:
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -207,7 +200,7 @@ def _deep_grey(image: Image.Image) -> np.ndarray:
         )
     pixels = (np.rint(values * _WHITE) if image.mode == "F" else values).astype(np.uint16)
     # Pillow inverts a TIFF whose zero is white only up to 8 bits.
-    inverted = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+    inverted = getattr(image, "tag_v2", {}).get(_TAG.PhotometricInterpretation) == 0
     return _WHITE - pixels if inverted else pixels
 
 
