@@ -13,7 +13,7 @@ import time
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
-from regulax.data.grouping import joined
+from regulax.data.arranging import joined
 from regulax.data.likeness import near_copies, next_frames, spectrum
 from regulax.data.readers import locate
 

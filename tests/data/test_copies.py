@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFilter, ImageOps
 
 from regulax.data import Data, caveats, copied_test, load, split, split_notes
-from regulax.data.export_names import related_files
+from regulax.data.likeness import related_files
 
 
 def photos(count, seed=0, side=32):

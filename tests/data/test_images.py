@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from regulax.data import Data, examples, load, read_images
 from regulax.data.decoding import decode, upright_size
-from regulax.data.resizing import resize
+from regulax.data.images import resize
 from regulax.errors import InputError
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (3, 5, 4), np.uint16)

@@ -1,8 +1,7 @@
 """From what is on a user's disk to arrays and splits. Nothing here imports JAX."""
 
 from regulax.data.dataset import Dataset, read_rows, standardization
-from regulax.data.loading import DEFAULT_MAX_SIDE, load
-from regulax.data.new_images import read_arrays, read_images
+from regulax.data.loading import DEFAULT_MAX_SIDE, load, read_arrays, read_images
 from regulax.data.spec import Data
 from regulax.data.splits import Part, Split, caveats, copied_test, split, split_notes
 

@@ -1,73 +1,60 @@
-"""Put examples in an order that follows from their content, and find what would leak."""
+"""Put examples in an order that follows from their content, and group what no split may part.
 
-import dataclasses
+A group is numbered by its first row.
+"""
+
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from regulax.data.dataset import Dataset, Findings, write_inputs
 from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples
-from regulax.data.export_names import related_files
-from regulax.data.grouping import first_rows, joined, splittable
+from regulax.data.features import repeats_by_nature
 from regulax.data.images import Prepared, digest
-from regulax.data.likeness import Links, near_copies, next_frames
-from regulax.data.repeats import by_nature
+from regulax.data.likeness import Links, near_copies, next_frames, related_files
 from regulax.errors import InputError
 from regulax.wording import counted, listed, printable
 
-
-@dataclasses.dataclass(frozen=True)
-class Arrangement:
-    order: np.ndarray  # row -> the example's position in the source
-    left_out: np.ndarray
-    copied: np.ndarray
-    groups: np.ndarray | None
-    fingerprint: str
-    copies: list[dict[str, str]]
-    near_copies: list[dict[str, str]]
-    swallowed: list[str]
-    notes: list[str]
+_SWALLOWED = 0.8  # of a class, in its two largest groups
+_PIECE = 0.2
 
 
-def arrange(prepared: Prepared, examples: Examples, keep: bool) -> Arrangement:
-    """With `keep`, the data's own splits stay whole. Without spectra, no near copy is found.
+def arrange(
+    examples: Examples, prepared: Prepared, preprocessing: dict[str, Any], keep: bool, folder: Path
+) -> Dataset:
+    """The data set, with its inputs written to `folder`. With `keep`, its own splits stay whole.
 
     The order and the near copies follow the originals, so that arms with other image sizes split
     alike. Exact copies are found among the prepared rows, which are what a model could memorize.
     """
     order = np.lexsort((examples.labels, np.array(prepared.identities, "S32"), examples.origins))
     labels, origins, alone = examples.labels[order], examples.origins[order], np.arange(len(order))
-    digests = [digest(prepared.rows[i]) for i in order]
+    rows = [prepared.rows[i] for i in order]
+    digests = list(map(digest, rows))
 
-    contents, notes = first_rows(digests), []
-    if isinstance(prepared.rows, np.ndarray):
-        natural = by_nature(prepared.rows, first_rows(prepared.identities), examples.labels)[order]
-        if repeats := int((natural & (contents != alone)).sum()):
-            subject = counted(repeats, "row equals", "rows equal")
-            notes.append(
-                f"{subject} another, as chance explains with these features. All are used."
-            )
-        contents = np.where(natural, alone, contents)
+    contents, notes = _exact_copies(digests, prepared, examples, order)
     given = contents
     if examples.groups is not None:
-        given = joined(contents, alone, first_rows(examples.groups[i] for i in order))
-    repeated, left_out = _reaches_later(contents, origins), _reaches_later(given, origins)
-    if keep and (kept := int(left_out.sum())):
-        subject = counted(kept, "example has", "examples have")
-        notes.append(f"{subject} a copy or a group in a later split, and were kept as was asked.")
-        repeated = left_out = np.zeros_like(left_out)
+        given = joined(contents, alone, _first_rows(examples.groups[i] for i in order))
+    left_out, reasons = _left_out(contents, given, origins, keep)
     trained = (origins == TRAIN) & ~left_out
-    _check_remainder(labels[trained], examples.classes)
+    if emptied := np.setdiff1d(range(len(examples.classes)), labels[trained]).tolist():
+        raise InputError(
+            f"Nothing is left to train on in class {listed(examples.classes[i] for i in emptied)}: "
+            "every training example is a copy of a test or validation example, or shares a group "
+            "with one."
+        )
 
-    groups, copied, near, swallowed = given, np.zeros_like(left_out), [], []
+    groups, copied, near, swallowed = given, np.zeros_like(left_out), [], list[int]()
     if prepared.spectra is not None:
-        links = _links(prepared, examples, order)
+        links = _links(prepared.spectra, prepared.identities, examples, order)
         chained = joined(given, links.first, links.second)
-        earliness = np.where(left_out, 0, TEST - origins)
-        copied = _reaches_later(chained, earliness) & ~left_out
-        groups, cut = splittable(given, chained, links, labels, trained)
-        swallowed = [examples.classes[label] for label in cut]
+        copied = _reaches_later(chained, np.where(left_out, 0, TEST - origins)) & ~left_out
+        groups, swallowed = _splittable(given, chained, links, labels, trained)
         alike = joined(contents, links.first, links.second)
         inexact = np.isin(alike, alike[contents != alike])
         near = _sets(np.where(inexact, alike, alone), order, examples)
@@ -75,38 +62,79 @@ def arrange(prepared: Prepared, examples: Examples, keep: bool) -> Arrangement:
     fingerprint = hashlib.sha256(b"".join(digests))
     fingerprint.update(np.stack([labels, origins, groups]).astype("<i8").tobytes())
     fingerprint.update(np.flatnonzero(copied).astype("<i8").tobytes())
-    copies = _sets(contents, order, examples)
-    notes += _left_out_notes(repeated, origins, "for being identical to")
-    notes += _left_out_notes(left_out & ~repeated, origins, "for sharing a group with")
-    return Arrangement(
-        order=order,
+    findings = Findings(
+        sizes=[[*size, number] for size, number in prepared.sizes.most_common()],
+        skipped={printable(path): reason for path, reason in examples.skipped.items()},
+        copies=_sets(contents, order, examples),
+        near_copies=sorted(near, key=len, reverse=True),
+        swallowed=[examples.classes[label] for label in swallowed],
+    )
+    return Dataset(
+        inputs=write_inputs(folder, rows),
+        labels=labels,
+        origins=origins,
         left_out=left_out,
         copied=copied,
         groups=None if (groups == alone).all() else groups,
+        classes=examples.classes,
         fingerprint=fingerprint.hexdigest(),
-        copies=copies,
-        near_copies=sorted(near, key=len, reverse=True),
-        swallowed=swallowed,
-        notes=[*notes, *_copy_notes(contents[trained], copies), *_near_notes(near)],
+        notes=(*notes, *reasons, *_copy_notes(contents[trained], findings)),
+        preprocessing=preprocessing,
+        findings=findings,
     )
 
 
-def _links(prepared: Prepared, examples: Examples, order: np.ndarray) -> Links:
-    """Between rows that look alike, files whose names relate them, and frames in a row."""
-    assert prepared.spectra is not None
-    distinct = order[np.unique(first_rows(prepared.identities[i] for i in order))]
-    seen = near_copies(prepared.spectra[distinct], examples.labels[distinct])
-    found = [Links(distinct[seen.first], distinct[seen.second], seen.distance)]
-    if isinstance(examples.inputs[0], str):
-        forms, series = related_files(examples.places, examples.labels.tolist())
-        found.append(Links(forms[:, 0], forms[:, 1], np.zeros(len(forms))))
-    else:
-        by_class = np.argsort(examples.labels, kind="stable")
-        series = [own.tolist() for own in np.split(by_class, np.bincount(examples.labels).cumsum())]
-    found.append(next_frames(prepared.spectra, examples.labels, series))
-    first, second, distance = map(np.concatenate, zip(*found, strict=True))
-    rows = order.argsort()
-    return Links(rows[first], rows[second], distance)
+def _first_rows(keys: Iterable[Hashable]) -> np.ndarray:
+    """For each row, the first row with the same key. None equals nothing."""
+    first: dict[Hashable, int] = {}
+    rows = [row if key is None else first.setdefault(key, row) for row, key in enumerate(keys)]
+    return np.array(rows, np.int32)
+
+
+def joined(groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The groups once each of those pairs of rows is linked too."""
+    if not len(first):
+        return groups
+    from scipy.sparse import coo_array, csgraph
+
+    size = len(groups)
+    links = (np.r_[np.arange(size), first], np.r_[groups, second])
+    graph = coo_array((np.ones(len(links[0])), links), shape=(size, size))
+    return _first_rows(csgraph.connected_components(graph, directed=False)[1].tolist())
+
+
+def _exact_copies(
+    digests: list[bytes], prepared: Prepared, examples: Examples, order: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """(groups of equal rows, notes). Rows of a table that are equal by chance stay apart."""
+    contents, alone = _first_rows(digests), np.arange(len(order))
+    if not isinstance(prepared.rows, np.ndarray):
+        return contents, []
+    natural = repeats_by_nature(prepared.rows, _first_rows(prepared.identities), examples.labels)
+    repeats = int((natural[order] & (contents != alone)).sum())
+    subject = counted(repeats, "row equals", "rows equal")
+    note = f"{subject} another, as chance explains with these features. All are used."
+    return np.where(natural[order], alone, contents), [note] if repeats else []
+
+
+def _left_out(
+    contents: np.ndarray, groups: np.ndarray, origins: np.ndarray, keep: bool
+) -> tuple[np.ndarray, list[str]]:
+    """(the rows that would leak into a later split, notes)."""
+    repeated, leaking = _reaches_later(contents, origins), _reaches_later(groups, origins)
+    if keep and leaking.any():
+        subject = counted(int(leaking.sum()), "example has", "examples have")
+        note = f"{subject} a copy or a group in a later split, and were kept as was asked."
+        return np.zeros_like(leaking), [note]
+    reasons = {"being identical to": repeated, "sharing a group with": leaking & ~repeated}
+    sides = {TRAIN: ("training", "test or validation"), VALIDATION: ("validation", "test")}
+    return leaking, [
+        f"{counted(number, 'example was', 'examples were')} left out of {split} for {reason} a "
+        f"{later} example."
+        for reason, rows in reasons.items()
+        for origin, (split, later) in sides.items()
+        if (number := int(rows[origins == origin].sum()))
+    ]
 
 
 def _reaches_later(groups: np.ndarray, origins: np.ndarray) -> np.ndarray:
@@ -116,12 +144,59 @@ def _reaches_later(groups: np.ndarray, origins: np.ndarray) -> np.ndarray:
     return latest[groups] > origins
 
 
-def _check_remainder(trained: np.ndarray, classes: tuple[str, ...]) -> None:
-    if emptied := [classes[i] for i in np.setdiff1d(np.arange(len(classes)), trained)]:
-        raise InputError(
-            f"Nothing is left to train on in class {listed(emptied)}: every training example is a "
-            "copy of a test or validation example, or shares a group with one."
-        )
+def _links(
+    spectra: np.ndarray, identities: list[bytes], examples: Examples, order: np.ndarray
+) -> Links:
+    """Between rows that look alike, files whose names relate them, and frames in a row."""
+    distinct = order[np.unique(_first_rows(identities[i] for i in order))]
+    seen = near_copies(spectra[distinct], examples.labels[distinct])
+    found = [Links(distinct[seen.first], distinct[seen.second], seen.distance)]
+    if isinstance(examples.inputs[0], str):
+        forms, series = related_files(examples.places, examples.labels.tolist())
+        found.append(Links(forms[:, 0], forms[:, 1], np.zeros(len(forms))))
+    else:
+        by_class = np.argsort(examples.labels, kind="stable")
+        series = [own.tolist() for own in np.split(by_class, np.bincount(examples.labels).cumsum())]
+    found.append(next_frames(spectra, examples.labels, series))
+    first, second, distance = map(np.concatenate, zip(*found, strict=True))
+    rows = order.argsort()
+    return Links(rows[first], rows[second], distance)
+
+
+def _splittable(
+    given: np.ndarray, chained: np.ndarray, links: Links, labels: np.ndarray, trained: np.ndarray
+) -> tuple[np.ndarray, list[int]]:
+    """(groups, the classes whose chains of near copies had to be cut to split them at all).
+
+    Such a chain is built anew from its closest links, into pieces of at most a fifth of a class.
+    """
+    totals = np.bincount(labels[trained])
+    after, before = (_two_largest(own[trained], labels[trained]) for own in (chained, given))
+    swallowed = np.flatnonzero(after > np.maximum(_SWALLOWED * totals, before)).tolist()
+    cut = np.isin(chained, chained[trained & np.isin(labels, swallowed)])[links.first]
+    if not cut.any():
+        return chained, swallowed
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups = joined(given, links.first[~cut], links.second[~cut])
+    shares = np.bincount(groups, trained / totals[labels]).tolist()
+    pairs = groups[np.c_[links.first, links.second][cut]]
+    pieces, kept = DisjointSet(np.unique(pairs).tolist()), []
+    for pair in pairs[np.argsort(links.distance[cut], kind="stable")].tolist():
+        a, b = (pieces[row] for row in pair)
+        if a != b and (share := shares[a] + shares[b]) <= _PIECE + 1e-9:
+            pieces.merge(a, b)
+            shares[pieces[a]] = share
+            kept.append(pair)
+    return joined(groups, *np.array(kept, int).reshape(-1, 2).T), swallowed
+
+
+def _two_largest(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each class, how many of its rows lie in its two largest groups."""
+    span = int(groups.max()) + 1
+    cells, sizes = np.unique(labels.astype(np.int64) * span + groups, return_counts=True)
+    by_class = np.split(sizes, np.flatnonzero(np.diff(cells // span)) + 1)
+    return np.array([np.sort(own)[-2:].sum() for own in by_class])
 
 
 def _sets(contents: np.ndarray, order: np.ndarray, examples: Examples) -> list[dict[str, str]]:
@@ -132,38 +207,20 @@ def _sets(contents: np.ndarray, order: np.ndarray, examples: Examples) -> list[d
     return list(sets.values())
 
 
-def _left_out_notes(rows: np.ndarray, origins: np.ndarray, reason: str) -> list[str]:
-    notes = []
-    for origin, split, later in (
-        (TRAIN, "training", "test or validation"),
-        (VALIDATION, "validation", "test"),
-    ):
-        if number := int(rows[origins == origin].sum()):
-            subject = counted(number, "example was", "examples were")
-            notes.append(f"{subject} left out of {split} {reason} a {later} example.")
-    return notes
+def _copy_notes(trained: np.ndarray, findings: Findings) -> Iterator[str]:
+    def conflicts(sets: list[dict[str, str]], kind: str) -> list[str]:
+        number = sum(len(set(members.values())) > 1 for members in sets)
+        return [f"Labels conflict in {counted(number, 'set')} of {kind}."] if number else []
 
-
-def _copy_notes(trained: np.ndarray, copies: list[dict[str, str]]) -> list[str]:
-    notes = []
     if sizes := [size for size in Counter(trained.tolist()).values() if size > 1]:
-        notes.append(
+        yield (
             f"{sum(sizes):,} examples form {counted(len(sizes), 'set')} of copies; "
             "each set stays on one side of every split."
         )
-    return [*notes, *_conflict_notes(copies, "identical examples")]
-
-
-def _near_notes(sets: list[dict[str, str]]) -> Iterator[str]:
-    if sets:
-        largest = max(sets, key=len)
+    yield from conflicts(findings.copies, "identical examples")
+    if near := findings.near_copies:
         yield (
-            f"{sum(map(len, sets)):,} images form {counted(len(sets), 'set')} of near copies. The "
-            f"largest has {len(largest):,}, such as {min(largest)}."
+            f"{sum(map(len, near)):,} images form {counted(len(near), 'set')} of near copies. The "
+            f"largest has {len(near[0]):,}, such as {min(near[0])}."
         )
-    yield from _conflict_notes(sets, "near copies")
-
-
-def _conflict_notes(sets: list[dict[str, str]], kind: str) -> Iterator[str]:
-    if conflicts := sum(len(set(members.values())) > 1 for members in sets):
-        yield f"Labels conflict in {counted(conflicts, 'set')} of {kind}."
+    yield from conflicts(near, "near copies")

@@ -15,7 +15,6 @@ from regulax.wording import counted, listed
 
 TRAIN, VALIDATION, TEST = range(3)
 SPLIT_NAMES = ("train", "validation", "test")
-USUAL_LEVELS = ((0, 1), (0, 255), (0, 65535))
 MAX_BYTES = 16 * 2**30
 
 # A path, or a function that opens the encoded bytes.

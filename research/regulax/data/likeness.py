@@ -1,19 +1,21 @@
-"""Which images are near copies of each other, by content. docs/data.md has the measured errors.
+"""Which images are near copies of each other, by content and by the names that tools give.
 
 No distance alone parts copies from look-alikes: two writers' ones are closer than a photo and its
 rotation. So a pair counts if it is far closer than either image is to its other neighbours and to
-its class, or if it is nearly the same even in its fine detail.
+its class, or if it is nearly the same even in its fine detail. docs/data.md has the errors.
 """
 
 import functools
-from collections.abc import Iterator
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from regulax.data.resizing import LUMA
-
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 _SMALLEST_SIDE = 16
 WAVES = 16  # along each side
 _COARSE = 8
@@ -21,6 +23,21 @@ _NEIGHBOURS, _CANDIDATES = 12, 4
 _TREES, _LEAF = 5, 256
 _CHUNK = 4096
 _FEWEST_STEPS = 4
+
+# The parts to strike from a name. None is a bare number: "scan (2)" is another scan.
+_TOOLS = re.compile(
+    r"_(?:jpe?g|png|bmp|webp|tiff?|heic)(?=\.rf\.)|\.rf\.[0-9a-f]{32}"  # Roboflow
+    r"|^.*_original_(?=.+_[0-9a-f-]{36}$)|\.\w+_[0-9a-f-]{36}$"  # Augmentor
+    r"|(?<=[-_.](?:mp4|mov|avi|mkv))[-_#](?:t=)?\d+|(?<=\w[-_ .])frame[-_ ]?\d+"
+)
+_CHANGES = re.compile(
+    r"(?<=.)[-_ ](?:(?:aug(?:mented|mentation)?|flip(?:ped|lr|tb|ud)?|[hv]flip|mirror(?:ed)?"
+    r"|rot(?:ated?)?|blur(?:red)?|resized|edited)(?:\d*|[-_]\d\d?)|\d+deg)(?![a-z0-9]|[-_]\d)"
+    r"|^(?:aug(?:mented)?[-_]?\d*|rotated_by_\d+|(?:vertical|horizontal)_flip)_"
+    r"|[-_ ]+copy(?: \(?\d+\)?)?$"
+)
+_NUMBERED = re.compile(r"(.*?)(\d{1,18})(\D*)")
+_MOST_FORMS = 20
 
 
 class Links(NamedTuple):
@@ -35,16 +52,12 @@ def spectrum(pixels: np.ndarray) -> np.ndarray:
         return np.zeros((WAVES, WAVES), np.float16)
     # Some hundred samples along a side are enough, and a photo may have thousands.
     pixels = pixels[:: max(1, pixels.shape[0] // 400), :: max(1, pixels.shape[1] // 400)]
-    grey = pixels.astype(np.float32) @ _luma(pixels.shape[2])
+    weights = LUMA if pixels.shape[2] == 3 else (1,) * pixels.shape[2]
+    grey = pixels.astype(np.float32) @ np.array(weights, np.float32)
     down, across = _waves(grey.shape[0]), _waves(grey.shape[1])
     grey -= grey.flat[0]  # a blank image then gives exactly 0
     waves = down @ (grey - down[0] @ grey @ across[0]) @ across.T
     return (waves / (np.linalg.norm(waves) or 1)).astype(np.float16)
-
-
-@functools.cache
-def _luma(channels: int) -> np.ndarray:
-    return np.array(LUMA if channels == 3 else (1,) * channels, np.float32)
 
 
 @functools.lru_cache(1024)
@@ -102,6 +115,39 @@ def next_frames(spectra: np.ndarray, labels: np.ndarray, series: list[list[int]]
         (distance < 0.7 * usual) | np.r_[bridged, False] | np.r_[False, bridged]
     )
     return Links(first[found], second[found], distance[found])
+
+
+def related_files(
+    paths: Sequence[str], labels: Sequence[int]
+) -> tuple[np.ndarray, list[list[int]]]:
+    """(pairs of files that are forms of one original, series of files that differ by a number)."""
+    folders, names = zip(*(path.lower().rpartition("/")[::2] for path in paths), strict=True)
+    scopes = _scopes(folders, names, labels)
+    families, series = defaultdict(list), defaultdict(list)
+    tooled, changed, plain = (set[tuple[object, str]]() for _ in range(3))
+    for index, (name, scope) in enumerate(zip(names, scopes, strict=True)):
+        whole = name.rpartition(".")[0] or name
+        stem, by_tools = _TOOLS.subn("", whole)
+        stem, changes = _CHANGES.subn("", stem)
+        families[scope, stem].append(index)
+        (tooled if by_tools else changed if changes else plain).add((scope, stem))
+        if parts := _NUMBERED.fullmatch(whole):
+            series[scope, parts[1], parts[3]].append((int(parts[2]), index))
+    # "apple_rot_1" is no rotation, unless there is an "apple", or a number names the photo.
+    numbered = {k for k in changed if re.search(r"\d", k[1]) and len(families[k]) <= _MOST_FORMS}
+    related = tooled | numbered | (changed & plain)
+    pairs = [p for key, own in families.items() if key in related for p in itertools.pairwise(own)]
+    runs = [[index for _, index in sorted(own)] for own in series.values()]
+    return np.array(pairs, int).reshape(-1, 2), runs
+
+
+def _scopes(folders: Sequence[str], names: Sequence[str], labels: Sequence[int]) -> list[object]:
+    """Within what a name means one thing: its class, or its folder if each numbers anew."""
+    uses, shared = Counter(zip(labels, names, strict=True)), defaultdict(list)
+    for folder, name, label in zip(folders, names, labels, strict=True):
+        shared[label, folder].append(uses[label, name] > 1)
+    anew = {label for (label, _), own in shared.items() if 2 * sum(own) >= len(own)}
+    return [folder if own in anew else own for folder, own in zip(folders, labels, strict=True)]
 
 
 def _varieties(spectra: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,146 +1,191 @@
-"""Source -> examples -> rows of one shape -> canonical order -> cache -> `Dataset`."""
+"""Source -> examples -> rows -> canonical order -> cache -> `Dataset`; and new inputs, alike."""
 
+import dataclasses
 import functools
 import json
+import logging
+import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from regulax.data import entries, features, images
 from regulax.data.arranging import arrange
-from regulax.data.dataset import Dataset, Findings, read_dataset, write_description, write_inputs
-from regulax.data.examples import TEST, USUAL_LEVELS, Examples
+from regulax.data.dataset import Dataset, read_dataset, white_of, write_description
+from regulax.data.examples import TEST, Examples
+from regulax.data.images import Size
 from regulax.data.readers import locate
-from regulax.data.resizing import Size, choose_size
+from regulax.data.readers.arrays import examples_of
+from regulax.data.readers.listing import images_among, list_folder
 from regulax.data.spec import Data
 from regulax.errors import InputError
 from regulax.wording import counted, listed, printable
 
 # What commands pass as `max_side` when the user names no size.
 DEFAULT_MAX_SIDE = 48
+_USUAL_LEVELS = ((0, 1), (0, 255), (0, 65535))
 
 
 def load(data: Data, *, max_side: int | None = None, progress: bool = False) -> Dataset:
     """Decode `data`, or open what an earlier call decoded from the same files.
 
-    Without `data.image_size`, images keep the size that they share. With `max_side`, those that
-    are larger or differ in size are brought to their median shape, at most that many pixels long.
+    Args:
+        data: The source and its preparation. How it is split makes no difference here.
+        max_side: Without `data.image_size`, images are brought to their median shape, at most
+            this many pixels long. With None they must share a size, and keep it.
+        progress: Whether a terminal shows a bar.
     """
     source = locate(data.source)
     classes = None if data.classes is None else tuple(map(str, data.classes))
     examples = functools.cache(lambda: source.read(data.groups).of_classes(classes))
     key = (source.signature, classes)
+    size = data.size or _common_size(key, examples, max_side, progress)
 
-    size = data.size
-    if size is None and (sizes := _original_sizes(key, examples, progress)):
-        size = choose_size(sizes, max_side)
-    lease = entries.lease(
-        (key, size, data.fit, data.color, data.groups, data.copies),
-        data.name + (f", {size[0]} x {size[1]}" if size else ""),
-        lambda folder: _decode_into(folder, examples(), data, size, progress),
-    )
-    return read_dataset(lease)
+    def decode_into(folder: Path) -> None:
+        prepared, fitted = _prepare(examples(), data, size, progress)
+        row, levels = prepared.rows[0], examples().levels
+        steps = {"shape": row.shape, "dtype": row.dtype.name, "fit": data.fit, "levels": levels}
+        dataset = arrange(examples(), prepared, steps | fitted, data.copies == "keep", folder)
+        notes = (*dataset.notes, *_source_notes(dataset))
+        write_description(folder, dataclasses.replace(dataset, notes=notes))
+
+    options = (size, data.fit, data.color, data.groups, data.copies)
+    title = data.name + (f", {size[0]} x {size[1]}" if size else "")
+    return read_dataset(entries.lease((key, *options), title, decode_into))
 
 
-def _original_sizes(key: object, examples: Callable[[], Examples], progress: bool) -> Counter:
-    """Cached apart, so that a size that was chosen and one that was named share an entry."""
+def _common_size(
+    key: object, examples: Callable[[], Examples], max_side: int | None, progress: bool
+) -> Size | None:
+    """Sizes are cached apart, so that one that was chosen and one that was named share an entry."""
 
     def measure(folder: Path) -> None:
         inputs = examples().inputs
-        sizes = Counter() if _are_features(inputs) else images.original_sizes(inputs, progress)
+        are_features = isinstance(inputs, np.ndarray) and inputs.ndim == 2
+        sizes = {} if are_features else images.original_sizes(inputs, progress)
         (folder / "sizes.json").write_text(json.dumps(list(sizes.items())))
 
     lease = entries.lease(("sizes", key), "", measure)
     stored = json.loads((lease.folder / "sizes.json").read_bytes())
-    return Counter({tuple(size): number for size, number in stored})
-
-
-def _decode_into(
-    folder: Path, examples: Examples, data: Data, size: Size | None, progress: bool
-) -> None:
-    prepared, fitted = _prepare(examples, data, size, progress)
-    rows, arrangement = prepared.rows, arrange(prepared, examples, data.copies == "keep")
-    order, shape, dtype = arrangement.order, rows[0].shape, rows[0].dtype
-    skipped = {printable(path): reason for path, reason in examples.skipped.items()}
-    dataset = Dataset(
-        inputs=write_inputs(folder, [rows[i] for i in order]),
-        labels=examples.labels[order],
-        origins=examples.origins[order],
-        left_out=arrangement.left_out,
-        copied=arrangement.copied,
-        groups=arrangement.groups,
-        classes=examples.classes,
-        fingerprint=arrangement.fingerprint,
-        notes=(*arrangement.notes, *_source_notes(skipped, examples.levels, fitted)),
-        preprocessing={
-            "shape": shape,
-            "dtype": dtype.name,
-            "fit": data.fit,
-            "levels": examples.levels,
-            **fitted,
-        },
-        findings=Findings(
-            sizes=[[*size, number] for size, number in prepared.sizes.most_common()],
-            skipped=skipped,
-            copies=arrangement.copies,
-            near_copies=arrangement.near_copies,
-            swallowed=arrangement.swallowed,
-        ),
-    )
-    write_description(folder, dataset)
+    sizes = Counter({(height, width): number for (height, width), number in stored})
+    if max_side is not None and sizes:
+        height, width = np.median(list(sizes.elements()), axis=0)
+        factor = min(1, max_side / max(height, width))
+        return max(1, round(height * factor)), max(1, round(width * factor))
+    if len(sizes) > 1:
+        found = listed((f"{h} x {w} ({n:,})" for (h, w), n in sizes.most_common()), 3)
+        raise InputError(f"The images differ in size: {found}. Choose one with image_size.")
+    return next(iter(sizes), None)
 
 
 def _prepare(
     examples: Examples, data: Data, size: Size | None, progress: bool
 ) -> tuple[images.Prepared, dict[str, Any]]:
     """The rows, and what was fitted to make them."""
-    inputs = examples.inputs
-    if isinstance(inputs, np.ndarray):
-        if _are_features(inputs):
-            if data.image_size or data.color:
-                raise InputError(
-                    f"image_size and color apply to images, but {data.name} holds vectors of "
-                    f"{counted(inputs.shape[1], 'feature')}."
-                )
-            repairs = features.repairs_for(inputs, examples.origins != TEST)
-            rows = features.repaired(inputs, repairs)
-            prepared = images.Prepared(rows, Counter(), list(map(images.digest, rows)))
-            return prepared, {"repairs": repairs} if repairs else {}
-        if data.color and inputs.shape[-1] not in ((4,) if data.color == "bands" else (1, 3)):
+    x = examples.inputs
+    if isinstance(x, np.ndarray) and x.ndim == 2:
+        if data.image_size or data.color:
             raise InputError(
-                f"color={data.color!r} does not apply to images of {inputs.shape[-1]} channels."
+                f"image_size and color apply to images, but {data.name} holds vectors of "
+                f"{counted(x.shape[1], 'feature')}."
             )
+        repairs = features.repairs_for(x, examples.origins != TEST)
+        rows = features.repaired(x, repairs)
+        prepared = images.Prepared(rows, Counter(), list(map(images.digest, rows)))
+        return prepared, {"repairs": repairs} if repairs else {}
     channels = {"grey": 1, "rgb": 3, "bands": 4, None: None}[data.color]
-    # There is no size only if no file opens, and `prepare` then lists them.
+    if isinstance(x, np.ndarray) and channels and not _convertible(x.shape[-1], channels):
+        raise InputError(f"color={data.color!r} does not apply to images of {x.shape[3]} channels.")
+    size = size or (1, 1)  # there is none only if no file opens, and `prepare` then lists them
     prepared = images.prepare(
-        inputs,
-        examples.places,
-        size or (1, 1),
-        data.fit,
-        channels,
-        progress,
-        with_spectra=data.copies != "keep",
+        x, examples.places, size, data.fit, channels, progress, with_spectra=data.copies != "keep"
     )
     return prepared, {"white": prepared.deep_white} if prepared.deep_white < 65535 else {}
 
 
-def _are_features(inputs: images.Images) -> bool:
-    return isinstance(inputs, np.ndarray) and inputs.ndim == 2
+def _convertible(channels: int, wanted: int) -> bool:
+    return channels == wanted or {channels, wanted} == {1, 3}
 
 
-def _source_notes(
-    skipped: dict[str, str], levels: tuple[float, float] | None, fitted: dict[str, Any]
-) -> list[str]:
-    notes = [*features.repair_notes(fitted.get("repairs", ()))]
+def _source_notes(dataset: Dataset) -> Iterator[str]:
+    skipped, preprocessing = dataset.findings.skipped, dataset.preprocessing
+    yield from features.repair_notes(preprocessing.get("repairs", ()))
     for reason in sorted(set(skipped.values())):
         paths = [path for path in skipped if skipped[path] == reason]
         subject = counted(len(paths), "path was", "paths were")
-        notes.append(f"{subject} skipped ({reason}): {listed(paths, 3)}.")
-    if white := fitted.get("white"):
-        notes.append(f"The 16-bit images fill {white.bit_length()} bits, so {white:,} is white.")
-    if levels and levels not in USUAL_LEVELS:
-        notes.append(f"Pixel values from {levels[0]:g} to {levels[1]:g} were mapped to 0 to 1.")
-    return notes
+        yield f"{subject} skipped ({reason}): {listed(paths, 3)}."
+    if white := preprocessing.get("white"):
+        yield f"The 16-bit images fill {white.bit_length()} bits, so {white:,} is white."
+    if (levels := preprocessing["levels"]) and levels not in _USUAL_LEVELS:
+        yield f"Pixel values from {levels[0]:g} to {levels[1]:g} were mapped to 0 to 1."
+
+
+def read_images(
+    paths: Iterable[str | os.PathLike[str]], preprocessing: Mapping[str, Any]
+) -> tuple[list[Path], np.ndarray]:
+    """(files, their rows), read as those of the `Dataset` with that `preprocessing` were.
+
+    A folder among the `paths` stands for its images, in name order.
+    """
+    shape, levels = preprocessing["shape"], tuple(preprocessing["levels"] or (0, 1))
+    if len(shape) != 3:
+        raise InputError("This model was trained on feature vectors, so it cannot take images.")
+    if shape[2] not in (1, 3, 4) or levels not in _USUAL_LEVELS:
+        raise InputError(
+            "This model was trained on arrays whose channels or values no image file can hold."
+        )
+    if not (files := [file for path in paths for file in _expand(Path(path))]):
+        raise InputError("Name at least one image or folder.")
+    names = [str(file) for file in files]
+    return files, _as_in_training([*names], names, preprocessing)
+
+
+def read_arrays(x: ArrayLike, preprocessing: Mapping[str, Any]) -> np.ndarray:
+    """The batch `x` as rows, made as those of the `Dataset` with that `preprocessing` were."""
+    batch, shape = examples_of("x", np.asarray(x)), tuple(preprocessing["shape"])
+    fits = _convertible(batch.shape[-1], shape[-1]) if len(shape) == 3 else batch.shape[1:] == shape
+    if not len(batch) or batch.ndim != len(shape) + 1 or not fits:
+        raise InputError(f"x must be a batch of examples of shape {shape}, not {np.shape(x)}.")
+    if len(shape) == 1:
+        return features.repaired(batch, preprocessing.get("repairs", ()))
+    dtype, deep = np.dtype(preprocessing["dtype"]), preprocessing.get("white", 65535)
+    pixels = images.with_depth(_in_unit_range(batch, preprocessing["levels"], deep), dtype, deep)
+    return _as_in_training(pixels, [f"x[{row}]" for row in range(len(pixels))], preprocessing)
+
+
+def _as_in_training(
+    inputs: images.Images, places: list[str], preprocessing: Mapping[str, Any]
+) -> np.ndarray:
+    (height, width, channels), fit = preprocessing["shape"], preprocessing["fit"]
+    dtype, deep = np.dtype(preprocessing["dtype"]), preprocessing.get("white", 65535)
+    rows = images.prepare(inputs, places, (height, width), fit, channels, deep_white=deep).rows
+    return np.stack([images.with_depth(row, dtype, deep) for row in rows])
+
+
+def _in_unit_range(x: np.ndarray, levels: Any, deep_white: int) -> np.ndarray:
+    """On the training data's scale: a few new images say too little about their own."""
+    if levels is None or (x.dtype == np.uint8 and tuple(levels) in _USUAL_LEVELS):
+        levels = (0, white_of(x.dtype) if x.dtype in (np.uint8, np.uint16) else 1)
+    low, high = levels
+    peak = float(x.max())
+    divided = high > 1 and x.dtype.kind == "f" and 0 < peak <= 1
+    if (low, high) in _USUAL_LEVELS and (divided or peak > high or x.min() < 0):
+        raise InputError(f"Pixels must range from 0 to {high}, and these reach {peak:g}.")
+    high = deep_white if (low, high) == (0, 65535) else high
+    return ((x.astype(np.float64) - low) / (high - low or 1)).astype(np.float32)
+
+
+def _expand(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found, others = images_among(list_folder(path))
+    if not found:
+        raise InputError(f"There are no images in {path}.")
+    if others:
+        names = listed(map(printable, others))
+        logging.getLogger("regulax").warning("These files in %s are no images: %s.", path, names)
+    return [path / name for name in found]

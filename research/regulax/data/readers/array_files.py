@@ -155,7 +155,7 @@ def read_cifar(root: Path, names: list[str]) -> Examples:
             continue
         try:
             check_bytes(sum(path.stat().st_size for path in paths), f"The batches in {homes[0]}")
-            members = {}
+            members: dict[str, np.ndarray] = {}
             for split, batches in (("train", train), ("test", test)):
                 if batches:
                     records = np.concatenate([_cifar_records(path, classes) for path in batches])
