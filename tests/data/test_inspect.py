@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from regulax.cli.inspect import inspect
 from regulax.data import Data, load
-from regulax.data.sheet import contact_sheet, sheet_examples
+from regulax.data.inspection import contact_sheet, sheet_examples
 from regulax.errors import InputError
 
 

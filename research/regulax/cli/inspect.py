@@ -48,8 +48,8 @@ def inspect(
     from rich.console import Console
 
     from regulax.data import DEFAULT_MAX_SIDE, Data, load
+    from regulax.data.inspection import render, summarize
     from regulax.data.splits import FOLDS, suits_folds
-    from regulax.data.summary import render, summarize
 
     data = Data(
         source,
@@ -79,7 +79,7 @@ def inspect(
 
 
 def _write_sheet(path: Path, dataset: "Dataset", methods: list[str]) -> None:
-    from regulax.data.sheet import contact_sheet, sheet_examples
+    from regulax.data.inspection import contact_sheet, sheet_examples
     from regulax.regularizers.preview import augmenter
 
     picture = contact_sheet(*sheet_examples(dataset), augmenter(methods))
