@@ -16,10 +16,12 @@ from numpy.typing import ArrayLike
 from regulax.data.examples import check_bytes
 from regulax.errors import InputError
 
-FITS = ("stretch", "crop", "pad")
-COLORS = ("grey", "rgb", "bands")
-COPIES = ("separate", "keep")
-MAX_SIDE, MAX_FOLDS = 4096, 1000
+_CHOICES = {
+    "fit": ("stretch", "crop", "pad"),
+    "color": ("grey", "rgb", "bands"),
+    "copies": ("separate", "keep"),
+}
+_MAX_SIDE, _MAX_FOLDS = 4096, 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,23 +82,11 @@ class Data:
     label_noise: float = 0.0
 
     def __post_init__(self) -> None:
-        share = self.validation
         # One spelling per meaning, so that equal data compares, hashes and prints as equal.
-        checked = {
-            "source": _source(self.source),
-            "image_size": _image_size(self.image_size),
-            "fit": _choice("fit", self.fit, FITS),
-            "color": _color(self.color),
-            "classes": _classes(self.classes),
-            "groups": _groups(self.groups),
-            "copies": _choice("copies", self.copies, COPIES),
-            "validation": None if share is None else _fraction("validation", share),
-            "folds": _folds(self.folds),
-            "per_class": None if self.per_class is None else _count("per_class", self.per_class),
-            "label_noise": _fraction("label_noise", self.label_noise),
-        }
-        for field, value in checked.items():
-            object.__setattr__(self, field, value)
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value is not None or field.default is not None:
+                object.__setattr__(self, field.name, _checked(field.name, value))
         if self.validation == 1:
             raise InputError("validation must be below 1, to leave something to train on.")
         if self.per_class == 1 and self.validation != 0:
@@ -118,7 +108,18 @@ class Data:
         name: str = "arrays",
         **options: Any,
     ) -> Self:
-        """Images or feature vectors in memory. They are copied: later edits change nothing."""
+        """Images or feature vectors in memory. They are copied: later edits change nothing.
+
+        Args:
+            x: Rows of features, or images with their channels first, last or left out.
+            y: A label per row: integers, strings or one-hot rows.
+            x_test, y_test: A test split. Without one, a fifth of `x` is held out.
+            x_validation, y_validation: A validation split. Without one, each seed draws its own.
+            groups: A value per row of `x`, such as its patient. No split parts equal values.
+            groups_test, groups_validation: The same for the rows of those splits.
+            name: What reports and folders call the data.
+            **options: Other fields of `Data`.
+        """
         if groups is None and not (groups_test is None and groups_validation is None):
             raise InputError("groups_test and groups_validation need groups, for the rows of x.")
         given = {
@@ -156,15 +157,8 @@ class Data:
     @property
     def loading_key(self) -> tuple[object, ...]:
         """Equal for data that differs only in how it is split."""
-        return (
-            self.source,
-            self.size,
-            self.fit,
-            self.color,
-            self.classes,
-            self.groups,
-            self.copies,
-        )
+        preparation = (self.size, self.fit, self.color)
+        return (self.source, *preparation, self.classes, self.groups, self.copies)
 
     def __repr__(self) -> str:
         options = [
@@ -175,81 +169,52 @@ class Data:
         return f"Data({', '.join([repr(self.source), *options])})"
 
 
-def _snapshot(key: str, value: ArrayLike) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise InputError(f"The rows of {key} differ in shape; give them all one shape.") from None
-    check_bytes(array.nbytes, key)
-    if array.dtype.kind in "OT":
-        array = _without_objects(key, array)
-    array = np.array(array, order="C")
-    array.flags.writeable = False
-    return array
+def _checked(field: str, value: Any) -> Any:
+    """The value of a field of `Data`, in its one spelling."""
 
+    def require(holds: object, expected: str) -> None:
+        if not holds:
+            raise InputError(f"{field} must {expected}, not {value!r}.")
 
-def _without_objects(key: str, array: np.ndarray) -> np.ndarray:
-    """pandas hands over strings, and columns of mixed types, as Python objects."""
-    if all(isinstance(item, str) for item in array.flat):
-        return np.array(array.tolist(), str)
-    if all(isinstance(item, Real | np.bool_) for item in array.flat):
-        return np.array(array.tolist())
-    kinds = ", ".join(sorted({type(item).__name__ for item in array.flat}))
-    raise InputError(
-        f"{key} must be a dense array of all numbers or all strings, with no value missing, "
-        f"but holds {kinds}."
-    )
-
-
-def _source(source: object) -> str | Arrays:
-    if isinstance(source, os.PathLike):
-        source = os.fspath(source)
-    if isinstance(source, str | Arrays) and source:
-        return source
-    raise InputError("The data's source must be a path or a name; for arrays use Data.from_arrays.")
-
-
-def _image_size(size: object) -> int | tuple[int, int] | None:
-    if size is None:
-        return None
-    sides = size if isinstance(size, tuple | list) else (size, size)
-    if len(sides) != 2:
-        raise InputError(f"image_size must be one side or (height, width), not {size!r}.")
-    height, width = (_count("image_size", side) for side in sides)
-    if max(height, width) > MAX_SIDE:
-        raise InputError(f"image_size must be at most {MAX_SIDE}, not {size!r}.")
-    return height if height == width else (height, width)
-
-
-def _color(color: object) -> str | None:
-    if color is None:
-        return None
-    return _choice("color", str(color).lower().replace("gray", "grey"), COLORS)
-
-
-def _classes(classes: object) -> tuple[str, ...] | None:
-    if classes is None:
-        return None
-    if isinstance(classes, str) or not isinstance(classes, Iterable):
-        raise InputError(f"classes must be a list of names, not {classes!r}.")
-    names = tuple(sorted({unicodedata.normalize("NFC", str(name)) for name in classes}))
-    if len(names) < 2:
-        raise InputError(f"classes must name at least two classes, not {list(names)}.")
-    return names
-
-
-def _groups(groups: object) -> str | None:
-    if groups is None or (isinstance(groups, str) and groups):
-        return groups
-    raise InputError(
-        "groups must be a regular expression or a key; for an array of groups use Data.from_arrays."
-    )
-
-
-def _choice(field: str, value: object, choices: tuple[str, ...]) -> str:
-    if value not in choices:
-        raise InputError(f"{field} must be one of {', '.join(choices)}, not {value!r}.")
-    return str(value)
+    match field:
+        case "source":
+            value = os.fspath(value) if isinstance(value, os.PathLike) else value
+            if not (isinstance(value, str | Arrays) and value):
+                raise InputError(
+                    "The data's source must be a path or a name; for arrays use Data.from_arrays."
+                )
+        case "groups" if not (isinstance(value, str) and value):
+            raise InputError(
+                "groups must be a regular expression or a key; for an array of groups use "
+                "Data.from_arrays."
+            )
+        case "fit" | "color" | "copies":
+            value = str(value).lower().replace("gray", "grey") if field == "color" else value
+            require(value in _CHOICES[field], f"be one of {', '.join(_CHOICES[field])}")
+            return str(value)
+        case "image_size":
+            sides = value if isinstance(value, tuple | list) else (value, value)
+            require(len(sides) == 2, "be one side or (height, width)")
+            height, width = (_count(field, side) for side in sides)
+            require(max(height, width) <= _MAX_SIDE, f"be at most {_MAX_SIDE}")
+            return height if height == width else (height, width)
+        case "classes":
+            is_list = isinstance(value, Iterable) and not isinstance(value, str)
+            require(is_list, "be a list of names")
+            value = sorted({unicodedata.normalize("NFC", str(name)) for name in value})
+            require(len(value) >= 2, "name at least two classes")
+            return tuple(value)
+        case "folds":
+            in_range = isinstance(value, Integral) and 2 <= int(value) <= _MAX_FOLDS
+            require(value == 0 or in_range, f"be 0, or from 2 to {_MAX_FOLDS:,}")
+            return int(value)
+        case "per_class":
+            return _count(field, value)
+        case "validation" | "label_noise":
+            is_number = isinstance(value, Real) and not isinstance(value, bool)
+            require(is_number and 0 <= float(value) <= 1, "be a fraction from 0 to 1")
+            return float(value)
+    return value
 
 
 def _count(field: str, value: object) -> int:
@@ -258,13 +223,21 @@ def _count(field: str, value: object) -> int:
     return int(value)
 
 
-def _folds(folds: object) -> int:
-    if folds != 0 and not (isinstance(folds, Integral) and 2 <= int(folds) <= MAX_FOLDS):
-        raise InputError(f"folds must be 0, or from 2 to {MAX_FOLDS:,}, not {folds!r}.")
-    return int(folds)
-
-
-def _fraction(field: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise InputError(f"{field} must be a fraction from 0 to 1, not {value!r}.")
-    return float(value)
+def _snapshot(key: str, value: ArrayLike) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError(f"The rows of {key} differ in shape; give them all one shape.") from None
+    check_bytes(array.nbytes, key)
+    if array.dtype.kind in "OT":  # pandas gives strings, and columns of mixed types, as objects
+        kinds = set(map(type, array.flat))
+        are_strings = all(issubclass(kind, str) for kind in kinds)
+        if not are_strings and not all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            raise InputError(
+                f"{key} must be a dense array of all numbers or all strings, with no value "
+                f"missing, but holds {', '.join(sorted({kind.__name__ for kind in kinds}))}."
+            )
+        array = np.array(array.tolist(), str if are_strings else None)
+    array = np.array(array, order="C")
+    array.flags.writeable = False
+    return array
