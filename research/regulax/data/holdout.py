@@ -114,9 +114,7 @@ def _pick(
     for accepts in (fits, helps):
         for group in order:
             makeup = makeups[group]
-            if group in picked or not accepts(makeup):
-                continue
-            if all(allowed[label] for label, _ in makeup):
+            if group not in picked and accepts(makeup) and all(allowed[c] for c, _ in makeup):
                 picked.add(group)
                 for label, count in makeup:
                     room[label] -= count

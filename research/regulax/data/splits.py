@@ -1,7 +1,6 @@
 """Which rows train, validate and test for one seed, and with which labels."""
 
 import dataclasses
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -39,7 +38,11 @@ class Split:
 def split(dataset: Dataset, data: Data, seed: int, fold: int | None = 0) -> Split:
     """Stratified, with groups and copies kept whole. The test rows are the same for every seed.
 
-    With folds, they are those of `fold`, and None leaves every example to train or validate.
+    Args:
+        dataset: What `load(data)` gave.
+        data: Its `validation`, `folds`, `per_class` and `label_noise` apply.
+        seed: Draws the validation rows, the subset and the label noise.
+        fold: With folds, the one that is tested. None leaves every example to train or validate.
     """
     train, validation, test = _given(dataset)
     if data.folds:
@@ -50,14 +53,13 @@ def split(dataset: Dataset, data: Data, seed: int, fold: int | None = 0) -> Spli
         # Room is left for validation even if none is asked for, so that the test set is the same.
         stream = host_stream(0, "test split")
         train, test = hold_out(dataset, train, TEST_FRACTION, stream, "test", spare=2)
-    train, validation = _validated(dataset, data, train, validation, seed)
+    fraction = VALIDATION_FRACTION if data.validation is None else data.validation
+    train, validation = _validated(dataset, data, train, validation, fraction, seed)
     if data.per_class is not None:
-        train, validation = _subset(dataset, train, validation, data.per_class, _share(data), seed)
+        train, validation = _subset(dataset, train, validation, data.per_class, fraction, seed)
     return Split(
-        train=_noisy(dataset, train, data.label_noise, host_stream(seed, "label noise")),
-        validation=_noisy(
-            dataset, validation, data.label_noise, host_stream(seed, "validation label noise")
-        ),
+        train=_noisy(dataset, train, data.label_noise, seed, "label noise"),
+        validation=_noisy(dataset, validation, data.label_noise, seed, "validation label noise"),
         test=Part(test, dataset.labels[test]),
     )
 
@@ -76,30 +78,26 @@ def suits_folds(dataset: Dataset, data: Data, folds: int) -> bool:
 
 def split_notes(dataset: Dataset, data: Data) -> list[str]:
     """Whole sentences on where `split` departs from the data's own splits."""
-    return list(_departures(dataset, data))
-
-
-def _departures(dataset: Dataset, data: Data) -> Iterator[str]:
     if data.folds:
-        if (dataset.origins != TRAIN).any():
-            yield "The data's own splits were joined, and dealt into folds."
-        return
-    _, own, test = _given(dataset)
+        joined = (dataset.origins != TRAIN).any()
+        return ["The data's own splits were joined, and dealt into folds."] if joined else []
+    notes, (_, own, test) = [], _given(dataset)
     if aside := len(copied_test(dataset, data)):
-        yield (
+        notes.append(
             f"{counted(aside, 'test example has', 'test examples have')} a near copy in training "
             f"or validation. The verdict rests on the other {len(test):,}; --copies keep uses all."
         )
     if moved := int((dataset.copied & (dataset.origins == VALIDATION)).sum()):
         subject = counted(moved, "validation example was", "validation examples were")
-        yield f"{subject} moved to training, which has a near copy."
-    if not len(own) or data.validation == 0:
-        return
-    used = split(dataset, dataclasses.replace(data, per_class=None), 0).validation.rows
-    if not np.array_equal(used, own):
-        how = "topped up from training to" if len(used) > len(own) else "replaced by a draw of"
-        why = "as was asked" if data.validation else "since it is too small to choose with"
-        yield f"The data's own validation split of {len(own):,} was {how} {len(used):,}, {why}."
+        notes.append(f"{subject} moved to training, which has a near copy.")
+    if len(own) and data.validation != 0:
+        used = split(dataset, dataclasses.replace(data, per_class=None), 0).validation.rows
+        if not np.array_equal(used, own):
+            how = "topped up from training to" if len(used) > len(own) else "replaced by a draw of"
+            why = "as was asked" if data.validation else "since it is too small to choose with"
+            subject = f"The data's own validation split of {len(own):,}"
+            notes.append(f"{subject} was {how} {len(used):,}, {why}.")
+    return notes
 
 
 def copied_test(dataset: Dataset, data: Data) -> Part:
@@ -115,19 +113,16 @@ def caveats(dataset: Dataset, data: Data) -> list[str]:
     meaning = "how well a model knows new views of what it has seen, and not new examples"
     found = []
     if own_test and copied:
-        share = (
-            f"{copied:,} of the {tested.sum():,} test examples have a near copy in training or "
-            "validation"
-        )
+        leak = f"{copied:,} of the {tested.sum():,} test examples have a near copy in training"
         if not _set_aside(dataset).any():
             found.append(
-                f"{share}, which leaves too few to judge by. So all are used, and the scores say "
-                f"{meaning}."
+                f"{leak} or validation, which leaves too few to judge by. So all are used, and "
+                f"the scores say {meaning}."
             )
         elif copied > _PERVASIVE * tested.sum():
             found.append(
-                f"{share}, and are set aside. With so many, the rest may show the same objects "
-                f"from another side. If so, the scores say {meaning}."
+                f"{leak} or validation, and are set aside. With so many, the rest may show the "
+                f"same objects from another side. If so, the scores say {meaning}."
             )
     if classes := dataset.findings.swallowed:
         scores = "validation scores" if own_test else "scores"
@@ -158,15 +153,11 @@ def _given(dataset: Dataset) -> list[np.ndarray]:
     ]
 
 
-def _share(data: Data) -> float:
-    return VALIDATION_FRACTION if data.validation is None else data.validation
-
-
 def _validated(
-    dataset: Dataset, data: Data, train: np.ndarray, own: np.ndarray, seed: int
+    dataset: Dataset, data: Data, train: np.ndarray, own: np.ndarray, fraction: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that train and those that validate, given the data's own validation split."""
-    fraction, stream = _share(data), host_stream(seed, "validation split")
+    stream = host_stream(seed, "validation split")
     if not fraction:
         return train, own[:0]
     if not len(own):
@@ -194,15 +185,9 @@ def _subset(
         for rows in (train, validation)
     )
     available = in_train + in_validation
-    if available.min() < per_class:
-        short = [
-            f"{dataset.classes[label]} has {available[label]}"
-            for label in np.argsort(available, kind="stable")
-            if available[label] < per_class
-        ]
-        raise InputError(
-            f"per_class={per_class} is more than the test set leaves: class {listed(short)}."
-        )
+    if scarce := [i for i in np.argsort(available, kind="stable") if available[i] < per_class]:
+        short = listed(f"{dataset.classes[i]} has {available[i]}" for i in scarce)
+        raise InputError(f"per_class={per_class} is more than the test set leaves: class {short}.")
     wanted = share(np.array(per_class), fraction) if fraction else 0
     validating = np.clip(wanted, per_class - in_train, in_validation)
     return (
@@ -222,7 +207,8 @@ def _draw(
     return np.sort(by_class[ranks < wanted[labels]])
 
 
-def _noisy(dataset: Dataset, rows: np.ndarray, noise: float, stream: np.random.Generator) -> Part:
+def _noisy(dataset: Dataset, rows: np.ndarray, noise: float, seed: int, purpose: str) -> Part:
+    stream = host_stream(seed, purpose)
     labels, classes = dataset.labels[rows], len(dataset.classes)
     # Drawn for all rows, so that more noise keeps the wrong labels of less noise.
     others = (labels + stream.integers(1, classes, len(rows))) % classes
