@@ -33,14 +33,13 @@ def arrange(
     """
     order = np.lexsort((examples.labels, np.array(prepared.identities, "S32"), examples.origins))
     labels, origins, alone = examples.labels[order], examples.origins[order], np.arange(len(order))
-    rows = [prepared.rows[i] for i in order]
-    digests = list(map(digest, rows))
+    digests = [digest(prepared.rows[i]) for i in order]
 
     contents, notes = _exact_copies(digests, prepared, examples, order)
     given = contents
     if examples.groups is not None:
         given = joined(contents, alone, _first_rows(examples.groups[i] for i in order))
-    left_out, reasons = _left_out(contents, given, origins, keep)
+    left_out, leak_notes = _left_out(contents, given, origins, keep)
     trained = (origins == TRAIN) & ~left_out
     if emptied := np.setdiff1d(range(len(examples.classes)), labels[trained]).tolist():
         raise InputError(
@@ -70,7 +69,7 @@ def arrange(
         swallowed=[examples.classes[label] for label in swallowed],
     )
     return Dataset(
-        inputs=write_inputs(folder, rows),
+        inputs=write_inputs(folder, prepared.rows, order),
         labels=labels,
         origins=origins,
         left_out=left_out,
@@ -78,7 +77,7 @@ def arrange(
         groups=None if (groups == alone).all() else groups,
         classes=examples.classes,
         fingerprint=fingerprint.hexdigest(),
-        notes=(*notes, *reasons, *_copy_notes(contents[trained], findings)),
+        notes=(*notes, *leak_notes, *_copy_notes(contents[trained], findings)),
         preprocessing=preprocessing,
         findings=findings,
     )
