@@ -76,7 +76,9 @@ def white_of(dtype: np.dtype) -> int:
     return np.iinfo(dtype).max if dtype.kind == "u" else 1
 
 
-def write_inputs(folder: Path, rows: list[np.ndarray] | np.ndarray, order: np.ndarray) -> np.ndarray:
+def write_inputs(
+    folder: Path, rows: list[np.ndarray] | np.ndarray, order: np.ndarray
+) -> np.ndarray:
     """Row by row, because stacking them first would double the memory."""
     shape, dtype = (len(rows), *rows[0].shape), rows[0].dtype
     with (folder / "inputs.npy").open("wb") as file:
