@@ -6,6 +6,12 @@ import pytest
 from PIL import Image
 
 
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path_factory, monkeypatch):
+    """Each new entry looks at all the others, so a shared cache would slow the later tests."""
+    monkeypatch.setenv("REGULAX_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture
 def pictures():
     """Makes distinct random images: pictures(5) or pictures(5, (8, 6, 3))."""

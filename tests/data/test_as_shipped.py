@@ -252,3 +252,23 @@ def test_ordinary_and_sparse_features_stay_as_they_are():
     x = np.c_[x, two_scales, stream.lognormal(0, 2, 2000)]
     dataset = load(Data.from_arrays(x, np.arange(2000) % 2))
     np.testing.assert_array_equal(np.sort(dataset.inputs, 0), np.sort(x.astype("f4"), 0))
+
+
+def test_repairs_are_not_fitted_to_test():
+    x, y = np.random.default_rng(0).normal(size=100), np.arange(100) % 2
+    dataset = load(Data.from_arrays(x, y, x_test=[1e9], y_test=[0]))
+    assert dataset.inputs.max() == 1e9 and not dataset.notes
+
+
+@pytest.mark.parametrize("pixels", [[0, 0.5], [-3, 200], [0, 300]])
+def test_new_arrays_on_another_scale_are_refused(pictures, pixels):
+    preprocessing = load(Data.from_arrays(pictures(4, (1, 2)), [0, 1] * 2)).preprocessing
+    with pytest.raises(InputError, match="must range from 0 to 255"):
+        read_arrays([[pixels]], preprocessing)
+
+
+@pytest.mark.parametrize("opacity", [[0] * 5 + [255] * 5 + [*range(1, 11)], [60, 120] * 10])
+def test_a_tiffs_cutout_or_veil_is_transparency(folder, save, pictures, opacity):
+    root = folder("a", "b", shape=(4, 5, 3))
+    save(root / "a/x.tif", np.dstack([pictures(1, (4, 5, 3))[0], np.uint8(opacity).reshape(4, 5)]))
+    assert load(Data(root)).shape == (4, 5, 3)

@@ -120,6 +120,14 @@ def test_own_test_examples_with_a_near_copy_are_set_aside(data, tested, aside, w
     assert bool(caveats(dataset, data)) == warned
 
 
+def test_nothing_is_set_aside_if_test_would_keep_only_one_class():
+    train, y = photos(60), np.repeat([0, 1], [10, 50])
+    test = np.stack([*map(resaved, train[:10]), *photos(50, 1)])
+    data = Data.from_arrays(np.stack(train), y, x_test=test, y_test=y)
+    assert load(data).copied.sum() == 10
+    assert len(split(load(data), data, 0).test) == 60
+
+
 def test_own_validation_examples_with_a_near_copy_join_it():
     data = leaky(20, part="validation")
     dataset = load(data)

@@ -200,11 +200,19 @@ def test_color(pictures):
 
 def test_mixed_sizes_need_a_size_or_a_bound(folder):
     folder("a", shape=(40, 80))
+    folder("c", shape=(90, 30), each=1)
     root = folder("b", shape=(7, 9), each=2)
     with pytest.raises(InputError, match=r"40 x 80 \(5\), 7 x 9 \(2\).*image_size"):
         load(Data(root))
     chosen, named = load(Data(root), max_side=64), load(Data(root, image_size=(32, 64)))
     assert chosen.inputs.filename == named.inputs.filename
+
+
+def test_each_fit_has_its_own_rows(pictures):
+    x = pictures(2, (4, 8))
+    fits = ("stretch", "crop", "pad")
+    variants = [Data.from_arrays(x, [0, 1], image_size=4, fit=fit) for fit in fits]
+    assert len({load(data).fingerprint for data in variants}) == 3
 
 
 def test_a_bound_enlarges_nothing(folder):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from regulax.data import Data, load
+from regulax.data.readers.array_files import read_npz
 from regulax.errors import InputError
 
 Y = np.arange(12) % 3
@@ -132,6 +133,9 @@ def test_cifar10(tmp_path, pictures):
     (tmp_path / "test_batch.bin").write_bytes(batch(x, Y)[:-1])
     with pytest.raises(InputError, match=r"test_batch\.bin is cut short"):
         load(Data(tmp_path))
+    (tmp_path / "test_batch.bin").write_bytes(batch(x, Y + 8))
+    with pytest.raises(InputError, match="no CIFAR-10 batch: it has the label 10"):
+        load(Data(tmp_path))
 
 
 def test_cifar100_uses_the_fine_labels(tmp_path, pictures):
@@ -188,6 +192,7 @@ IMAGES = np.arange(48.0).reshape(12, 2, 2)
         ({"x": np.where(X == 7, np.nan, X), "y": Y}, "x has NaN .* 1 row: 3"),
         ({"x": X * 1e300, "y": Y}, "infinite values"),
         ({"x": X, "y": Y[1:]}, "x has 12 rows, but y has 11"),
+        ({"x": X[1:], "y": Y}, "x has 11 rows, but y has 12"),
         ({"x": X, "y": Y * 0}, "single class"),
         ({"x": X, "y": Y / 2}, "row 1 is 0.5"),
         ({"x": X, "y": np.ones((12, 3))}, "row 0 is not one-hot"),
@@ -239,9 +244,8 @@ def test_files_cut_anywhere_are_refused_by_name(tmp_path, pictures):
 def test_a_damaged_npz_is_refused_or_reads_as_before(tmp_path):
     file = tmp_path / "a.npz"
     np.savez_compressed(file, x=X, y=Y)
-    content, fingerprint = file.read_bytes(), load(Data(file)).fingerprint
+    content, intact = file.read_bytes(), read_npz(file, None)
     for position in range(0, len(content), 2):
-        file = tmp_path / f"{position}.npz"
         file.write_bytes(content[:position] + b"A" + content[position + 1 :])
         with contextlib.suppress(InputError):
-            assert load(Data(file)).fingerprint == fingerprint
+            np.testing.assert_equal(vars(read_npz(file, None)), vars(intact))

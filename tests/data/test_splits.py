@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from regulax.data import Data, load, split, split_notes, standardization
+from regulax.data.splits import suits_folds
 from regulax.errors import InputError
 
 
@@ -83,6 +84,13 @@ def test_label_noise_is_exact_uniform_and_spares_test():
         assert (part.labels != dataset.labels[part.rows]).mean() == fraction
     shifts = np.bincount((after.train.labels - before.train.labels) % 4)[1:]
     np.testing.assert_allclose(shifts, 320, atol=50)
+
+
+def test_each_seed_has_its_own_label_noise():
+    data = numbered(np.arange(100) % 4, validation=0, label_noise=0.3)
+    first, second = (split(load(data), data, seed).train for seed in (0, 1))
+    np.testing.assert_array_equal(first.rows, second.rows)
+    assert (first.labels != second.labels).any()
 
 
 def test_test_labels_change_no_other_draw():
@@ -243,6 +251,19 @@ def test_folds_test_every_example_once_and_part_no_group(counts, folds, size):
 def test_impossible_folds_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         positions(numbered(np.repeat([0, 1], 10), **options))
+
+
+@pytest.mark.parametrize(
+    ("data", "suits"),
+    [
+        (numbered([0, 1] * 20), True),
+        (numbered([0, 1] * 1250), False),
+        (numbered([0, 1] * 20, x_test=[-1], y_test=[0]), False),
+        (numbered([0] * 20 + [1] * 2), False),
+    ],
+)
+def test_folds_suit_small_data_without_a_test_split(data, suits):
+    assert suits_folds(load(data), data, 5) == suits
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from regulax.cli.cache import cache
-from regulax.data import Data, entries, images, load
+from regulax.data import Data, entries, images, load, read_rows
 from regulax.errors import InputError
 
 
@@ -53,6 +53,19 @@ def test_every_change_to_the_files_is_noticed(folder, pictures, save):
         change()
         fingerprints.add(load(Data(root)).fingerprint)
     assert len(fingerprints) == 5
+
+
+def test_a_change_to_the_code_decodes_again(folder, decodings, monkeypatch):
+    data = Data(folder("a", "b"), image_size=6)
+    load(data)
+    monkeypatch.setattr(entries, "_code_version", lambda: "other")
+    load(data)
+    assert len(decodings) == 20
+
+
+def test_rows_are_read_in_the_order_asked_for(pictures):
+    inputs, rows = load(Data.from_arrays(pictures(6), [0, 1] * 3)).inputs, np.array([5, 0, 3, 0])
+    np.testing.assert_array_equal(read_rows(inputs, rows), inputs[rows], strict=True)
 
 
 def test_a_kill_while_writing_does_no_harm(folder, tmp_path, monkeypatch):
