@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 from PIL import Image, ImageFilter, ImageOps
 
 from regulax.data import Data, caveats, copied_test, load, split, split_notes
-from regulax.data.export_names import related_files
+from regulax.data.likeness import related_files
 
 
 def photos(count, seed=0, side=32):
@@ -117,6 +117,14 @@ def test_own_test_examples_with_a_near_copy_are_set_aside(data, tested, aside, w
     assert len(split(dataset, data, 0).test) == tested
     assert len(copied_test(dataset, data)) == aside
     assert bool(caveats(dataset, data)) == warned
+
+
+def test_nothing_is_set_aside_if_test_would_keep_only_one_class():
+    train, y = photos(60), np.repeat([0, 1], [10, 50])
+    test = np.stack([*map(resaved, train[:10]), *photos(50, 1)])
+    data = Data.from_arrays(np.stack(train), y, x_test=test, y_test=y)
+    assert load(data).copied.sum() == 10
+    assert len(split(load(data), data, 0).test) == 60
 
 
 def test_own_validation_examples_with_a_near_copy_join_it():

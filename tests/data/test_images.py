@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, strategies as st
 from PIL import Image, ImageOps
 
-from regulax.data import Data, limits, load, read_images
+from regulax.data import Data, examples, load, read_images
 from regulax.data.decoding import decode, upright_size
-from regulax.data.resizing import resize
+from regulax.data.images import resize
 from regulax.errors import InputError
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (3, 5, 4), np.uint16)
@@ -164,7 +164,7 @@ def test_every_bad_file_is_named_with_its_cause(folder, pictures, save):
 
 
 def test_data_that_would_decode_past_the_limit(folder, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(examples, "MAX_BYTES", 10_000)
     with pytest.raises(InputError, match=r"10 images of 40 x 40 .* smaller image_size"):
         load(Data(folder("a", "b"), image_size=40))
 
@@ -199,11 +199,19 @@ def test_color(pictures):
 
 def test_mixed_sizes_need_a_size_or_a_bound(folder):
     folder("a", shape=(40, 80))
+    folder("c", shape=(90, 30), each=1)
     root = folder("b", shape=(7, 9), each=2)
     with pytest.raises(InputError, match=r"40 x 80 \(5\), 7 x 9 \(2\).*image_size"):
         load(Data(root))
     chosen, named = load(Data(root), max_side=64), load(Data(root, image_size=(32, 64)))
     assert chosen.inputs.filename == named.inputs.filename
+
+
+def test_each_fit_has_its_own_rows(pictures):
+    x = pictures(2, (4, 8))
+    fits = ("stretch", "crop", "pad")
+    variants = [Data.from_arrays(x, [0, 1], image_size=4, fit=fit) for fit in fits]
+    assert len({load(data).fingerprint for data in variants}) == 3
 
 
 def test_a_bound_enlarges_nothing(folder):

@@ -12,10 +12,10 @@ from typing import BinaryIO
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL.ImageFile import ImageFile as Opened
 
-from regulax.data import examples
-from regulax.data.limits import MAX_PIXELS
+from regulax.data.examples import ImageFile
 from regulax.errors import InputError
 
 pi_heif.register_heif_opener()
@@ -25,8 +25,10 @@ EXTENSIONS = (
     *(".heic", ".heif", ".avif", ".jp2", ".pbm", ".pgm", ".ppm"),
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF", "JPEG2000")
-_TOO_LARGE = f"past the limit of {MAX_PIXELS // 10**6} megapixels"
+_MAX_PIXELS = 150_000_000
+_TOO_LARGE = f"past the limit of {_MAX_PIXELS // 10**6} megapixels"
 _WHITE = 65535
+_TAG = ExifTags.Base
 
 
 def is_image_name(name: str) -> bool:
@@ -42,43 +44,38 @@ def opens(path: Path) -> bool:
         return False
 
 
-def upright_size(file: examples.ImageFile) -> tuple[int, int]:
+def upright_size(file: ImageFile) -> tuple[int, int]:
     """(height, width) of what `decode` would give, from the header where the format allows."""
     with _open(file) as image:
         # Pillow has already turned a TIFF's size.
-        turned = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
+        turned = image.format != "TIFF" and image.getexif().get(_TAG.Orientation) in (5, 6, 7, 8)
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
-def decode(file: examples.ImageFile, channels: int | None = 3) -> Image.Image | np.ndarray:
+def decode(file: ImageFile, channels: int | None = 3) -> Image.Image | np.ndarray:
     """An L or RGB image, or an array (h, w, c) where that would lose precision or a band.
 
     With 4 `channels`, a fourth band is data. With 1 or 3 it is transparency, and with None it must
     look like transparency.
     """
-    if channels in (4, None):
-        bands = _four_bands(file, any_format=channels == 4)
-        if channels:
-            if bands is None:
-                raise ValueError("it has no fourth band")
-            return bands
-        if bands is not None and not _is_opacity(bands[..., 3]):
-            raise InputError(
-                f"The fourth band of {file if isinstance(file, str) else 'a TIFF'} looks like "
-                "data, such as infrared, and not like transparency. Say which it is: --color bands "
-                "keeps all four, and --color rgb takes it for transparency."
-            )
+    if channels == 4:
+        if (bands := _four_bands(file)) is None:
+            raise ValueError("it has no fourth band")
+        return bands
     try:
-        return _opaque(file)
+        return _opaque(file, doubt_alpha=channels is None)
     except OSError:
         if (whole := _without_end_marker(file)) is None:
             raise
         return whole
 
 
-def _opaque(file: examples.ImageFile) -> Image.Image | np.ndarray:
+def _opaque(file: ImageFile, doubt_alpha: bool = False) -> Image.Image | np.ndarray:
     with _open(file) as image:
         layout = _layout(image)
+        # Only TIFF is commonly used for more bands than colour; other formats define transparency.
+        if doubt_alpha and image.format == "TIFF" and (image.mode == "RGBA" or "RGBX" in layout):
+            _check_transparency(file)
         if image.mode.startswith(("I", "F")):
             return _on_white(_deep_grey(_upright(image)), image.info.get("transparency"))
         if layout.endswith((";16B", ";16L", ";16N")) and image.mode in ("RGB", "RGBA"):
@@ -92,7 +89,7 @@ def _opaque(file: examples.ImageFile) -> Image.Image | np.ndarray:
     return image.convert("L" if image.mode == "1" else "RGB")
 
 
-def _without_end_marker(file: examples.ImageFile) -> Image.Image | np.ndarray | None:
+def _without_end_marker(file: ImageFile) -> Image.Image | np.ndarray | None:
     """A JPEG that stops early has all its pixels if none of them depends on what would follow."""
     with _stream(file) as stream:
         content = stream.read()
@@ -117,11 +114,7 @@ def _has_all_scans(jpeg: bytes) -> bool:
     return len(finished) == 64 * len(begun) > 0
 
 
-def _four_bands(file: examples.ImageFile, any_format: bool) -> np.ndarray | None:
-    """Only TIFF is commonly used for more bands than colour; other formats define transparency."""
-    with _stream(file) as stream:
-        if not any_format and stream.read(2) not in (b"II", b"MM"):
-            return None
+def _four_bands(file: ImageFile) -> np.ndarray | None:
     with _open(file) as image:
         layout = _layout(image).replace("RGBX", "RGBA")
         if image.mode == "RGBA" and ";16" not in layout:
@@ -131,19 +124,26 @@ def _four_bands(file: examples.ImageFile, any_format: bool) -> np.ndarray | None
     return _deep_color(file, layout) if ";16" in layout else _decode_as(file, layout)
 
 
-def _is_opacity(band: np.ndarray) -> bool:
-    """Mostly all or nothing, or else of a few levels."""
-    plain = (band == 0) | (band == np.iinfo(band.dtype).max)
-    return plain.mean() >= 0.5 or len(np.unique(band)) <= 8
+def _check_transparency(file: ImageFile) -> None:
+    """Transparency is mostly all or nothing, or else of a few levels."""
+    if (bands := _four_bands(file)) is None:
+        return
+    band = bands[..., 3]
+    if ((band == 0) | (band == np.iinfo(band.dtype).max)).mean() < 0.5 and len(np.unique(band)) > 8:
+        raise InputError(
+            f"The fourth band of {file if isinstance(file, str) else 'a TIFF'} looks like "
+            "data, such as infrared, and not like transparency. Say which it is: --color bands "
+            "keeps all four, and --color rgb takes it for transparency."
+        )
 
 
-def _stream(file: examples.ImageFile) -> BinaryIO:
+def _stream(file: ImageFile) -> BinaryIO:
     # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a rotated one.
     return Path(file).open("rb") if isinstance(file, str) else file()
 
 
 @contextmanager
-def _open(file: examples.ImageFile) -> Iterator[ImageFile.ImageFile]:
+def _open(file: ImageFile) -> Iterator[Opened]:
     with _stream(file) as stream:
         try:
             image = Image.open(stream, formats=_FORMATS)
@@ -154,11 +154,18 @@ def _open(file: examples.ImageFile) -> Iterator[ImageFile.ImageFile]:
         except Image.DecompressionBombError:
             raise ValueError(_TOO_LARGE) from None
         _choose_page(image)
-        _check(image)
+        if image.width * image.height > _MAX_PIXELS:
+            raise ValueError(f"{image.height} x {image.width} pixels, {_TOO_LARGE}")
+        tags = getattr(image, "tag_v2", {})
+        planar = tags.get(_TAG.PlanarConfiguration) == 2 and len(image.getbands()) > 1
+        if planar and tags.get(_TAG.BitsPerSample, (8,))[0] > 8:
+            raise ValueError(
+                "a 16-bit TIFF with a plane per colour; save it interleaved, or as PNG"
+            )
         yield image
 
 
-def _choose_page(image: ImageFile.ImageFile) -> None:
+def _choose_page(image: Opened) -> None:
     """Phones and scanners add previews or depth maps to a picture. Other pages are refused."""
     if image.format in ("MPO", "HEIF") or not getattr(image, "is_animated", False):
         return
@@ -170,25 +177,12 @@ def _choose_page(image: ImageFile.ImageFile) -> None:
     image.seek(areas.index(largest))
 
 
-def _check(image: ImageFile.ImageFile) -> None:
-    if image.width * image.height > MAX_PIXELS:
-        raise ValueError(f"{image.height} x {image.width} pixels, {_TOO_LARGE}")
-    tags = getattr(image, "tag_v2", {})
-    planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and len(image.getbands()) > 1
-    if planar and tags.get(ExifTags.Base.BitsPerSample, (8,))[0] > 8:
-        raise ValueError("a 16-bit TIFF with a plane per colour; save it interleaved, or as PNG")
-
-
-def _orientation(image: Image.Image) -> int:
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
-
-
 def _upright(image: Image.Image) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
     return image
 
 
-def _layout(image: ImageFile.ImageFile) -> str:
+def _layout(image: Opened) -> str:
     """How a PNG or TIFF stores its samples, such as "RGB;16B"."""
     if image.format not in ("PNG", "TIFF"):
         return image.mode
@@ -206,11 +200,11 @@ def _deep_grey(image: Image.Image) -> np.ndarray:
         )
     pixels = (np.rint(values * _WHITE) if image.mode == "F" else values).astype(np.uint16)
     # Pillow inverts a TIFF whose zero is white only up to 8 bits.
-    inverted = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+    inverted = getattr(image, "tag_v2", {}).get(_TAG.PhotometricInterpretation) == 0
     return _WHITE - pixels if inverted else pixels
 
 
-def _deep_color(file: examples.ImageFile, layout: str) -> np.ndarray:
+def _deep_color(file: ImageFile, layout: str) -> np.ndarray:
     """Pillow keeps each sample's high byte. Told the opposite byte order, it keeps the low one."""
     if layout == "LA;16B":
         return np.ascontiguousarray(_decode_as(file, "RGBA")).view(">u2").astype(np.uint16)
@@ -222,7 +216,7 @@ def _deep_color(file: examples.ImageFile, layout: str) -> np.ndarray:
     return high << 8 | _decode_as(file, layout[:-1] + ("L" if big_endian else "B"))
 
 
-def _decode_as(file: examples.ImageFile, layout: str) -> np.ndarray:
+def _decode_as(file: ImageFile, layout: str) -> np.ndarray:
     with _open(file) as image:
         if layout.startswith("RGBA"):
             image._mode = "RGBA"  # Pillow would drop a band of unspecified meaning
