@@ -100,7 +100,7 @@ def pages(monkeypatch):
 
 @pytest.mark.parametrize("name", ["claims.md", "published.md"])
 def test_a_page_is_current(pages, name):
-    assert (ROOT / "docs" / name).read_text("utf-8") == pages["page"](name), "run `make pages`"
+    assert (ROOT / "results" / name).read_text("utf-8") == pages["page"](name), "run `make pages`"
 
 
 @pytest.mark.parametrize(

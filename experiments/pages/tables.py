@@ -19,7 +19,7 @@ class Table:
     def __init__(self, name, setting=0, decimals=1):
         results = _read(name)
         self._decimals = decimals
-        self.link = f"[{name}](../results/{name}/table.md)"
+        self.link = f"[{name}]({name}/table.md)"
         self._analysis = results.analyses[setting]
         self._arms = {arm.name: arm for arm in self._analysis.setting.arms}
 

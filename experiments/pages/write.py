@@ -1,4 +1,4 @@
-"""Write the pages of docs/ that have a template here, taking their numbers from results/.
+"""Write the pages of results/ that have a template here, taking their numbers from its tables.
 
 make pages
 """
@@ -30,4 +30,4 @@ def page(name):
 
 if __name__ == "__main__":
     for template in HERE.glob("*.jinja"):
-        (ROOT / "docs" / template.stem).write_text(page(template.stem), "utf-8")
+        (ROOT / "results" / template.stem).write_text(page(template.stem), "utf-8")
