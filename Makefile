@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test test-all lint packaging catalogue pages pins
+.PHONY: demo test test-all lint packaging docs catalogue pages pins
 
 demo: $(VENV)/installed
 	$(BIN)/regulax run experiments/demo.py
@@ -22,8 +22,10 @@ lint: $(VENV)/installed-dev
 packaging: $(VENV)/installed-dev
 	bash tests/packaging.sh $(BIN)/python
 
-catalogue: $(VENV)/installed
-	$(BIN)/python -m regulax.regularizers.cards > docs/catalogue.md
+docs: $(VENV)/installed-dev
+	$(BIN)/python docs/write.py
+
+catalogue: docs
 
 pages: $(VENV)/installed
 	$(BIN)/python experiments/pages/write.py
