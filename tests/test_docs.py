@@ -1,8 +1,9 @@
-"""The examples in the docs run, shortened to a few epochs."""
+"""The manual's examples run, its reference is current, and its links lead somewhere."""
 
 import dataclasses
 import json
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -13,19 +14,37 @@ import pytest
 from PIL import Image
 
 import regulax as rx
+from regulax import report
 from regulax.cli.main import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/README.md")]
+PAGES = sorted(
+    path.relative_to(ROOT).as_posix()
+    for pattern in ("README.md", "CHANGELOG.md", "docs/**/*.md", "results/*.md")
+    for path in ROOT.glob(pattern)
+)
+WRITER = runpy.run_path(ROOT / "docs/write.py")
+# These guides read the studies that the README's commands leave behind.
+SEQUELS = ["docs/how-to/predict.md", "docs/how-to/read-and-publish-results.md"]
+
+
+def read(name):
+    return (ROOT / name).read_text("utf-8")
 
 
 def blocks(name, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / name).read_text("utf-8"), re.DOTALL)
+    """A block marked `python` is run. One marked `py` is a fragment."""
+    return re.findall(rf"```{language}\n(.*?)```", read(name), re.DOTALL)
+
+
+def execute(name):
+    exec("\n".join(blocks(name, "python")), names := {"__name__": "guide"})
+    return names
 
 
 @pytest.fixture
 def finished(monkeypatch, tmp_path, no_figures):
-    """The results of each call to `rx.run`."""
+    """The results of each call to `rx.run`, which is shortened to a few epochs."""
     real, results = rx.run, []
 
     def short(study, out=None):
@@ -39,19 +58,24 @@ def finished(monkeypatch, tmp_path, no_figures):
     return results
 
 
-@pytest.mark.parametrize(("name", "more"), [("extending", "rx.run(study)"), ("studies", "")])
-def test_a_guide(name, more, finished):
-    exec("\n".join([*blocks(f"docs/{name}.md", "python"), more]), {"__name__": "guide"})
-    assert finished and all(results.finished and not results.failures for results in finished)
+@pytest.mark.parametrize(
+    "name",
+    [name for name in PAGES if blocks(name, "python") and name not in ["README.md", *SEQUELS]],
+)
+def test_a_guide(name, finished):
+    names = execute(name)
+    if "study" in names and not finished:  # the guide leaves that to `regulax run`
+        rx.run(names["study"])
+    assert all(results.finished and not results.failures for results in finished)
 
 
 def test_the_notebook(finished):
-    cells = json.loads((ROOT / "docs/from-folder-to-table.ipynb").read_bytes())["cells"]
+    cells = json.loads(read("docs/from-folder-to-table.ipynb"))["cells"]
     exec("\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "code"), {})
     assert "<table" in finished[0]._repr_html_() and not finished[0].failures
 
 
-def test_the_readme(finished, tmp_path):
+def test_the_readme_and_its_sequels(finished, tmp_path):
     (tmp_path / "study.py").write_text(blocks("README.md", "python")[0])
     for label, number in np.ndindex(2, 10):
         (folder := tmp_path / "photos" / f"class{label}").mkdir(parents=True, exist_ok=True)
@@ -66,6 +90,8 @@ def test_the_readme(finished, tmp_path):
         trains = command[0] in ("run", "ablate")
         assert not app(command + short * trains, standalone_mode=False), command
     assert len(commands) > 5 and (tmp_path / "runs/study/table.tex").exists()
+    for name in SEQUELS:
+        execute(name)
 
 
 class RDrop(rx.Regularizer):
@@ -83,17 +109,59 @@ def test_a_second_draw_has_other_masks():
     rx.testing.check(RDrop)
 
 
-def test_the_catalogue_page_is_current():
-    assert (ROOT / "docs/catalogue.md").read_text("utf-8") == page(), "run `make catalogue`"
+@pytest.mark.parametrize("name", WRITER["FILES"])
+def test_a_generated_file_is_current(name):
+    assert read(name) == WRITER["FILES"][name](), "run `make docs`"
 
 
 def test_every_public_name_is_in_the_reference():
-    text = "".join((ROOT / f"docs/{name}.md").read_text("utf-8") for name in ("api", "catalogue"))
-    names = [*rx.__all__, *rx.models.__all__]
-    assert [name for name in names if not re.search(rf"`(rx\.)?{name}\b", text)] == []
+    text = read("docs/api.md") + read("docs/catalogue.md")
+    modules = {"rx": rx, "rx.models": rx.models, "report": report}
+    names = [f"{prefix}.{name}" for prefix, module in modules.items() for name in module.__all__]
+    assert [name for name in names if not re.search(rf"`{re.escape(name)}\b", text)] == []
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_links_lead_somewhere(path):
-    targets = re.findall(r"\]\(([^)#]+)", path.read_text("utf-8"))
-    assert [target for target in targets if not (path.parent / target).exists()] == []
+def test_the_sections_of_a_docstring_become_markdown():
+    def function():
+        """Do it.
+
+        Args:
+            low, high: The ends,
+                as `a: b`.
+            *rest: Others.
+
+        Returns:
+            A
+            number.
+        """
+
+    assert WRITER["docstring"](function) == (
+        "Do it.\n\nArgs:\n\n- `low`, `high`: The ends, as `a: b`.\n- `*rest`: Others.\n\n"
+        "Returns: A number."
+    )
+
+
+def prose(path):
+    return re.sub(r"```.*?```", "", path.read_text("utf-8"), flags=re.DOTALL)
+
+
+def anchors(path):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(path))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    def leads(link):
+        file, _, anchor = link.partition("#")
+        target = (ROOT / name).parent / file if file else ROOT / name
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose(ROOT / name))
+    assert [link for link in links if not leads(link)] == []
+
+
+def test_the_readme_links_to_every_page():
+    pages = [name for name in PAGES if name.startswith(("docs/", "results/"))]
+    assert [name for name in pages if f"]({name})" not in read("README.md")] == []
