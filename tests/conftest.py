@@ -7,6 +7,8 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 os.environ["KERAS_BACKEND"] = "jax"
+# Tests compare with NumPy, which a GPU's default products are too coarse for.
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["NO_GCE_CHECK"] = "true"
 
 
@@ -20,7 +22,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def compiled_once(private_cache):
     """Many tests compile the same tiny programs."""
-    from regulax.execution.compilation import use_cache
+    from regulax.devices.engine import use_cache
 
     use_cache()
 

@@ -12,13 +12,13 @@ import pytest
 
 import regulax as rx
 from regulax.regularizers.base import Task
-from regulax.report import markdown
+from regulax.report.formats import markdown
 from regulax.study.files import read_study
 from regulax.study.study import Spec
-from regulax.training.blueprint import Blueprint
+from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.program import Program
-from regulax.training.run import COLUMNS
-from regulax.training.state import Values
+from regulax.training.run import history_columns
+from regulax.training.tasks import Classification
 
 ROOT = Path(__file__).parents[1]
 FILES = sorted(ROOT.glob("experiments/*.py"))
@@ -61,18 +61,34 @@ def test_a_study_builds_and_traces(name, traced, monkeypatch):
             spec = Spec.of(setting, study.training, arm).fixed({})
             shape, classes = DATA[spec.data.source]
             plain, leaves = Blueprint.of(
-                spec.model, spec.training, spec.methods, classes, shape, "float32"
+                spec.model, spec.training, spec.methods, Classification(classes), shape, "float32"
             )
             for method in spec.methods:
                 method.check(
-                    Task(shape, classes, plain.batch_size, plain.sites, spec.methods, COLUMNS)
+                    Task(
+                        shape,
+                        classes,
+                        plain.batch_size,
+                        plain.anatomy.sites,
+                        spec.methods,
+                        history_columns(),
+                    )
                 )
             blueprint = dataclasses.replace(plain, measures=study.measure_map, measured=8)
             if blueprint not in traced:
                 traced.append(blueprint)
-                values = Values.of(0, 100, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves)
-                for function, arguments in Program(blueprint, values).calls():
-                    assert function.eval_shape(*arguments) is not None
+                values = RunValues.of(
+                    0, 100, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves
+                )
+                program = Program(blueprint, values)
+                _, (step, stepped), (logits, scored), *others = program.calls()
+                assert step.eval_shape(*stepped)[0] == program.state, "a scan needs a steady state"
+                assert logits.eval_shape(*scored).shape == (plain.batch_size, classes)
+                found = [function.eval_shape(*arguments) for function, arguments in others]
+                measured = {
+                    key.partition("/")[0] for own in found if type(own) is dict for key in own
+                }
+                assert measured == set(study.measures)
 
 
 @pytest.mark.parametrize("folder", TABLES, ids=lambda path: path.name)

@@ -11,8 +11,8 @@ import regulax as rx
 from regulax.regularizers.catalogue import catalogue
 from regulax.study.files import read_study
 from regulax.training import evaluation, step
-from regulax.training.blueprint import Blueprint
-from regulax.training.state import Values
+from regulax.training.blueprint import Blueprint, RunValues
+from regulax.training.tasks import Classification
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 
@@ -25,8 +25,8 @@ def read(monkeypatch):
 
 def started(model, methods, shape):
     training = rx.Training(standardize="none")
-    blueprint, leaves = Blueprint.of(model, training, methods, 10, shape, "float32")
-    values = Values.of(0, 100, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves)
+    blueprint, leaves = Blueprint.of(model, training, methods, Classification(10), shape, "float32")
+    values = RunValues.of(0, 100, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves)
     return blueprint, values, rx.Weights(step.init(blueprint, values).params, {})
 
 
@@ -44,8 +44,8 @@ def test_the_papers_dropout_masks_in_training_and_scales_in_evaluation(read):
 
     # Through one weight of 1, a unit shows what became of its input.
     weights.params["dense1"]["kernel"] = np.eye(50, 16, dtype="float32")
-    hooks = blueprint.hooks(values, 0, {})
-    seen = blueprint.network.apply(weights, x, values, hooks, training=True, noise=True)[1]
+    hooks = blueprint.hooks(values)
+    seen = step.apply_model(blueprint, weights, x, hooks, training=True, noise=True)[1]
     masked = np.asarray(seen["dense1:preactivation"])
     assert set(masked.round(5).flat) == {0, 1}
     assert masked.mean() == pytest.approx(0.8, abs=0.02)

@@ -10,9 +10,9 @@ import numpy as np
 
 import regulax as rx
 from regulax.regularizers.base import Weights
-from regulax.training.blueprint import Blueprint
+from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.program import Program
-from regulax.training.state import Values
+from regulax.training.tasks import Classification
 
 MODEL = rx.models.MLP(hidden=(8,))
 TRAINING = rx.Training(rx.Adam(0.02), epochs=3, batch_size=16)
@@ -44,7 +44,7 @@ def run(study, out, **options):
 
 def outcomes(results):
     """All that the records hold about training, to compare bit for bit."""
-    fields = {"history", "train", "validation", "test", "chosen_epoch", "measures", "selection"}
+    fields = {"history", "scores", "chosen_epoch", "measures", "rulings"}
     runs = zip(results.runs.arm, results.runs.seed, strict=True)
     return {key: results.record(*key).model_dump(include=fields) for key in runs}
 
@@ -77,9 +77,11 @@ class Hand:
 
     def __init__(self, model, methods, shape, classes=3, optimizer=None, batch=8, steps=10, seed=0):
         how = rx.Training(optimizer or rx.SGD(0.1), batch_size=batch, standardize="none")
-        blueprint, leaves = Blueprint.of(model, how, methods, classes, shape, "float32")
+        blueprint, leaves = Blueprint.of(
+            model, how, methods, Classification(classes), shape, "float32"
+        )
         moments = np.zeros(shape[-1]), np.ones(shape[-1])
-        self.values = Values.of(seed, batch * steps, 1, 1.0, *moments, leaves)
+        self.values = RunValues.of(seed, batch * steps, 1, 1.0, *moments, leaves)
         self.program = Program(blueprint, self.values)
         self.state = self.program.init(self.values)
 

@@ -76,7 +76,7 @@ def simulate(world, seeds, rng, shared=False):
         )
         for first, second in right
     ]
-    scoring = scoring_for(runs, world.balanced)
+    scoring = scoring_for(runs, Scoring(world.balanced))
     values = np.array([scoring.score(run) for run in runs])
     return contrast(values, [runs], scoring, step=1 / len(runs[0]), shared=shared)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from regulax import report
 from regulax.analysis import contrasts
-from regulax.report.wording import bounds, percent, signed
+from regulax.report.wording import Units
 from regulax.stats.intervals import Interval, seed_noise
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -18,7 +18,7 @@ class Table:
 
     def __init__(self, name, setting=0, decimals=1):
         results = _read(name)
-        self._decimals = decimals
+        self._units = Units(decimals)
         self.link = f"[{name}]({name}/table.md)"
         self._analysis = results.analyses[setting]
         self._arms = {arm.name: arm for arm in self._analysis.setting.arms}
@@ -68,7 +68,7 @@ class Table:
         sign = 1 if quantity == "accuracy" else -1
         weighted = {self._arms[name]: sign * weight for name, weight in terms.items()}
         found = contrasts.estimate(self._analysis.setting, weighted)
-        return f"{signed(found.mean, self._decimals)} {bounds(found.joint, self._decimals)}"
+        return f"{self._units.signed(found.mean)} {self._units.bounds(found.joint)}"
 
     def growth(self, arm, column, first, last):
         """Of a history column, from one epoch to another."""
@@ -102,7 +102,7 @@ class Table:
     def _number(self, value, quantity):
         name = quantity[0] if isinstance(quantity, tuple) else quantity
         if name.endswith(("accuracy", "error", "gap")):
-            return percent(value, self._decimals)
+            return self._units.number(value)
         return f"{value:.2f}" if name.endswith("loss") else f"{value:.3g}"
 
 

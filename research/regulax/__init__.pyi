@@ -1,10 +1,11 @@
 from . import models as models, testing as testing
-from .deploy.classifier import Classifier as Classifier, load as load
+from .api import estimate as estimate, run as run
 from .config.base import hyper as hyper
 from .config.ranges import Choice as Choice, LogUniform as LogUniform, Uniform as Uniform
 from .data import Data as Data
+from .deploy.classifier import Classifier as Classifier, load as load
+from .devices.steps import Steps as Steps
 from .errors import InputError as InputError
-from .api import estimate as estimate, run as run
 from .models.sites import Site as Site, site as site
 from .regularizers.base import (
     Batch as Batch,
@@ -18,28 +19,29 @@ from .regularizers.normalization import Normalization as Normalization
 from .regularizers.placement import SiteRegularizer as SiteRegularizer
 from .regularizers.weights import WeightRegularizer as WeightRegularizer
 from .report import Results as Results, read as read
-from .study.arms import Arm as Arm
 from .study.arms import (
+    Arm as Arm,
     add_one as add_one,
     factorial as factorial,
     leave_one_out as leave_one_out,
     sweep as sweep,
 )
-from .training.optimization import SGD as SGD, Adam as Adam, Optax as Optax, Optimizer as Optimizer
+from .study.study import Study as Study
+from .training.evaluation import Measure as Measure, Trained as Trained
+from .training.metrics import Metric as Metric
 from .training.optimization import (
+    SGD as SGD,
+    Adam as Adam,
     Constant as Constant,
     Exponential as Exponential,
     InverseTime as InverseTime,
+    Optax as Optax,
+    Optimizer as Optimizer,
     Schedule as Schedule,
     StepDecay as StepDecay,
+    Training as Training,
     WarmupCosine as WarmupCosine,
 )
-from .study.study import Study as Study
-from .training.optimization import Training as Training
-from .training.evaluation import Measure as Measure
-from .training.metrics import Metric as Metric
-from .training.evaluation import Trained as Trained
-from .devices.steps import Steps as Steps
 
 __version__: str
 

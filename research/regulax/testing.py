@@ -11,22 +11,23 @@ import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict
 
+from regulax.devices.steps import Steps
 from regulax.errors import InputError
 from regulax.execution.identity import trace_digest
 from regulax.models.sites import Site, site
 from regulax.regularizers.base import Params, Pass, Regularizer
-from regulax.training.optimization import SGD
-from regulax.training.optimization import Training
 from regulax.training.metrics import Accuracy
-from regulax.training.stopping import decider
+from regulax.training.optimization import SGD, Training
 from regulax.training.program import Program
 from regulax.training.run import history_columns
-from regulax.devices.steps import Steps
+from regulax.training.stopping import decider
 
 _SHAPE, _BATCH, _STEPS = (6, 6, 3), 16, 8
 _TRAINING = Training(SGD(0.1), epochs=1, batch_size=_BATCH)
 
 
+# A GPU's default products are too coarse to tell a small fault from rounding.
+@jax.default_matmul_precision("highest")
 def check(
     method: Regularizer | type[Regularizer], model: Any = None, shape: tuple[int, ...] = _SHAPE
 ) -> None:

@@ -37,7 +37,8 @@ def numbers(folder):
 def one_device(tmp_path_factory):
     folder = tmp_path_factory.mktemp("one")
     (folder / "study.py").write_text(STUDY)
-    assert tiny.regulax(*RUN, "--workers", 0, "--keep", "none", cwd=folder).returncode == 0
+    done = tiny.regulax(*RUN, "--workers", 0, "--keep", "none", cwd=folder, env=simulating(1))
+    assert done.returncode == 0
     return numbers(folder)
 
 

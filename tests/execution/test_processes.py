@@ -7,12 +7,13 @@ import subprocess
 import sys
 import time
 
+import jax
 import psutil
 import pytest
 import tiny
 
 import regulax as rx
-from regulax.execution.compilation import sweep
+from regulax.cache import sweep
 
 # Defined in the study file, so it reaches workers by value. It holds training while a file exists.
 GATE = """
@@ -67,9 +68,9 @@ def finish(folder, undisturbed):
 
 def test_a_second_command_is_refused_and_a_killed_worker_is_replaced(undisturbed, tmp_path):
     with held(tmp_path) as process:
-        assert (
-            "0 done, 1 running, 0 failed, 3 left" in tiny.regulax("status", tmp_path / "out").stdout
-        )
+        status = tiny.regulax("status", tmp_path / "out").stdout
+        packed = jax.default_backend() != "cpu"
+        assert f"0 done, {1 + packed} running, 0 failed, {3 - packed} left" in status
         second = tiny.regulax(*RUN, "--workers", 0, cwd=tmp_path)
         assert second.returncode == 2 and "Another regulax command" in second.stderr
         max(process.children(), key=lambda child: child.memory_info().rss).kill()

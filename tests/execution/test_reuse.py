@@ -1,8 +1,8 @@
 """A stored run is reused exactly when its settings, its data and its code are unchanged."""
 
 import dataclasses
+import shutil
 import sys
-import types
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +11,12 @@ import pytest
 import tiny
 
 import regulax as rx
-from regulax.execution.bytecode import code_digest
-from regulax.execution.identity import program_digest
+from regulax.execution.identity import engine_files, source_digest, trace_digest
+from regulax.execution.sources import PACKAGE
 from regulax.study.files import read_study
-from regulax.training.blueprint import Blueprint
+from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.program import Program
-from regulax.training.state import Values
+from regulax.training.tasks import Classification
 
 METHODS = """
 import numpy as np
@@ -60,6 +60,7 @@ def test_only_what_an_edit_touches_is_trained_again(tmp_path, monkeypatch, capsy
     assert "because the code of the model, a method or a measure changed" in capsys.readouterr().err
     assert trained(METHODS.replace("= 0.5", "= 0.6")) == {"shrink"}
     assert trained(helper=HELPER.replace("= 2", "= 1")) == {"halt"}
+    assert trained() == set(), "undoing an edit finds the earlier runs"
     assert trained(more="l2=rx.L2()") == {"l2"}
     assert len(rx.read(out).runs) == 4 < len(tiny.stamps(out))
 
@@ -68,7 +69,6 @@ def test_only_what_an_edit_touches_is_trained_again(tmp_path, monkeypatch, capsy
     "change",
     [
         {"data": tiny.data(label_noise=0.1)},
-        {"data": tiny.data(y_test=(tiny.blobs(31)[1] + 1) % 3)},
         {"training": tiny.training(epochs=2)},
         {"training": tiny.training(order="fixed")},
         {"training": tiny.training(standardize="none")},
@@ -122,37 +122,69 @@ def test_a_large_constant_counts_wherever_it_is_used(kind):
                 inner = jax.jit(lambda w: (w * table).sum() + jax.random.uniform(key))
                 return jax.lax.map(inner, params["logits"]["bias"]).sum()
 
-        blueprint, leaves = Blueprint.of(tiny.MODEL, tiny.TRAINING, [Deep()], 3, (4,), "float32")
-        return program_digest(Program(blueprint, Values.of(0, 9, 1, 1.0, 0.0, 1.0, leaves)))
+        blueprint, leaves = Blueprint.of(
+            tiny.MODEL, tiny.TRAINING, [Deep()], Classification(3), (4,), "float32"
+        )
+        return trace_digest(
+            Program(blueprint, RunValues.of(0, 9, 1, 1.0, 0.0, 1.0, leaves)).calls()
+        )
 
     assert digest(1) == digest(1) != digest(2)
 
 
-def loaded(source):
-    module = types.ModuleType("scratch")
-    exec(source, vars(module))
-    return module.root
-
-
 @pytest.mark.parametrize(
-    "source",
+    ("file", "counts"),
     [
-        "LIMITS = {'a': [VALUE]}\ndef root(): return LIMITS['a']",
-        "def root(x=VALUE): return x",
-        "import types\nm = types.ModuleType('m'); m.N = VALUE\n"
-        "class root:\n    config = m\n    def f(self): return self.config.N",
-        "def make(v): return lambda: v\nroot = make(VALUE)",
-        "def root(): return [f(x) for x in ()]\ndef f(x): return root() + VALUE",
-        "class Base:\n    limit = VALUE\nclass root(Base): pass",
-        "class root:\n    @staticmethod\n    def f(): return VALUE",
-        "import functools\n@functools.cache\ndef f(): return VALUE\ndef root(): return f()",
-        "import types\nC = types.SimpleNamespace(v=VALUE)\ndef root(): return C.v",
-        "import numpy as np\nA = np.zeros(9999); A[5000] = VALUE\ndef root(): return A",
+        *((file, True) for file in ("devices/engine.py", "devices/mesh.py", "training/run.py")),
+        *((file, True) for file in ("execution/scoring.py", "streams.py", "models/layers.py")),
+        *((file, False) for file in ("regularizers/dropout.py", "report/verdict.py")),
     ],
 )
-def test_a_digest_of_host_code_follows_what_it_uses(source):
-    one, again, two = (code_digest(loaded(source.replace("VALUE", v))) for v in "112")
-    assert one == again != two
+def test_an_edit_to_the_engine_changes_every_run(file, counts, tmp_path):
+    shutil.copytree(
+        PACKAGE, copy := tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    text = (copy / file).read_bytes()
+    (copy / file).write_bytes(text.replace(b"\n", b"\r\n"))
+    assert source_digest(engine_files(copy)) == source_digest(engine_files())
+    (copy / file).write_bytes(text + b"x = 1\n")
+    assert (source_digest(engine_files(copy)) != source_digest(engine_files())) == counts
+
+
+def halting(last):
+    class Halt(rx.Regularizer):
+        def stopping(self, history):
+            return rx.Decision(len(history["epoch"]) >= last, True)
+
+    return Halt()
+
+
+class Until(rx.Regularizer):
+    done: object = None
+
+    def stopping(self, history):
+        return rx.Decision(self.done(history), True)
+
+
+@pytest.mark.parametrize("rule", [halting, lambda n: Until(lambda h: len(h["epoch"]) >= n)])
+def test_rules_that_are_written_alike_get_their_own_runs_in_any_order(rule, tmp_path):
+    for lasts in ((1, 2), (2, 1), (3,), (2,)):
+        study = tiny.study({f"arm {last}": rule(last) for last in lasts}, seeds=1)
+        assert tuple(tiny.run(study, tmp_path).runs.epochs_trained) == lasts
+
+
+def test_code_that_a_trace_only_calls_is_never_mistaken_for_another(tmp_path):
+    def scaling(factor):
+        class OnHost(rx.Regularizer):
+            def on_batch(self, batch):
+                x = batch.inputs
+                return batch._replace(inputs=jax.pure_callback(lambda x: factor * x, x, x))
+
+        return OnHost()
+
+    study = tiny.study(rx.add_one(same=scaling(1), blind=scaling(0)), seeds=1)
+    plain, same, blind = tiny.run(study, tmp_path).runs.test_loss
+    assert plain == pytest.approx(same, rel=1e-4) != blind
 
 
 def test_a_quick_trial_keeps_the_finished_table(tmp_path, capsys):

@@ -7,10 +7,11 @@ import pytest
 import tiny
 
 import regulax as rx
+from regulax.devices import loop
+from regulax.devices.engine import Engine
 from regulax.execution import signals
-from regulax.execution.checkpoints import Checkpoints
-from regulax.execution.engine import PackEngine
-from regulax.training import loop
+from regulax.execution.worker import Worker
+from regulax.store import arrays
 
 METHODS = (rx.Dropout(0.2), rx.BatchNorm(), rx.EMA(0.5), rx.SAM(), rx.Cutout(), rx.WeightDecay())
 STUDY = tiny.study(
@@ -53,7 +54,7 @@ def test_streamed_data_gives_the_same_bits(undisturbed, tmp_path):
 
 def interrupt(monkeypatch, study, out, after, **options):
     """Ask for a stop once `after` chunks of steps are done."""
-    advance, calls = PackEngine.advance, []
+    advance, calls = Engine.advance, []
 
     def counting(self, *arguments):
         calls.append(None)
@@ -62,7 +63,7 @@ def interrupt(monkeypatch, study, out, after, **options):
         return advance(self, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(signals.Interrupted):
-        patch.setattr(PackEngine, "advance", counting)
+        patch.setattr(Engine, "advance", counting)
         tiny.run(study, out, **options)
 
 
@@ -101,17 +102,47 @@ def test_patience_and_best_weights_survive(strategy, tmp_path, monkeypatch):
 
 def test_a_kill_between_the_stop_and_the_test_costs_no_more_steps(tmp_path, monkeypatch):
     study = tiny.study({"a": Scripted(patience=3)}, training=tiny.training(epochs=5), seeds=1)
-    write = Checkpoints.save
+    write = Worker._save
 
-    def killed_at_the_end(self, position):
-        write(self, position)
+    def killed_at_the_end(self, ids, position, engine):
+        write(self, ids, position, engine)
         if position.finished:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Checkpoints, "save", killed_at_the_end)
+        patch.setattr(Worker, "_save", killed_at_the_end)
         tiny.run(study, tmp_path, checkpoint_seconds=0)
     assert len(checkpoints(tmp_path)) == 1
-    monkeypatch.delattr(PackEngine, "advance")
+    monkeypatch.delattr(Engine, "advance")
     record = tiny.run(study, tmp_path).record("a", 0)
     assert (record.status, record.epochs_trained, record.chosen_epoch) == ("ok", 4, 1)
+
+
+def test_a_kill_within_a_save_leaves_the_pack_together(tmp_path, monkeypatch):
+    save, saved = arrays.save, []
+
+    def killed_at_the_fifth(*arguments):
+        saved.append(save(*arguments))
+        if len(saved) == 5:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(arrays, "save", killed_at_the_fifth)
+        tiny.run(tiny.study(seeds=3), tmp_path, strategy="pack", checkpoint_seconds=0)
+    train, packs = loop.train, []
+    monkeypatch.setattr(loop, "train", lambda p, *a: packs.append(p.step) or train(p, *a))
+    assert tiny.run(tiny.study(seeds=3), tmp_path, strategy="pack").finished
+    assert len(packs) == 1 and packs[0] > 0 and not checkpoints(tmp_path)
+
+
+def test_a_checkpoint_names_its_leaves_and_yields_to_an_edited_rule(tmp_path, monkeypatch):
+    class Limited(rx.Regularizer):
+        def stopping(self, history):
+            return rx.Decision(False, len(history["epoch"]) <= limit)
+
+    study = tiny.study({"a": Limited()}, training=tiny.training(epochs=5), seeds=1)
+    limit = 1
+    interrupt(monkeypatch, study, tmp_path, after=3)
+    assert "state/params/dense1/kernel" in arrays.load(*checkpoints(tmp_path))[0]
+    limit = 2
+    assert tiny.run(study, tmp_path).record("a", 0).chosen_epoch == 2

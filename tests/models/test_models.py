@@ -8,18 +8,21 @@ from scipy.special import ndtr
 
 import regulax as rx
 from regulax.models.layers import activate, conv, max_pool
+from regulax.platforms import traced_for
 from regulax.regularizers.normalization import default_of
-from regulax.training.blueprint import Blueprint
+from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.program import Program
-from regulax.training.state import Values
+from regulax.training.tasks import Classification
 
 M, CIFAR = rx.models, (32, 32, 3)
 
 
 def parameters(model, shape, classes, *methods):
     methods = methods or [m for m in [default_of(model)] if m]
-    blueprint, leaves = Blueprint.of(model, rx.Training(), methods, classes, shape, "float32")
-    values = Values.of(0, 32, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves)
+    blueprint, leaves = Blueprint.of(
+        model, rx.Training(), methods, Classification(classes), shape, "float32"
+    )
+    values = RunValues.of(0, 32, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves)
     return sum(leaf.size for leaf in jax.tree.leaves(Program(blueprint, values).state.params))
 
 
@@ -113,3 +116,17 @@ def test_residual_models_learn(model, methods):
 def test_gelu_is_the_exact_form():
     x = np.linspace(-4, 4, 33, dtype="f4")
     np.testing.assert_allclose(activate(x, "gelu"), x * ndtr(x), atol=1e-6)
+
+
+def test_the_forms_for_a_cpu_compute_what_the_plain_ones_do():
+    x, y = np.random.default_rng(0).random((8, 7, 7, 3), "f4"), np.arange(8) % 2
+    found, texts = [], []
+    for platform in ("cpu", "gpu"):
+        with traced_for(platform):
+            steps = rx.Steps(
+                rx.models.CNN((4,), 4), [rx.BatchNorm()], x, y, rx.Training(rx.SGD(1.0))
+            )
+            found.append(steps.step(steps.init(), np.arange(8))[0])
+            texts.append(str(steps.program.step.trace(*steps.program.step_arguments).jaxpr))
+    tiny.assert_close(*found, 1e-4)
+    assert ["reduce_window" in text for text in texts] == [False, True]

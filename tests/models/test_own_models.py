@@ -290,7 +290,9 @@ def test_one_frozen_batch_norm_beside_another_is_as_written():
 def test_manifold_mixup_blends_a_resnet_between_its_blocks():
     steps = steps_of(rx.models.ResNet20(), x=np.zeros((96, 4, 4, 3)))
     found = [
-        site.name for site in steps.program.blueprint.sites if rx.ManifoldMixup().acts_at(site)
+        site.name
+        for site in steps.program.blueprint.anatomy.sites
+        if rx.ManifoldMixup().acts_at(site)
     ]
     assert found == ["input", *(f"block{n}/sum" for n in range(1, 10)), "pooled"]
     mixed = steps_of(rx.models.ResNet20(), rx.ManifoldMixup(), x=np.zeros((96, 4, 4, 3))).program

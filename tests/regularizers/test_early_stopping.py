@@ -9,12 +9,14 @@ from hypothesis import given, settings, strategies as st
 
 import regulax as rx
 from regulax.data import Part
-from regulax.training.monitor import Stopping, _halves
+from regulax.training.metrics import Accuracy, BalancedAccuracy, LogLoss
+from regulax.training.run import Run
+from regulax.training.stopping import decider
 
 
 def follow(method, values, every=1, warmup=0):
     """The epoch at which training ends, and the one whose weights are kept."""
-    kept, decide = None, Stopping([method], warmup)
+    kept, decide = None, decider([method], Accuracy(), warmup)
     for count in range(1, len(values) + 1):
         epochs = [every * number for number in range(1, count + 1)]
         decision = decide({"epoch": epochs, method.monitor: values[:count]})
@@ -77,9 +79,11 @@ def test_a_run_learns_the_warm_up_from_its_schedule(tmp_path, no_figures):
     assert tiny.run(study, tmp_path).record("a", 0).epochs_trained == 7
 
 
-def test_the_tuned_rule_watches_the_studys_metric():
-    decide = Stopping([rx.EarlyStopping.tuned(patience=1)], metric="balanced_accuracy")
-    assert decide({"epoch": [1, 2], "validation_balanced_accuracy": [0.5, 0.6]}) == (False, True)
+@pytest.mark.parametrize("metric", [BalancedAccuracy(), LogLoss()])
+def test_the_tuned_rule_watches_the_studys_metric_in_its_direction(metric):
+    decide = decider([rx.EarlyStopping.tuned(patience=1)], metric, 0)
+    stop, keep = decide({"epoch": [1, 2], f"validation_{metric.name}": [0.5, 0.6]})
+    assert keep == metric.higher_is_better != stop
 
 
 def test_each_row_of_the_history_is_read_once():
@@ -97,6 +101,6 @@ def test_each_row_of_the_history_is_read_once():
 def test_the_halves_that_judge_a_stop_part_no_group():
     groups = np.repeat([7, 3, 9, 4], [5, 1, 3, 3])
     part = Part(np.arange(12), np.arange(12) % 2)
-    first, second = _halves(mock.Mock(validation=part, validation_groups=groups))
+    first, second = Run.halves(mock.Mock(validation=part, validation_groups=groups))
     assert sorted([*first, *second]) == list(range(12))
     assert len(set(groups[first])) == len(set(groups[second])) == 2

@@ -10,6 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 import regulax as rx
 from regulax.regularizers.colour import OPERATIONS
+from regulax.training import step
 
 X = tiny.blobs(64)[0].astype("f4")
 Y = np.random.default_rng(0).choice(3, 64, p=(0.6, 0.3, 0.1))
@@ -172,11 +173,11 @@ def test_forward_mode_and_second_derivatives_pass_through_every_layer(norm):
     x, model = np.random.default_rng(0).random((4, 6, 6, 1), "f4"), rx.models.CNN((4,), 4)
     steps = rx.Steps(model, [norm], x, [0, 1, 0, 1], rx.Training(batch_size=4))
     blueprint, weights = steps.program.blueprint, steps.weights(steps.init())
-    hooks = blueprint.hooks(steps.values, 0, {})
+    hooks = blueprint.hooks(steps.values)
 
     def along(amount):
         inputs = x + amount * x[::-1]
-        logits = blueprint.network.apply(weights, inputs, steps.values, hooks, training=True)[0]
+        logits = step.apply_model(blueprint, weights, inputs, hooks, training=True)[0]
         return jnp.sin(logits).sum()
 
     slope = jax.jit(lambda amount: jax.jvp(along, (amount,), (1.0,))[1])

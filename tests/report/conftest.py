@@ -1,6 +1,5 @@
 """Made-up studies: real manifests and records, with outcomes drawn instead of trained."""
 
-import base64
 import zlib
 from collections import Counter
 
@@ -9,11 +8,14 @@ import pytest
 from scipy.special import ndtri
 
 from regulax import report
+from regulax.execution.identity import metric_entry
 from regulax.store.folder import Folder
 from regulax.store.manifest import ArmEntry, Manifest, SettingEntry
-from regulax.store.record import Environment, Record, Scores
+from regulax.store.record import Environment, Packed, Record, Scores
+from regulax.training.tasks import Classification
 
 ENVIRONMENT = Environment(versions={"jax": "0.10.2"}, device="cpu", precision="float32")
+METRICS = {own.name: metric_entry(own, Classification(3)) for own in Classification.metrics}
 
 
 def generator(*names):
@@ -40,16 +42,17 @@ class Study:
             labels + generator(examples).integers(1, min(4, len(counts)), len(labels))
         ) % len(counts)
         mistakes = Counter(zip(labels[~correct].tolist(), guesses[~correct].tolist(), strict=True))
+        shares = [k / n for k, n in zip(right, counts, strict=True) if n]
+        values = {"accuracy": correct.mean(), "balanced_accuracy": np.mean(shares)}
+        wrong = 1 - correct.mean()
         return Scores(
-            loss=2 * (1 - correct.mean()),
-            accuracy=correct.mean(),
-            balanced_accuracy=np.mean([k / n for k, n in zip(right, counts, strict=True) if n]),
-            calibration_error=(1 - correct.mean()) / 2,
+            values=values | {"loss": 2 * wrong, "calibration_error": wrong / 2},
+            count=len(correct),
             class_counts=counts,
             class_correct=right.tolist(),
             confusion=[(*cell, n) for cell, n in mistakes.items()],
             reliability=[(20, c, c * correct.mean()) for c in (0.45, 0.65, 0.85, 0.98)],
-            correct_bits=base64.b64encode(np.packbits(correct)).decode(),
+            marks=dict.fromkeys(values, Packed.of(correct)),
             examples=examples,
         )
 
@@ -91,20 +94,26 @@ class Study:
                 "validation": self.scores(self.draw(accuracy, runs[seed], "val"), f"split {seed}"),
                 "test": self.scores(bits, examples),
             }
-            self.folder.write_record(Record(**fields | (record or {})))
-        self.arms.append(ArmEntry(name=name, runs=runs, **entry))
+            fields |= record or {}
+            scores = {part: fields.pop(part) for part in ("train", "validation", "test")}
+            scores = {part: own for part, own in scores.items() if own and state == "ok"}
+            self.folder.write_record(Record(**fields, scores=scores))
+        tests = {seed: {"test": "test"} for seed in runs}
+        self.arms.append(ArmEntry(name=name, runs=runs, tests=tests, **entry))
         return self
 
     def copy(self, name, of=0):
-        self.arms.append(ArmEntry(name=name, runs=self.arms[of].runs))
+        self.arms.append(ArmEntry(name=name, runs=self.arms[of].runs, tests=self.arms[of].tests))
         return self
 
-    def setting(self, name="digits", **entry):
+    def setting(self, name="digits", metric="accuracy", **entry):
         size = sum(self.counts)
         fields = {
-            "data": "Data('digits')",
-            "model": "MLP(hidden=(128, 128))",
-            "training": "Training(epochs=6)",
+            "data": {"class": "Data", "args": ["digits"], "fields": {}},
+            "model": {"class": "MLP", "fields": {"hidden": [128, 128]}},
+            "training": {"class": "Training", "fields": {"epochs": 6}},
+            "metric": METRICS[metric],
+            "task_metrics": [*METRICS.values()],
             "classes": [f"class {index}" for index in range(len(self.counts))],
             "shape": [8, 8, 1],
             "fingerprint": "0123456789abcdef",
@@ -117,6 +126,8 @@ class Study:
     def read(self, reference=None, **manifest):
         if self.arms:
             self.setting()
+        if not manifest.get("tested", True):
+            self.settings = [s.but(arms=[a.but(tests={}) for a in s.arms]) for s in self.settings]
         fields = {"name": "demo", "command": "regulax run demo.py", "seeds": self.seeds}
         self.folder.write_manifest(Manifest(settings=self.settings, **fields | manifest))
         return report.read(self.folder.path, reference)

@@ -8,6 +8,8 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+import regulax as rx
+from regulax.config.forms import to_form
 from regulax.report.figures import comparisons, measures, predictions, training
 from regulax.report.figures.scales import Scale
 from regulax.report.figures.sheet import STYLE
@@ -113,8 +115,8 @@ def test_curves_mark_the_chosen_epoch_on_the_validation_curve(study):
 
 def test_sensitivity_shows_every_trial_of_every_range(study):
     ranges = {
-        "rate": RangeEntry(text="LogUniform(1e-4, 1)", log=True, chosen=0.01),
-        "fill": RangeEntry(text="Choice('wrap', '$x')"),
+        "rate": RangeEntry(range=to_form(rx.LogUniform(1e-4, 1)), chosen=0.01),
+        "fill": RangeEntry(range=to_form(rx.Choice("wrap", "$x"))),
     }
     tried = [(1e-4, "wrap", 0.5), (0.01, "$x", 0.75), (1.0, "wrap", None)]
     trials = [TrialEntry(values={"rate": r, "fill": f}, runs=[], score=s) for r, f, s in tried]

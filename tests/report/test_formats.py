@@ -15,7 +15,8 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from regulax import report
-from regulax.report import display, escape, latex
+from regulax.report import display
+from regulax.report.formats import escape, latex
 from regulax.report.wording import wrap
 
 NAMES = ["a_b & 50% <i>|=1", "=SUM(A1)", "[bold]$\\x$", "*_a_* `b`", "é 猫 λ\n\x1b[2J", "-1"]
@@ -32,9 +33,17 @@ def awkward(new_study):
     study = new_study(seeds=3, counts=[10] * len(NAMES), epochs=2)
     for index, name in enumerate(NAMES):
         study.arm(
-            name, 0.4 + index / 10, status={0: "failed"} if index == 2 else (), methods=[name]
+            name,
+            0.4 + index / 10,
+            status={0: "failed"} if index == 2 else (),
+            methods=[{"code": name}],
         )
-    study.setting(f"../{NAMES[0]}", classes=NAMES, base=NAMES, notes=[f"See {NAMES[0]}."])
+    study.setting(
+        f"../{NAMES[0]}",
+        classes=NAMES,
+        base=[{"code": name} for name in NAMES],
+        notes=[f"See {NAMES[0]}."],
+    )
     study.arm(NAMES[0], record={"history": {}, "measures": {f"../{NAMES[2]}": 1.0}})
     results = study.setting(NAMES[2], metric="balanced_accuracy").read(name=NAMES[0])
     report.write(results)

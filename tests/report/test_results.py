@@ -157,7 +157,9 @@ def test_copies_of_an_example_do_not_narrow_the_joint_interval(new_study):
 
 
 def test_groups_are_not_applied_to_other_examples(study):
-    study.arm("baseline").arm("a").arm("other", examples="other", changes=["Data('other')"])
+    study.arm("baseline").arm("a").arm(
+        "other", examples="other", changes={"data": {"code": "other"}}
+    )
     table = rows(study.setting(groups={"fixed": [index // 3 for index in range(300)]}).read())
     assert list(table.outcome) == ["reference", "unclear", "unknown"]
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import regulax as rx
+from regulax.config.forms import to_form
 from regulax.store.manifest import RangeEntry, TrialEntry
 
 
@@ -58,7 +60,9 @@ def test_an_arm_that_lost_runs_is_not_praised_even_if_recommended(study):
 
 
 def test_the_recommendation_ignores_test_scores(study):
-    study.arm("baseline", 0.8).arm("best on test", 0.95).arm("recipe", 0.6, methods=["L2()"])
+    study.arm("baseline", 0.8).arm("best on test", 0.95).arm(
+        "recipe", 0.6, methods=[to_form(rx.L2())]
+    )
     results = study.setting(recommended="recipe").read()
     assert said(results, "Recommended").endswith(": recipe, with L2().")
     assert said(results, "does not confirm that recipe helps")
@@ -110,7 +114,7 @@ def test_sentences_name_their_setting_where_there_are_several(study):
 def test_flags_on_tuning(study):
     study.arm("fine", trials=trials(0.9, 1.0), status={0: "diverged", 1: "missing"})
     diverged, pending = (study.arms[0].runs[seed] for seed in (0, 1))
-    edge = RangeEntry(text="Uniform(0, 0.1)", chosen=0.1, at_edge=True)
+    edge = RangeEntry(range=to_form(rx.Uniform(0, 0.1)), chosen=0.1, at_edge=True)
     study.arm("edge", trials=trials(0.8, 0.9), ranges={"rate": edge})
     study.arm("fixed").arm("easy", trials=trials(0.5, 298 / 300, 1.0))
     unscored = [TrialEntry(values={}, runs=[run]) for run in (diverged, pending)]
@@ -174,7 +178,11 @@ def test_no_interval_leaves_the_possible_range(new_study):
 def test_a_recipe_that_is_an_arm_is_said_once_and_counted_once(study):
     alone = study.arm("baseline", 0.8).arm("a", 0.85).read().table
     study.arms, study.settings = list(study.settings[0].arms), []
-    study.arms.append(study.arms[1].model_copy(update={"name": "recipe", "trials": trials(0.5)}))
+    study.arms.append(
+        study.arms[1].model_copy(
+            update={"name": "recipe", "is_recipe": True, "trials": trials(0.5)}
+        )
+    )
     results = study.read()
     assert results.table.equals(alone.assign(flags=results.table["flags"]))
     assert said(results, "The best combination found is a itself")
@@ -188,7 +196,8 @@ def test_arms_with_the_same_runs_are_one_comparison(study):
 
 def test_a_far_better_log_loss_is_mentioned(study):
     study.arm("baseline", 0.8)
-    calm = study.scores(study.draw(0.8, "calm")).model_copy(update={"loss": 0.1})
+    calm = study.scores(study.draw(0.8, "calm"))
+    calm.values["loss"] = 0.1
     results = study.arm("calm", record={"test": calm}).arm("alike", 0.8).read()
     assert said(results, "log loss is lower").endswith("in every run of calm (0.1).")
 
@@ -202,5 +211,7 @@ def test_the_luck_of_a_shared_search_is_not_blamed_on_the_test_data(new_study):
 
 
 def test_a_recipe_that_is_not_recommended_still_says_what_it_holds(study):
-    study.arm("baseline").arm("recipe", trials=trials(0.5), methods=["Flip()", "BatchNorm()"])
+    study.arm("baseline").arm(
+        "recipe", trials=trials(0.5), is_recipe=True, methods=to_form([rx.Flip(), rx.BatchNorm()])
+    )
     assert said(study.read(), "most typical form is Flip() and BatchNorm().")

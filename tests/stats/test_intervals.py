@@ -93,7 +93,9 @@ def test_folds_that_lack_a_class_still_average_to_balanced_accuracy():
     right = np.random.default_rng(0).random(100) < 0.6
     folds = [marks(right, labels).among(np.arange(fold, 100, 10)) for fold in range(10)]
     expected = balanced_accuracy_score(labels, np.where(right, labels, 1 - labels))
-    assert np.mean([*map(scoring_for(folds, True).score, folds)]) == pytest.approx(expected)
+    assert np.mean([*map(scoring_for(folds, Scoring(True)).score, folds)]) == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize(

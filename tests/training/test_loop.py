@@ -5,11 +5,8 @@ import numpy as np
 import pytest
 import tiny
 from flax import linen as nn
-from sklearn import metrics
 
 import regulax as rx
-from regulax.data import Part
-from regulax.training.scores import scores
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 FROZEN = tiny.training(optimizer=rx.SGD(0.0))
@@ -146,24 +143,3 @@ def test_a_users_module_and_an_optax_optimizer_work_unchanged(tmp_path):
         {"a": (rx.L2(layers="Dense_0"), rx.Mixup())}, model=Own(), training=how, seeds=1
     )
     assert tiny.run(study, tmp_path).table.test_accuracy[0] > 0.6
-
-
-def test_scores_match_scikit_learn():
-    rng = np.random.default_rng(0)
-    labels = rng.choice(4, 500, p=[0.6, 0.2, 0.15, 0.05])
-    logits = rng.normal(size=(500, 4)) + 2 * np.eye(4)[labels]
-    chances = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
-    found, predicted = scores(logits, Part(np.arange(500), labels), "data"), logits.argmax(1)
-    assert found.loss == pytest.approx(metrics.log_loss(labels, chances))
-    assert found.balanced_accuracy == pytest.approx(
-        metrics.balanced_accuracy_score(labels, predicted)
-    )
-    matrix = np.diag(found.class_correct)
-    for true, guessed, count in found.confusion:
-        matrix[true, guessed] = count
-    assert (matrix == metrics.confusion_matrix(labels, predicted)).all()
-    assert (found.correct == (predicted == labels)[np.argsort(labels, kind="stable")]).all()
-    surplus = np.histogram(
-        chances.max(1), 15, (0, 1), weights=chances.max(1) - (predicted == labels)
-    )
-    assert found.calibration_error == pytest.approx(abs(surplus[0]).sum() / 500)

@@ -7,9 +7,9 @@ from hypothesis import given, strategies as st
 
 import regulax as rx
 from regulax.data import Part
-from regulax.training.blueprint import Blueprint
+from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.run import Run
-from regulax.training.state import Values
+from regulax.training.tasks import Classification
 
 MODEL = rx.models.MLP((64, 64), "sigmoid")
 IMAGE = np.random.default_rng(0).random((6, 6, 1))
@@ -67,7 +67,7 @@ def test_switching_a_method_on_changes_no_other_draw():
 def test_the_order_of_an_arm_does_not_matter():
     methods = [rx.Cutout(), rx.Flip(), rx.Affine(rotation=5), rx.Affine(shift=0.1), rx.Dropout()]
     first, second = (
-        Blueprint.of(MODEL, tiny.TRAINING, order, 3, (6, 6, 1), "float32")
+        Blueprint.of(MODEL, tiny.TRAINING, order, Classification(3), (6, 6, 1), "float32")
         for order in (methods, methods[::-1])
     )
     assert first == second
@@ -75,12 +75,12 @@ def test_the_order_of_an_arm_does_not_matter():
 
 
 def batches(order, count, size, epoch):
-    blueprint, _ = Blueprint.of(MODEL, tiny.training(batch_size=size), [], 3, (1,), "float32")
-    part = Part(np.arange(count), np.arange(count) % 3)
-    values = Values.of(0, count, 2, 1.0, 0.0, 1.0, [])
-    return Run(blueprint, values, (), order, 1, 0, part, part, None, part.rows, "accuracy").batches(
-        epoch
+    blueprint, _ = Blueprint.of(
+        MODEL, tiny.training(batch_size=size), [], Classification(3), (1,), "float32"
     )
+    part = Part(np.arange(count), np.arange(count) % 3)
+    values = RunValues.of(0, count, 2, 1.0, 0.0, 1.0, [])
+    return Run(blueprint, values, (), order, 1, 0, part, part, part.rows, None).batches(epoch)
 
 
 @given(st.integers(20, 90), st.integers(1, 20), st.sampled_from(["reshuffled", "fixed", "sorted"]))

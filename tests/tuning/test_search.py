@@ -9,11 +9,9 @@ from hypothesis import given, strategies as st
 
 import regulax as rx
 from regulax.stats.marks import Marks, Scoring
-from regulax.study.study import Spec
-from regulax.study.study import FIRST_TRIAL_SEED
-from regulax.tuning.replicates import recommend, typical
-from regulax.tuning.replicates import replicates
-from regulax.tuning.search import SearchSpace, Judge, Search
+from regulax.study.study import FIRST_TRIAL_SEED, Spec
+from regulax.tuning.replicates import recommend, replicates, typical
+from regulax.tuning.search import Judge, Search, SearchSpace
 from regulax.tuning.staged import Trial
 
 ROWS = np.arange(40)

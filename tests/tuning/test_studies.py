@@ -6,8 +6,8 @@ import pytest
 import tiny
 
 import regulax as rx
-from regulax.execution.column import column_of
 from regulax.execution.datasets import Datasets
+from regulax.execution.setting_plan import SettingPlan
 from regulax.store.folder import Folder
 from regulax.study.files import read_study
 
@@ -63,7 +63,7 @@ def test_a_shared_search_is_made_once_and_can_be_repeated(tmp_path):
 )
 def test_a_search_is_shared_only_where_that_was_measured(fields, searches):
     study = tiny.study(training=TUNED, **fields())
-    assert len(column_of(study, study.settings[0], Datasets(False), None).searches) == searches
+    assert len(SettingPlan(study, study.settings[0], Datasets(False), None).searches) == searches
 
 
 def test_trials_see_no_test_data_and_no_reported_seed(results):
@@ -162,7 +162,7 @@ def test_a_best_of_many_epochs_does_not_flatter_a_choice(tmp_path):
     records = [results.record("a", seed) for seed in range(20)]
     typical = np.mean([record.history["validation_accuracy"] for record in records])
     assert np.mean([record.validation.accuracy for record in records]) > typical + 0.1
-    assert np.mean([record.selection["accuracy"] for record in records]) < typical + 0.04
+    assert np.mean([record.selection.accuracy for record in records]) < typical + 0.04
 
 
 def test_unequal_classes_are_judged_by_balanced_accuracy(tmp_path):

@@ -16,9 +16,9 @@ from regulax.regularizers.base import Weights
 from regulax.stats.marks import Marks, Scoring
 from regulax.study.study import Spec
 from regulax.training import evaluation, step
-from regulax.training.blueprint import Blueprint
+from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.run import Run
-from regulax.training.state import Values
+from regulax.training.tasks import Classification
 from regulax.tuning.replicates import replicates
 from regulax.tuning.search import SearchSpace, together
 
@@ -71,13 +71,13 @@ class Bench:
             if key not in self._known:
                 run, batches = self._run_of(seed, fold)
                 blueprint, leaves = self._blueprint(spec)
-                values = Values.of(seed, *run.values[1:-2], leaves)
-                scored = getattr(run, part)
+                values = RunValues.of(seed, *run.values[1:-2], leaves)
+                scored = getattr(self.split(seed, fold), part)
                 rows = scored.rows
                 if part == "test":
                     rows = np.r_[rows if self.data.folds else rows[:0], self._unseen]
                 labels = scored.labels if part == "validation" else self._labels[rows]
-                shape = (blueprint.layout, blueprint.network, batches[0].shape)
+                shape = (blueprint.layout, blueprint.model, batches[0].shape)
                 packs[shape][key] = blueprint, (values, *batches), rows, labels
         for pack in packs.values():
             items = list(pack.items())
@@ -101,15 +101,15 @@ class Bench:
             self._known[key] = Marks(logs.argmax(1) == labels, labels, rows, losses)
 
     def _blueprint(self, spec):
-        facts = (len(self.dataset.classes), self.dataset.shape, "float32")
+        facts = (Classification(len(self.dataset.classes)), self.dataset.shape, "float32")
         return Blueprint.of(spec.model, spec.training, spec.methods, *facts)
 
     def _bare_run(self, seed, fold):
         """What all arms share, and its batches."""
         spec, parts = self.space.specs["baseline"].fixed({}), self.split(seed, fold)
         moments = standardization(self.dataset, parts.train.rows)
-        values = Values.of(seed, len(parts.train), spec.training.epochs, 1.0, *moments, [])
-        examples = (*vars(parts).values(), parts.validation.rows, "accuracy")
+        values = RunValues.of(seed, len(parts.train), spec.training.epochs, 1.0, *moments, [])
+        examples = (parts.train, parts.validation, parts.validation.rows, None)
         run = Run(self._blueprint(spec)[0], values, (), "reshuffled", 1, 0, *examples)
         epochs = [run.batches(epoch) for epoch in range(run.epochs)]
         return run, [np.concatenate([getattr(e, n) for e in epochs]) for n in ("rows", "labels")]

@@ -1,9 +1,11 @@
 """Comparisons between arms. Each is a weighted sum of arms' scores, taken within each seed."""
 
 import itertools
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from regulax.stats.paired import Contrast, Tally, adjusted, contrast
 from regulax.store.record import Scores
 
 Terms = dict[ArmResults, float]
+Flag = Literal["at_edge", "untuned", "saturated", "lost_trials"]
 
 
 @dataclass(frozen=True)
@@ -29,17 +32,48 @@ class Effect:
         return " \N{MULTIPLICATION SIGN} ".join(self.factors)
 
 
-def differences(setting: SettingResults) -> dict[ArmResults, Contrast]:
-    """Every other arm minus the reference. Arms with the same runs are one comparison."""
-    others = setting.arms[1:]
-    distinct = {arm.runs or arm: arm for arm in others}
-    found = adjusted([gain(setting, arm) for arm in distinct.values()])
-    by_runs = dict(zip(distinct, found, strict=True))
-    return {arm: by_runs[arm.runs or arm] for arm in others}
+@dataclass(frozen=True)
+class Analysis:
+    """Everything that is computed about one setting, once, for all tables, words and figures."""
+
+    setting: SettingResults
+    differences: dict[ArmResults, Contrast]  # every arm but the reference, minus the reference
+    effects: list[Effect]
+    flags: dict[Flag, list[ArmResults]]  # reasons to doubt that tuning was fair to those arms
+    headline: Contrast | None  # with folds, what following the recommendation gains
 
 
-def gain(setting: SettingResults, arm: ArmResults) -> Contrast:
-    return replace(estimate(setting, {arm: 1, setting.reference: -1}), incomplete=bool(arm.lost))
+def analyse(setting: SettingResults) -> Analysis:
+    def gain(arm: ArmResults) -> Contrast:
+        found = estimate(setting, {arm: 1, setting.reference: -1})
+        return replace(found, incomplete=bool(arm.lost))
+
+    # Arms with the same runs are one comparison.
+    distinct = {arm.runs or arm: arm for arm in setting.arms[1:]}
+    by_runs = dict(zip(distinct, adjusted([*map(gain, distinct.values())]), strict=True))
+    differences = {arm: by_runs[arm.runs or arm] for arm in setting.arms[1:]}
+    headline = adjusted([gain(setting.procedure)])[0] if setting.procedure else None
+    return Analysis(setting, differences, effects(setting), flags(setting), headline)
+
+
+def flags(setting: SettingResults) -> dict[Flag, list[ArmResults]]:
+    def is_saturated(arm: ArmResults) -> bool:
+        """In most searches, even the runner-up is within two examples, or half a point, of 1."""
+        examples = min(arm.sizes("validation"), default=setting.entry.sizes.get("validation", 0))
+        bar = 1 - max(2 / max(examples, 1), 0.005) - 1e-6
+        high = Counter(trial.seed for trial in arm.entry.trials if (trial.score or 0) >= bar)
+        searches = len({trial.seed for trial in arm.entry.trials})
+        return examples > 0 and 2 * sum(count > 1 for count in high.values()) > searches
+
+    arms, has_ceiling = setting.arms, setting.metric.is_fraction and setting.metric.higher_is_better
+    any_tuned = any(arm.entry.trials for arm in arms)
+    found: dict[Flag, list[ArmResults]] = {
+        "at_edge": [arm for arm in arms if any(own.at_edge for own in arm.entry.ranges.values())],
+        "untuned": [arm for arm in arms if any_tuned and arm.entry.runs and not arm.entry.trials],
+        "saturated": [arm for arm in arms if has_ceiling and is_saturated(arm)],
+        "lost_trials": [arm for arm in arms if arm.lost_trials],
+    }
+    return {flag: own for flag, own in found.items() if own}
 
 
 def effects(setting: SettingResults) -> list[Effect]:
@@ -58,7 +92,9 @@ def effects(setting: SettingResults) -> list[Effect]:
     return [replace(effect, contrast=own) for effect, own in zip(found, judged, strict=True)]
 
 
-def factorial_blocks(setting: SettingResults, factors: Sequence[str]) -> list[dict[tuple[bool, ...], ArmResults]]:
+def factorial_blocks(
+    setting: SettingResults, factors: Sequence[str]
+) -> list[dict[tuple[bool, ...], ArmResults]]:
     """Sets of arms that differ in these factors alone, and hold every combination of them."""
     blocks: dict[frozenset[str], dict[tuple[bool, ...], ArmResults]] = defaultdict(dict)
     for arm in setting.arms:
@@ -85,15 +121,20 @@ def estimate(setting: SettingResults, terms: Terms) -> Contrast:
         return Contrast()
     runs = {arm: [scores[arm][seed] for seed in seeds] for arm in terms}
     values = np.sum([[terms[arm] * setting.score(run) for run in runs[arm]] for arm in terms], 0)
-    if _cancels(terms, seeds):
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    for (arm, weight), seed in itertools.product(terms.items(), seeds):
+        totals[arm.records[seed].id, scores[arm][seed].examples] += weight
+    if all(abs(total) < 1e-12 for total in totals.values()):
         none = Interval(0.0, ()) if len(seeds) > 1 else None
         p = 1.0 if none else np.nan
         return Contrast(
             (0.0,) * len(seeds), 0.0, none, none, p_holm=p, joint_p_holm=p, identical=True
         )
-    step = min(map(abs, terms.values())) / max(sum(own[0].class_counts) for own in runs.values())
-    sets, limit = _example_sets(setting, terms, runs), sum(w for w in terms.values() if w > 0)
-    found = contrast(values, sets, setting.scoring, step, limit, setting.entry.search == "shared")
+    step = min(map(abs, terms.values())) / max(own[0].count for own in runs.values())
+    limit = sum(w for w in terms.values() if w > 0) if setting.metric.is_fraction else math.inf
+    sets, scoring = _example_sets(setting, terms, runs), setting.scoring
+    shared = setting.entry.search == "shared"
+    found = contrast(values, sets, scoring, step * scoring.grain, limit, shared)
     # Seeds alone would count each example of a group as evidence of its own.
     unsound = setting.has_too_few_classes or (bool(setting.entry.groups) and not sets)
     return replace(found, joint=None, thin=True) if unsound and found.seeds else found
@@ -101,22 +142,16 @@ def estimate(setting: SettingResults, terms: Terms) -> Contrast:
 
 def guessing(setting: SettingResults, arm: ArmResults) -> tuple[float, bool | None]:
     """What always naming the largest class scores, and whether the arm's runs clearly beat it."""
-    runs = [setting.marks(scores) for scores in arm.scores(setting.split).values()]
-    weights = np.concatenate([setting.scoring.weights(run.labels) for run in runs])
+    metric = setting.plain_metric
+    scoring = setting.scoring if metric == setting.metric else metric.scoring
+    runs = [setting.marks(scores, metric) for scores in arm.scores(setting.split).values()]
+    weights = np.concatenate([scoring.weights(run.labels) for run in runs])
     chance = float(np.bincount(np.concatenate([run.labels for run in runs]), weights).max())
     chance /= len(runs)
-    tally = Tally([replace(run, values=run.values - chance) for run in runs], setting.scoring)
+    tally = Tally([replace(run, values=run.values - chance) for run in runs], scoring)
     if tally.is_thin or setting.has_too_few_classes:
         return chance, None
-    margin = tally.whole().margin(ALPHA / len(setting.arms))
-    return chance, bool(setting.values(arm).mean() - margin > chance)
-
-
-def _cancels(terms: Terms, seeds: list[int]) -> bool:
-    totals: dict[str, float] = defaultdict(float)
-    for (arm, weight), seed in itertools.product(terms.items(), seeds):
-        totals[arm.records[seed].id] += weight
-    return all(abs(total) < 1e-12 for total in totals.values())
+    return chance, scoring.merit(runs) - tally.whole().margin(ALPHA / len(setting.arms)) > chance
 
 
 def _example_sets(

@@ -3,10 +3,11 @@
 import functools
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from regulax.config.forms import Form
 from regulax.errors import InputError
 from regulax.stats.marks import Marks, Scoring, scoring_for, small_classes
 from regulax.store.folder import Folder
@@ -27,9 +28,11 @@ class ArmResults:
     final_seed: int | None = None  # that of its run on all the data, which is in no table
 
     @property
-    def runs(self) -> frozenset[tuple[int, str]]:
+    def runs(self) -> frozenset[tuple[Any, ...]]:
         """Those of its row. They are equal for arms that came to the same thing."""
-        return frozenset(item for item in self.entry.runs.items() if item[0] != self.final_seed)
+        runs, tests = self.entry.runs, self.entry.tests
+        seeds = runs.keys() - {self.final_seed}
+        return frozenset((seed, runs[seed], *tests.get(seed, {}).values()) for seed in seeds)
 
     @property
     def name(self) -> str:
@@ -40,6 +43,11 @@ class ArmResults:
         """The name, and how many runs stand behind it unless all do."""
         share = f"({len(self.ok)} of {self.planned})".replace(" ", "\N{NO-BREAK SPACE}")
         return self.name if len(self.ok) == self.planned else f"{self.name} {share}"
+
+    @property
+    def parts(self) -> list[Form]:
+        """All that it adds to the setting, or changes in it."""
+        return [*self.entry.methods, *self.entry.changes.values()]
 
     @property
     def ok(self) -> dict[int, Record]:
@@ -91,7 +99,9 @@ class SettingResults:
         records = {s: arm.records[s] for s, arm in picks.items() if arm and s in arm.records}
         planned = self.reference.planned
         return (
-            ArmResults(ArmEntry(name=""), planned, records, Counter()) if len(records) == planned else None
+            ArmResults(ArmEntry(name=""), planned, records, Counter())
+            if len(records) == planned
+            else None
         )
 
     def named(self, name: str | None) -> ArmResults | None:
@@ -111,6 +121,11 @@ class SettingResults:
     def usual(self) -> MetricEntry:
         """The task's first metric, which tables show beside any other."""
         return self.entry.task_metrics[0]
+
+    @property
+    def plain_metric(self) -> MetricEntry:
+        """The study's metric or else the usual one: every history has it, and chance is known."""
+        return self.usual if self.metric.version else self.metric
 
     @property
     def metrics(self) -> list[MetricEntry]:

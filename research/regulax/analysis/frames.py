@@ -9,17 +9,13 @@ import pandas as pd
 
 from regulax.analysis.contrasts import Analysis
 from regulax.analysis.evidence import ArmResults, SettingResults, Split
+from regulax.config.forms import written
 from regulax.stats.paired import Contrast
+from regulax.store.record import Record
 
 Row = dict[str, Any]
 
 _SPLITS: tuple[Split, ...] = ("train", "validation", "test")
-_FIELDS = ("accuracy", "balanced_accuracy", "loss", "calibration_error")
-_SCORES = [f"{split}_{field}" for split in _SPLITS for field in _FIELDS]
-_RUNS = ["setting", "arm", "seed", "status", "epochs_trained"]
-_RUNS += ["train_accuracy", "validation_accuracy", "test_accuracy", "test_loss"]
-_TABLE = ["setting", "arm", "n", "test_accuracy", "test_accuracy_sd"]
-_TABLE += ["difference", "difference_low", "difference_high", "p_holm"]
 EFFECTS = ["setting", "effect", "kind", "backgrounds"]
 
 
@@ -32,11 +28,11 @@ def runs(settings: list[SettingResults]) -> pd.DataFrame:
             "status": record.status,
             "epochs_trained": record.epochs_trained,
             **{
-                f"{split}_{field}": getattr(arm.scores(split).get(seed), field, math.nan)
+                f"{split}_{metric.name}": _value(record, split, metric.name)
                 for split in _SPLITS
-                for field in _FIELDS
+                for metric in setting.metrics
             },
-            "with_copies": setting.with_copies(record),
+            "with_copies": _value(record, "with_copies", setting.metric.name),
             "chosen_epoch": record.chosen_epoch,
             "seconds": record.seconds,
             "record": record.id,
@@ -52,12 +48,17 @@ def runs(settings: list[SettingResults]) -> pd.DataFrame:
         for seed, record in arm.records.items()
     ]
     last = ["chosen_epoch", "seconds", "record", "error", "fold", "recommended", "with_copies"]
-    return _frame(rows, [*_RUNS, *_SCORES, *last]).astype({"fold": "Int64"})
+    usual = [f"{split}_{settings[0].usual.name}" for split in _SPLITS]
+    first = ["setting", "arm", "seed", "status", "epochs_trained", *usual, "test_loss"]
+    scores = [f"{split}_{m.name}" for split in _SPLITS for own in settings for m in own.metrics]
+    return _frame(rows, [*first, *scores, *last]).astype({"fold": "Int64"})
 
 
 def table(analyses: list[Analysis]) -> pd.DataFrame:
     rows = [summary(analysis, arm) for analysis in analyses for arm in analysis.setting.arms]
-    return _frame(rows, _TABLE)
+    usual = f"test_{analyses[0].setting.usual.name}"
+    comparison = ["difference", "difference_low", "difference_high", "p_holm"]
+    return _frame(rows, ["setting", "arm", "n", usual, f"{usual}_sd", *comparison])
 
 
 def summary(analysis: Analysis, arm: ArmResults) -> Row:
@@ -69,7 +70,7 @@ def summary(analysis: Analysis, arm: ArmResults) -> Row:
         "arm": arm.name,
         "n": len(arm.ok),
         **_contrast(analysis.differences.get(arm, Contrast())),
-        "metric": setting.entry.metric,
+        "metric": setting.metric.name,
         "split": setting.split,
         "reference": setting.reference.name,
         "planned": arm.planned,
@@ -79,19 +80,19 @@ def summary(analysis: Analysis, arm: ArmResults) -> Row:
     if arm is setting.reference:
         row["outcome"] = "reference"
     for split in reversed(_SPLITS):
-        for field in _FIELDS:
-            values = arm.values(split, field)
-            row[f"{split}_{field}"] = _mean(values)
-            if field.endswith("accuracy"):
-                row[f"{split}_{field}_sd"] = values.std(ddof=1) if len(values) > 1 else math.nan
+        for metric in setting.metrics:
+            values, column = arm.values(split, metric.name), f"{split}_{metric.name}"
+            row[column] = _mean(values)
+            if metric.higher_is_better or metric == setting.metric:
+                row[f"{column}_sd"] = values.std(ddof=1) if len(values) > 1 else math.nan
     return row | {
-        "gap": row["train_accuracy"] - row[f"{setting.split}_accuracy"],
+        "gap": row[f"train_{setting.usual.name}"] - row[f"{setting.split}_{setting.usual.name}"],
         "chosen_epoch": _mean(np.array([record.chosen_epoch for record in arm.ok.values()])),
         "recommended": arm is setting.recommended,
         "validation_score": math.nan if arm.entry.validation is None else arm.entry.validation,
-        "flags": " ".join(flag.kind for flag in analysis.flags if arm in flag.arms),
-        "methods": "; ".join(arm.entry.methods + arm.entry.changes),
-        "with_copies": _mean(np.array([*map(setting.with_copies, arm.ok.values())])),
+        "flags": " ".join(flag for flag, arms in analysis.flags.items() if arm in arms),
+        "methods": "; ".join(map(written, arm.parts)),
+        "with_copies": _mean(arm.values("with_copies", setting.metric.name)),
     }
 
 
@@ -103,7 +104,7 @@ def effects(analyses: list[Analysis]) -> pd.DataFrame:
             "kind": "main" if len(effect.factors) == 1 else "interaction",
             "backgrounds": effect.backgrounds,
             **_contrast(effect.contrast),
-            "metric": analysis.setting.entry.metric,
+            "metric": analysis.setting.metric.name,
             "split": analysis.setting.split,
         }
         for analysis in analyses
@@ -164,6 +165,10 @@ def _contrast(contrast: Contrast) -> Row:
         "pairs": len(contrast.by_seed),
         "outcome": contrast.outcome,
     }
+
+
+def _value(record: Record, split: str, metric: str) -> float:
+    return record.scores[split].values[metric] if split in record.scores else math.nan
 
 
 def _mean(values: np.ndarray) -> float:

@@ -6,19 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from regulax.cli.options import (
-    Classes,
-    Color,
-    Copies,
-    Fit,
-    Folds,
-    Groups,
-    ImageSize,
-    Source,
-    Validation,
-    names,
-    size,
-)
+from regulax.cli import options
+from regulax.cli.options import names, size
 from regulax.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,16 +15,16 @@ if TYPE_CHECKING:
 
 
 def inspect(
-    source: Source,
+    source: options.DataSource,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")] = False,
-    image_size: ImageSize = None,
-    fit: Fit = "stretch",
-    color: Color = None,
-    classes: Classes = None,
-    groups: Groups = None,
-    copies: Copies = "separate",
-    validation: Validation = None,
-    folds: Folds = None,
+    image_size: options.ImageSize = None,
+    fit: options.Fit = "stretch",
+    color: options.Color = None,
+    classes: options.Classes = None,
+    groups: options.Groups = None,
+    copies: options.Copies = "separate",
+    validation: options.Validation = None,
+    folds: options.Folds = None,
     sheet: Annotated[
         Path | None,
         typer.Option(metavar="FILE.png", help="Write examples beside their augmented forms."),

@@ -16,11 +16,14 @@ from typer import Option
 from regulax.cli.options import names, pair
 
 if TYPE_CHECKING:
-    from regulax.execution.options import Options
+    from regulax.execution.jobs import Options
+    from regulax.execution.session import Order
     from regulax.study.study import Study
 
 Text = str | None
 Count = int | None
+# These make a table what it is. The other options only say where and how it is computed.
+DEFINING = ("seeds", "epochs", "trials", "search", "arms", "metric", "refit", "no_test")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Launch:
         Option(help="each: every seed tunes anew. shared: one search; the default where safe."),
     ] = None
     arms: Annotated[Text, Option(metavar="A,B", help="Only these, and the reference.")] = None
-    metric: Annotated[Text, Option(help="accuracy or balanced_accuracy.")] = None
+    metric: Annotated[Text, Option(help="accuracy, balanced_accuracy or log_loss.")] = None
     refit: Annotated[bool, Option("--refit", help="Train reported runs on validation too.")] = False
     no_test: Annotated[bool, Option("--no-test", help="Report validation only.")] = False
     values: Annotated[
@@ -62,32 +65,31 @@ class Launch:
         list[str] | None, Option(metavar="KEY=VALUE", help="Slurm: another option. Repeatable.")
     ] = None
 
-    def start(self, study: "Study", announce: bool = False) -> None:
+    def start(self, command: Callable[..., "Study"], given: dict[str, Any]) -> None:
+        """Carry out the study that `command` makes of its own options."""
         from rich.console import Console
 
-        from regulax import report
-        from regulax.execution import api, hosts
-        from regulax.execution.session import output_folder, session
+        from regulax import api, report
+        from regulax.execution import hosts
+        from regulax.execution.session import Order, session
+        from regulax.store.manifest import Invocation
 
-        study, options = self._adjusted(study), self._options()
-        folder, command = (
-            output_folder(study, self.out).path,
-            shlex.join(["regulax", *sys.argv[1:]]),
-        )
+        study, options = self._adjusted(command(self, **given)), self._options()
+        defining = {name: getattr(self, name) for name in DEFINING}
+        invocation = Invocation(command=command.__name__, options=given | defining)
+        order = Order(study, options, self.out, shlex.join(["regulax", *sys.argv[1:]]), invocation)
+        folder, described = order.folder.path, _described(study, self.values)
         if self.dry_run:
-            with session(study, folder, options) as checked:
-                print(_described(study, self.values), checked.estimate(), sep="\n")
+            with session(order) as checked:
+                print(described, checked.estimate(), sep="\n")
             raise typer.Exit(1 if checked.problems else 0)
         if self.slurm:
-            self._submit(study, folder, options, command)
+            self._submit(order)
             return
-        tell = (
-            functools.partial(print, _described(study, self.values), sep="\n", file=sys.stderr)
-            if announce
-            else None
-        )
+        tell = functools.partial(print, described, sep="\n", file=sys.stderr)
         try:
-            results = api.execute(study, folder, options, command, tell)
+            # A study that the user has not written is first described.
+            results = api.execute(order, tell if command.__name__ == "ablate" else None)
         except KeyboardInterrupt:
             print("Interrupted. The same command goes on from here.", file=sys.stderr)
             raise typer.Exit(130) from None
@@ -101,11 +103,8 @@ class Launch:
         raise typer.Exit(1 if results.failures else 0)
 
     def _adjusted(self, study: "Study") -> "Study":
-        given = {"seeds": self.seeds, "trials": self.trials, "metric": self.metric}
-        given["search"] = self.search
-        changes: dict[str, Any] = {
-            name: value for name, value in given.items() if value is not None
-        }
+        given = {name: getattr(self, name) for name in ("seeds", "trials", "metric", "search")}
+        changes = {name: value for name, value in given.items() if value is not None}
         if self.trials == 0:
             changes["recipe"] = False
         study = dataclasses.replace(study, refit=study.refit or self.refit, **changes)
@@ -114,13 +113,9 @@ class Launch:
         return study if self.epochs is None else study.with_epochs(self.epochs)
 
     def _options(self) -> "Options":
-        from regulax.execution.options import Options
+        from regulax.execution.jobs import Options
 
-        same = {
-            f.name: getattr(self, f.name)
-            for f in dataclasses.fields(Options)
-            if hasattr(self, f.name)
-        }
+        same = {name: vars(self)[name] for name in vars(self).keys() & Options.__annotations__}
         pairs: dict[str, Any] = {
             "mesh": pair(self.mesh, "--mesh", "2x4"),
             "shard": pair(self.shard, "--shard", "0/4"),
@@ -128,28 +123,30 @@ class Launch:
         }
         return Options(**same | pairs, test=not self.no_test)
 
-    def _submit(self, study: "Study", folder: Path, options: "Options", command: str) -> None:
+    def _submit(self, order: "Order") -> None:
+        from regulax.api import execute
         from regulax.execution.slurm import Slurm, submit
 
-        extra = {
-            k.lstrip("-"): v for k, _, v in (text.partition("=") for text in self.sbatch or ())
-        }
-        asked = Slurm(
-            self.jobs, self.partition, self.gpus, self.cpus, self.memory, self.time, extra
-        )
-        for stage, job in submit(study, folder, options, asked, command).items():
+        pairs = (text.partition("=") for text in self.sbatch or ())
+        needs = self.jobs, self.partition, self.gpus, self.cpus, self.memory, self.time
+        asked = Slurm(*needs, {key.lstrip("-"): value for key, _, value in pairs})
+        for stage, job in submit(order, asked, execute).items():
             print(f"Submitted {stage} as job {job}.")
-        print(f"Follow it with: {shlex.join(['regulax', 'status', str(folder)])}")
+        print(f"Follow it with: {shlex.join(['regulax', 'status', str(order.folder.path)])}")
 
 
-def launching(command: Callable[..., None]) -> Callable[..., None]:
+def launching(command: Callable[..., Any], makes_study: bool = True) -> Callable[..., None]:
     """Give a command, whose first parameter is a `Launch`, the fields of one as options."""
     shared = inspect.signature(Launch).parameters
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def with_options(**given: Any) -> None:
-        command(Launch(**{name: given.pop(name) for name in shared}), **given)
+        launch = Launch(**{name: given.pop(name) for name in shared})
+        if makes_study:
+            launch.start(command, given)
+        else:
+            command(launch, **given)
 
     parameters = [*own, *shared.values()]
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from regulax.cli import cache, inspect, methods, predict, reports, rerun, studies
+from regulax.cli import commands, inspect, studies
+from regulax.cli.launch import launching
 from regulax.errors import InputError
 
 app = typer.Typer(
@@ -15,19 +16,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    studies.ablate,
-    studies.run,
-    rerun.rerun,
-    reports.report,
-    reports.export,
-    reports.status,
-    inspect.inspect,
-    predict.predict,
-    methods.methods,
-    cache.cache,
-):
-    app.command()(command)
+app.command()(launching(studies.ablate))
+app.command()(launching(studies.run))
+app.command()(launching(studies.rerun, makes_study=False))
+for name in ("report", "export", "status", "predict", "methods", "cache"):
+    app.command()(getattr(commands, name))
+app.command()(inspect.inspect)
 
 
 def main() -> None:

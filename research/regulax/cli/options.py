@@ -8,7 +8,7 @@ import typer
 
 from regulax.errors import InputError
 
-Source = Annotated[
+DataSource = Annotated[
     str,
     typer.Argument(
         metavar="DATA", help="A path, a name under $REGULAX_DATA, a built-in or tfds:NAME."

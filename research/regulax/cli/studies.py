@@ -1,30 +1,25 @@
-"""`regulax ablate` and `regulax run`."""
+"""`regulax ablate`, `run` and `rerun`."""
 
-from typing import Annotated
+import dataclasses
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
-from regulax.cli.launch import Launch, launching
-from regulax.cli.options import (
-    Classes,
-    Color,
-    Copies,
-    Fit,
-    Folds,
-    Groups,
-    ImageSize,
-    Source,
-    Validation,
-    names,
-    size,
-)
+from regulax.cli import options
+from regulax.cli.launch import DEFINING, Launch
+from regulax.cli.options import StudyFolder, names, size
+from regulax.errors import InputError
+
+if TYPE_CHECKING:
+    from regulax.study.study import Study
 
 
-@launching
 def ablate(
     launch: Launch,
-    source: Source,
+    source: options.DataSource,
     methods: Annotated[
         str | None, Option(metavar="A,B", help="By default, eight that fit the data.")
     ] = None,
@@ -32,17 +27,17 @@ def ablate(
     model: Annotated[
         str | None, Option(help="mlp, cnn, scene-cnn, resnet20, ... By default, as the data needs.")
     ] = None,
-    image_size: ImageSize = None,
-    fit: Fit = "stretch",
-    color: Color = None,
-    classes: Classes = None,
-    groups: Groups = None,
-    copies: Copies = "separate",
-    validation: Validation = None,
-    folds: Folds = None,
+    image_size: options.ImageSize = None,
+    fit: options.Fit = "stretch",
+    color: options.Color = None,
+    classes: options.Classes = None,
+    groups: options.Groups = None,
+    copies: options.Copies = "separate",
+    validation: options.Validation = None,
+    folds: options.Folds = None,
     per_class: Annotated[int | None, Option(help="Training plus validation, per class.")] = None,
     label_noise: Annotated[float, Option(help="The fraction of labels made wrong.")] = 0.0,
-) -> None:
+) -> "Study":
     """Tune and compare regularizers on a data set, with no study file."""
     from regulax.data import Data
     from regulax.data.splits import FOLDS
@@ -67,7 +62,7 @@ def ablate(
     replicates = launch.seeds or FOLDS
     if launch.values:  # they hold only for the folds that they were chosen in
         replicates = len(Folder(launch.values).read_manifest().settings[0].folds)
-    study = ablation(
+    return ablation(
         data,
         methods=names(methods),
         design=design,
@@ -77,15 +72,34 @@ def ablate(
         refit=launch.refit,
         folds=replicates if folds is None and launch.search != "shared" else 0,
     )
-    launch.start(study, announce=True)
 
 
-@launching
 def run(
     launch: Launch,
     file: Annotated[str, typer.Argument(metavar="STUDY.py", help="Or STUDY.py:VARIABLE.")],
-) -> None:
+) -> "Study":
     """Run the `study` in a Python file. Finished runs are reused."""
     from regulax.study.files import read_study
 
-    launch.start(read_study(file))
+    return read_study(file)
+
+
+def rerun(launch: Launch, folder: StudyFolder) -> None:
+    """Train a table again with its chosen values, and compare. It runs the table's study file."""
+    from regulax.store.folder import Folder
+
+    if launch.values:
+        raise InputError("rerun takes the table's own values: drop --values, or use `run`.")
+    manifest = Folder(folder).read_manifest()
+    if (first := manifest.invocation) is None:
+        raise InputError(
+            f"{folder} was made by {manifest.command!r}, and only `run` and `ablate` can be "
+            "repeated. Give its study this folder as --values, or as rx.run(study, values=...)."
+        )
+    print(f"Repeating {manifest.command!r}.", file=sys.stderr)
+    unsaid = [name for name in DEFINING if getattr(launch, name) == getattr(Launch, name)]
+    kept = {name: value for name, value in first.options.items() if name in unsaid}
+    own = {name: value for name, value in first.options.items() if name not in vars(launch)}
+    out = launch.out or Path("runs", f"{folder.resolve().name}-rerun")
+    again = dataclasses.replace(launch, **kept, out=out, values=folder)
+    again.start(ablate if first.command == "ablate" else run, own)

@@ -64,7 +64,8 @@ def to_form(
         return form(getattr(value, wrapped))
     if isinstance(value, Printable) or hasattr(type(value), "lazy_init"):
         declared = fields_of(value)
-        fields, args = {key: form(getattr(value, key)) for key in declared}, []
+        fields = {key: form(getattr(value, key)) for key in declared}
+        args: list[Form] = []
         for key in getattr(value, "_by_position", ()):
             args += fields.pop(key[1:]) if key[0] == "*" else [fields.pop(key)]
         if complete:

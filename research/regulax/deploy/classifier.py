@@ -123,7 +123,7 @@ def load(
         keep = "best" if seed is None else "all"
         raise InputError(f"Arm {arm!r} has {which}. Run the study again with --keep {keep}.")
     best = max(kept, key=lambda own: (own.seed == entry.final_seed, entry.metric.merit(own)))
-    own = {}
+    own: dict[str, Any] = {}
     if study:  # its models and methods by class, with those of this arm taking precedence
         place = _named("setting", study.settings, entry.name)
         for _, row in sorted(study.rows.items(), key=lambda row: row[0] == arm):

@@ -154,7 +154,9 @@ class Engine:
         for name in filter(lambda name: len(parts[0][name]), parts[0]):
             count, chunks = len(parts[0][name]), []
             padding = (0, 0), (0, -count % self._scored)
-            columns = [np.pad(c, padding, "edge") for c in self._stack([own[name] for own in parts])]
+            columns = [
+                np.pad(c, padding, "edge") for c in self._stack([own[name] for own in parts])
+            ]
             for first in range(0, count, self._scored):
                 pool, *some = self._examples(*(c[:, first : first + self._scored] for c in columns))
                 chunks.append(self._compiled.outcomes(pool, weights, self._values, *some))
@@ -171,7 +173,9 @@ class Engine:
             return {}
         parts = [run.sample(run.validation or run.train, blueprint.measured) for run in runs]
         pool, *examples = self._examples(*self._stack(parts))
-        return self.fetch(self._compiled.measure[every_epoch](pool, weights, self._values, *examples))
+        return self.fetch(
+            self._compiled.measure[every_epoch](pool, weights, self._values, *examples)
+        )
 
     def fetch(self, tree: Any) -> Any:
         return jax.tree.map(lambda leaf: leaf[: self._count], self._devices.fetch(tree))

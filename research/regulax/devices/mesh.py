@@ -9,7 +9,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from regulax.data.rows import read_rows
+from regulax.data import read_rows
 from regulax.errors import InputError
 
 

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from regulax.config.ranges import slots_in
 from regulax.errors import InputError
 from regulax.models.adapters import as_linen
+from regulax.platforms import jit
 from regulax.regularizers.base import Regularizer, Weights
 from regulax.regularizers.normalization import with_default
-from regulax.platforms import jit
-from regulax.training.optimization import Training
 from regulax.training import soundness
 from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.evaluation import STATISTICS_BATCHES
+from regulax.training.optimization import Training
 from regulax.training.program import Program
 from regulax.training.run import history_columns
 from regulax.training.step import Log, State

@@ -25,7 +25,9 @@ _LOG_SECONDS = 30
 
 
 class Dispatcher:
-    def __init__(self, folder: Folder, pool: WorkerPool, console: Console, size: int | None) -> None:
+    def __init__(
+        self, folder: Folder, pool: WorkerPool, console: Console, size: int | None
+    ) -> None:
         self._folder, self._pool, self._size = folder, pool, size
         self._claims = Claims(folder)
         self.progress = RunProgress(console, self._claims)
@@ -91,7 +93,9 @@ class Dispatcher:
             return [[job] for job in traced]
         groups: dict[tuple[object, ...], list[Job]] = {}
         for job in traced:
-            groups.setdefault((*job.rhythm, *saved_steps(self._folder, job.id)[-1:]), []).append(job)
+            groups.setdefault((*job.rhythm, *saved_steps(self._folder, job.id)[-1:]), []).append(
+                job
+            )
         packs = []
         for group in groups.values():
             fitting = int(_MEMORY_SHARE * group[0].trace.fitting * machine.mesh[1])
@@ -108,12 +112,18 @@ class Dispatcher:
         closest: dict[str, list[str]] = {}
         for record in self._folder.records():
             if job := wanted.get(digest(record.seed, record.settings)):
-                found = [v for k, v in REASONS.items() if record.identity.get(k) != job.identity.get(k)]
+                found = [
+                    v for k, v in REASONS.items() if record.identity.get(k) != job.identity.get(k)
+                ]
                 if record.status == "failed":
                     found = ["the last attempt failed"]
                 elif record.id == job.id and record.status == "ok":
                     found = ["new scores need weights, which were not kept (see --keep)"]
-                if record.id == job.id or job.id not in closest or len(found) < len(closest[job.id]):
+                if (
+                    record.id == job.id
+                    or job.id not in closest
+                    or len(found) < len(closest[job.id])
+                ):
                     closest[job.id] = found
         arms: dict[str, dict[str, None]] = {}
         for job in filter(lambda job: closest.get(job.id), jobs):

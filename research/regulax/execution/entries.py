@@ -7,8 +7,8 @@ import numpy as np
 from regulax.config.forms import Form, as_python, to_form
 from regulax.config.ranges import Slot
 from regulax.data import caveats, split_notes
-from regulax.execution.setting_plan import SettingPlan
 from regulax.execution.identity import examples_digest, metric_entry
+from regulax.execution.setting_plan import SettingPlan
 from regulax.regularizers.normalization import default_of
 from regulax.store.manifest import ArmEntry, Level, RangeEntry, SettingEntry, TrialEntry
 from regulax.study.study import RECIPE, Study
@@ -97,7 +97,9 @@ def _ranges(plan: SettingPlan, name: str) -> dict[str, RangeEntry]:
     exported = plan.exported.get(name)
     chosen = {own.seed: own.chosen[name] for own in plan.replicates if exported}
     if name not in plan.arms:
-        rates = {s: value_form(own.spec.training.optimizer.learning_rate) for s, own in chosen.items()}
+        rates = {
+            s: value_form(own.spec.training.optimizer.learning_rate) for s, own in chosen.items()
+        }
         rate = rates[exported.seed] if exported else None
         return {"learning_rate": RangeEntry(chosen=rate, by_seed=rates)}
     return {

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from regulax.execution.setting_plan import SettingPlan
-from regulax.execution.pool import Call, WorkerPool
 from regulax.execution.jobs import Job
+from regulax.execution.pool import Call, WorkerPool
+from regulax.execution.setting_plan import SettingPlan
 from regulax.execution.worker import Worker
 from regulax.stats.marks import Marks, scoring_for
 from regulax.stats.paired import DISAGREEMENT, detectable

@@ -74,7 +74,9 @@ def trace_digest(calls: Iterable[tuple[Any, tuple[Any, ...]]]) -> tuple[str, boo
         # From JAX 0.12, large constants are hidden arguments, and no part of the text.
         constants += traced.jaxpr.consts
         for equation, _ in equations(traced.jaxpr):
-            constants += [v.val for v in equation.invars if isinstance(v, Literal) and v.aval.shape]
+            constants += [
+                v.val for v in equation.invars if isinstance(v, Literal) and np.ndim(v.val)
+            ]
             for nested in jax.tree.leaves(equation.params):
                 constants += getattr(nested, "consts", ())
         constants += [v.val for v in traced.jaxpr.jaxpr.outvars if isinstance(v, Literal)]
@@ -130,4 +132,4 @@ def metric_entry(metric: Metric, task: Classification) -> MetricEntry:
     title = metric.title or metric.name.replace("_", " ").strip()
     facts = {name: getattr(metric, name) for name in MetricEntry.model_fields.keys() - {"version"}}
     words = {"title": title, "heading": metric.heading or title.capitalize()}
-    return MetricEntry(**facts | words, version=version)
+    return MetricEntry.model_validate(facts | words | {"version": version})

@@ -144,7 +144,9 @@ class Planner:
             return True
         try:
             seen = record.rulings
-            return bool(seen and replay(run.stoppers, run.metric, record.history, seen) == seen.decisions)
+            return bool(
+                seen and replay(run.stoppers, run.metric, record.history, seen) == seen.decisions
+            )
         except Exception:  # training will meet the same fault, and record it
             return False
 

@@ -22,7 +22,8 @@ from regulax.execution.machine import Machine
 from regulax.execution.worker import Worker
 from regulax.store.folder import Folder
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _ATTEMPTS = 3
 _JAX_SETTINGS = ("platforms", "num_cpu_devices", "default_matmul_precision", "debug_nans")
@@ -57,7 +58,9 @@ class WorkerPool:
 
     def map(self, calls: Sequence[Call[Any, Result]]) -> list[Result]:
         if not self._processes and all(call.method is Worker.examine for call in calls):
-            return [call.method(self._local, call.pack) for call in calls]  # no other host need know
+            return [
+                call.method(self._local, call.pack) for call in calls
+            ]  # no other host need know
         self.perform(calls)
         for call in filter(lambda call: call.death, calls):
             raise OSError(call.death)
@@ -132,7 +135,7 @@ class _Process:
         """Whether the call has ended. If its worker was stopped from outside, it is tried again."""
         if not isinstance(future.exception(), loky.BrokenProcessPool | signals.Interrupted):
             call.result = future.result()
-            traces = call.result if call.method is Worker.examine else ()
+            traces = future.result() if call.method is Worker.examine else ()
             self.programs.update(t.digests["program"] for t in traces if isinstance(t, Trace))
             return True
         call.deaths += 1

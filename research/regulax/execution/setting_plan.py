@@ -4,21 +4,19 @@ import statistics
 from collections.abc import Callable
 from dataclasses import replace
 
+from regulax.data import Data, Part
 from regulax.errors import InputError
 from regulax.execution.datasets import Datasets
+from regulax.execution.identity import metric_entry
 from regulax.execution.jobs import Job
 from regulax.execution.planner import Request
 from regulax.stats.marks import Marks
 from regulax.store.manifest import MetricEntry, RangeEntry, Way
-from regulax.data import Data, Part
-from regulax.execution.identity import metric_entry
 from regulax.study.files import Winners
+from regulax.study.study import FIRST_TRIAL_SEED, RECIPE, Setting, Spec, Study
 from regulax.training.metrics import NAMED
-from regulax.study.study import Spec
-from regulax.study.study import FIRST_TRIAL_SEED, RECIPE, Setting, Study
-from regulax.tuning.replicates import recommend, typical
-from regulax.tuning.replicates import Replicate, replicates
-from regulax.tuning.search import SearchSpace, Search
+from regulax.tuning.replicates import Replicate, recommend, replicates, typical
+from regulax.tuning.search import Search, SearchSpace
 from regulax.tuning.staged import Trial
 
 _MOST_SHARING_SEEDS = 10
@@ -51,7 +49,9 @@ class SettingPlan:
         self.way: Way = way or study.search or ("shared" if can_share else "each")
         shared = FIRST_TRIAL_SEED if self.way == "shared" else None
         places = study.places(setting)  # with folds, the last has all the data and no test part
-        self.replicates = replicates(self.space, places, datasets.held_out, study.trial_seeds, shared)
+        self.replicates = replicates(
+            self.space, places, datasets.held_out, study.trial_seeds, shared
+        )
 
         # These fill up as the study goes on.
         self.adopted: dict[str, dict[str, RangeEntry]] = {}  # from another study

@@ -14,8 +14,8 @@ from regulax.config.base import Config, hyper
 from regulax.errors import InputError
 from regulax.execution import signals
 from regulax.execution.jobs import Options
-from regulax.execution.sources import neighbours_by_value, snapshot
 from regulax.execution.session import Order, session
+from regulax.execution.sources import neighbours_by_value, snapshot
 
 _REQUEUES = 1000
 _WARNING_SECONDS = 120

@@ -7,18 +7,16 @@ from collections.abc import Callable, Iterator
 
 from regulax.errors import InputError
 from regulax.execution import entries, stored_values
-from regulax.store import checkpoints, weights
-from regulax.execution.setting_plan import SettingPlan
 from regulax.execution.datasets import Datasets
-from regulax.execution.jobs import Job
-from regulax.execution.jobs import Options
+from regulax.execution.jobs import Job, Options
 from regulax.execution.planner import Planner
+from regulax.execution.setting_plan import SettingPlan
 from regulax.stats.marks import Marks
+from regulax.store import checkpoints, weights
 from regulax.store.folder import Folder
 from regulax.store.manifest import Manifest
 from regulax.store.record import Record
-from regulax.study.study import Spec
-from regulax.study.study import MAX_RUNS, RECIPE, Setting, Study
+from regulax.study.study import MAX_RUNS, RECIPE, Setting, Spec, Study
 from regulax.training.run import by_class
 from regulax.tuning import recipe
 from regulax.tuning.replicates import Replicate
@@ -27,7 +25,9 @@ from regulax.tuning.staged import Trial, openings
 
 # Gets records for jobs: (stage, jobs, how many runs may come after them).
 Train = Callable[[str, list[Job], int], None]
-Wanted = tuple[SettingPlan, Replicate, str, Trial]  # a trial, with the search and the arm that want it
+Wanted = tuple[
+    SettingPlan, Replicate, str, Trial
+]  # a trial, with the search and the arm that want it
 
 
 class _Untrained(Exception):
@@ -73,10 +73,12 @@ class Stages:
         self._planner, self._folder = planner, folder
         self.plans: list[SettingPlan] = []
         for setting in study.settings:
-            stored = options.values and stored_values.stored_setting(options.values, setting.name)
-            self.plans.append(plan := SettingPlan(study, setting, datasets, stored and stored.search))
-            if options.values:
-                stored_values.adopt(plan, options.values, study.recipe)
+            source = options.values
+            stored = stored_values.stored_setting(source, setting.name) if source else None
+            plan = SettingPlan(study, setting, datasets, stored.search if stored else None)
+            self.plans.append(plan)
+            if source:
+                stored_values.adopt(plan, source, study.recipe)
             self._check_validation(plan)
         self._owed = {
             own: _trial_runs(study, own.setting, options, len(own.searches)) for own in self.plans
@@ -157,7 +159,9 @@ class Stages:
         rows = [(plan, [*own.values()]) for plan in self.plans for own in plan.jobs.values()]
         jobs = {job.id: job for _, own in rows for job in own}
         checkpoints.discard(self._folder, self._tried | jobs.keys())
-        kept = [(plan.metric_entry, [j.id for j in self._candidates(plan, own)]) for plan, own in rows]
+        kept = [
+            (plan.metric_entry, [j.id for j in self._candidates(plan, own)]) for plan, own in rows
+        ]
         bare = weights.prune(self._folder, kept, self._options.keep)
         return [job for job in jobs.values() if job.id in bare]
 
@@ -211,8 +215,12 @@ class Stages:
         record, order = self._sound_record(job), by_class(job.run.validation)
         if not (record and record.validation and "loss" in record.validation.marks):
             return None
-        values, losses = (record.validation.marks[n].array(len(order)) for n in (job.metric.name, "loss"))
-        return Marks(values, job.run.validation.labels[order], job.run.validation_groups[order], losses)
+        values, losses = (
+            record.validation.marks[n].array(len(order)) for n in (job.metric.name, "loss")
+        )
+        return Marks(
+            values, job.run.validation.labels[order], job.run.validation_groups[order], losses
+        )
 
     def _check_validation(self, plan: SettingPlan) -> None:
         for name, spec in plan.space.specs.items():

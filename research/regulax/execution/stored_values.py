@@ -8,12 +8,11 @@ from typing import Any
 from regulax.config.forms import Form, to_form
 from regulax.config.ranges import Choice
 from regulax.errors import InputError
-from regulax.execution.setting_plan import SettingPlan
 from regulax.execution.entries import value_form
+from regulax.execution.setting_plan import SettingPlan
 from regulax.store.folder import Folder
 from regulax.store.manifest import ArmEntry, SettingEntry
-from regulax.study.study import Spec
-from regulax.study.study import RECIPE
+from regulax.study.study import RECIPE, Spec
 from regulax.tuning.recipe import variant
 from regulax.tuning.staged import Trial
 
@@ -85,7 +84,9 @@ def _fixed(spec: Spec, arm: str, stored: Mapping[str, Any]) -> Spec:
         raise InputError(f"Arm {arm!r} no longer fits its chosen values: {error}") from None
 
 
-def _ingredients(plan: SettingPlan, entries: Mapping[str, ArmEntry], seed: int | None) -> list[Spec]:
+def _ingredients(
+    plan: SettingPlan, entries: Mapping[str, ArmEntry], seed: int | None
+) -> list[Spec]:
     """The arms as they were chosen, and as the search behind that seed tried them."""
     return [own.chosen[name].spec for own in plan.replicates for name in plan.arms] + [
         _fixed(spec, name, trial.values)

@@ -6,6 +6,7 @@ import importlib.metadata
 import math
 import os
 import platform
+import shutil
 import subprocess
 import time
 from collections.abc import Sequence
@@ -132,8 +133,8 @@ class Worker:
     ) -> None:
         folder, notes = self._folder, monitor.notes
         epochs = int(notes.history["epoch"][-1])
-        fields = {"history": notes.history, "rulings": notes.rulings, "epochs_trained": epochs}
-        fields["seconds"] = seconds
+        fields: dict[str, Any] = {"history": notes.history, "rulings": notes.rulings}
+        fields |= {"epochs_trained": epochs, "seconds": seconds}
         losses = [scores[part].loss for part in ("train", "validation") if part in scores]
         if monitor.kept is None or notes.ended == "diverged" or not all(map(math.isfinite, losses)):
             lost = {"status": "diverged", "error": f"not finite by epoch {epochs}"}
@@ -158,11 +159,14 @@ class Worker:
 
     def _save(self, ids: list[str], position: loop.Position, engine: Engine) -> None:
         states = engine.fetch(position.state)
-        for index, (run, monitor) in enumerate(zip(ids, position.monitors, strict=True)):
-            path = self._folder.checkpoint(run, position.step)
-            checkpoints.save(path, loop.member(states, index), monitor)
-        # Older ones go only now, so that a kill always leaves a step that every run has.
+        paths = [self._folder.checkpoint(run, position.step) for run in ids]
+        for index, (path, monitor) in enumerate(zip(paths, position.monitors, strict=True)):
+            checkpoints.save(path.with_suffix(".new"), loop.member(states, index), monitor)
+        # All appear at once: a kill between two would part the pack, and so change its rounding.
         if is_leader():
+            for path in paths:
+                shutil.rmtree(path, ignore_errors=True)
+                path.with_suffix(".new").rename(path)
             checkpoints.discard(self._folder, ids, but=position.step)
 
     def _restore(self, jobs: list[Job], engine: Engine) -> loop.Position | None:
@@ -224,15 +228,17 @@ def record_loss(folder: Folder, job: Job, outcome: dict[str, Any], trained: bool
 
 def _record_of(job: Job, outcome: dict[str, Any], trained: bool = True) -> Record:
     device = jax.local_devices()[0] if trained else None
-    threads = os.environ.get("PJRT_NPROC") if device and device.platform == "cpu" else None
+    on_accelerator = device and device.platform != "cpu"
+    threads = os.environ.get("PJRT_NPROC") if device and not on_accelerator else None
     environment = Environment(
         device=f"{device.device_kind} ({platform.machine()})" if device else "none",
         precision=job.run.blueprint.precision,
+        products=(jax.default_matmul_precision.value or "default") if on_accelerator else None,
         threads=int(threads) if threads else None,
         **_installation(),
     )
     about = {"settings": job.settings, "identity": job.identity, "environment": environment}
-    return Record(id=job.id, seed=job.run.seed, **about | outcome)
+    return Record.model_validate({"id": job.id, "seed": job.run.seed} | about | outcome)
 
 
 @functools.cache

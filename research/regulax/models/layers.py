@@ -1,4 +1,4 @@
-"""Layers with Keras's defaults, and pooling that is quick on every platform."""
+"""Layers with Keras's defaults, in forms that suit the platform."""
 
 import functools
 from typing import Any
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError, unknown
+from regulax.platforms import tactics
 
 GLOROT = nn.initializers.glorot_uniform()
 HE = nn.initializers.he_normal()
@@ -25,7 +26,7 @@ def conv(
 ) -> jax.Array:
     _check_room(x, size if padding == "VALID" else 1, name)
     options = {"kernel_init": GLOROT, **options}
-    if x.shape[-1] <= 4 and size > 2 and options.get("strides", 1) == 1:
+    if tactics().own_kernels and x.shape[-1] <= 4 and size > 2 and options.get("strides", 1) == 1:
         options["conv_general_dilated"] = _few_channels
     return nn.Conv(width, (size, size), padding=padding, name=name, **options)(x)
 
@@ -71,16 +72,22 @@ def flatten(x: jax.Array) -> jax.Array:
     return x.reshape(len(x), -1)
 
 
-@jax.custom_jvp
 def max_pool(x: jax.Array) -> jax.Array:
-    """The largest of each 2x2 window. The gradient of `reduce_window` is slow on CPU."""
+    """The largest of each 2x2 window."""
+    _check_room(x, 2, "pooling")
+    return _max_pool(x) if tactics().own_kernels else nn.max_pool(x, (2, 2), (2, 2))
+
+
+@jax.custom_jvp
+def _max_pool(x: jax.Array) -> jax.Array:
+    """The gradient of `reduce_window` is slow on CPU."""
     return functools.reduce(jnp.maximum, _corners(x))
 
 
-@max_pool.defjvp
+@_max_pool.defjvp
 def _max_pool_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[Any, Any]:
     """The first of tied values takes the gradient, as in other frameworks."""
-    largest = max_pool(primals[0])
+    largest = _max_pool(primals[0])
     a, b, c, _ = (corner == largest for corner in _corners(primals[0]))
     winner = jnp.where(a, 0, jnp.where(b, 1, jnp.where(c, 2, 3))).astype(jnp.int8)
     chosen = winner[:, :, None, :, None] == np.arange(4, dtype=np.int8).reshape(2, 1, 2, 1)

@@ -2,7 +2,6 @@
 
 import difflib
 import inspect
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -13,6 +12,7 @@ import optax
 from regulax.config.base import Config
 from regulax.errors import InputError, unknown
 from regulax.models.sites import Site
+from regulax.wording import snake_case
 
 Params = Any
 History = dict[str, list[float]]
@@ -229,8 +229,7 @@ class Regularizer(Config):
     @classmethod
     def method_name(cls) -> str:
         """`BatchNorm` is `batch_norm`: its name in `ablate`, and that of its random stream."""
-        words = re.sub("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__)
-        return vars(cls).get("spelling", words.lower())
+        return vars(cls).get("spelling", snake_case(cls.__name__))
 
     @classmethod
     def has(cls, hook: str) -> bool:

@@ -13,6 +13,7 @@ from regulax.config.base import hyper
 from regulax.config.ranges import Choice
 from regulax.errors import InputError
 from regulax.models.sites import Site
+from regulax.platforms import tactics
 from regulax.regularizers.base import Regularizer, Task, Weights
 from regulax.regularizers.placement import SiteRegularizer
 
@@ -201,7 +202,8 @@ class _BatchNormLayer(nn.Module):
             return (x - running_mean.value) * gain + offset
 
         # XLA sums a matrix 20 times as fast as the same numbers with a leading axis of 1.
-        layer = functools.partial(_normalized, scale=scale, offset=offset, epsilon=self.epsilon)
+        normalize = _normalized if tactics().own_kernels else _normalized.fun
+        layer = functools.partial(normalize, scale=scale, offset=offset, epsilon=self.epsilon)
         rows = x.astype(jnp.float32).reshape(-1, *channels)
         if self.parts == 1:
             normalized, mean, variance = layer(rows)

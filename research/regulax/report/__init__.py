@@ -1,8 +1,7 @@
-"""Statistics, tables and figures, from a study's manifest and records. Needs no JAX."""
+"""The wording and drawing of a study's results. Nothing here needs JAX."""
 
 from regulax.report.comparison import compare
-from regulax.report.export import export
-from regulax.report.output import write
+from regulax.report.files import export, write
 from regulax.report.results import Results, read
 
 __all__ = ["Results", "compare", "export", "read", "write"]

@@ -12,11 +12,12 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.table import Table
 from rich.text import Text
 
+from regulax.analysis.evidence import ArmResults, SettingResults
+from regulax.config.forms import written
 from regulax.errors import InputError
 from regulax.report.formats.escape import printable
-from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.report.results import Results
-from regulax.report.wording import bounds, listing, percent, signed
+from regulax.report.wording import Units, listing
 from regulax.stats.intervals import ALPHA, Interval, holm, pooled_noise, seed_noise
 from regulax.wording import counted
 
@@ -26,7 +27,7 @@ _LEGEND = (
     "on one side only."
 )
 _PAIRS = 3
-_DATA = ("data", "fingerprint", "classes", "sizes", "metric")
+_POINTS = Units(2)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Match:
     here: float = math.nan
     there: float = math.nan
     interval: Interval | None = None
+    units: Units = _POINTS
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,9 @@ class Comparison:
     @property
     def table(self) -> pd.DataFrame:
         """A row per setting and arm, with its `outcome`."""
-        return pd.DataFrame([vars(match) for match in self.matches]).drop(columns="interval")
+        return pd.DataFrame([vars(match) for match in self.matches]).drop(
+            columns=["interval", "units"]
+        )
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield Text("\nData, settings and environment", "bold")
@@ -64,15 +68,20 @@ class Comparison:
         for m in self.matches:
             name = printable(f"{m.setting}: {m.arm}" if named else m.arm)
             change = m.interval.mean if m.interval else m.here - m.there
-            cells = (percent(m.here, 2), percent(m.there, 2), signed(change, 2))
-            row = map(Text, (name, *cells, bounds(m.interval, 2), m.outcome))
+            cells = (m.units.number(m.here), m.units.number(m.there), m.units.signed(change))
+            row = map(Text, (name, *cells, m.units.bounds(m.interval), m.outcome))
             table.add_row(*row, style="bold red" if m.outcome == "different" else None)
         yield table
         yield Text(_LEGEND, "dim")
 
 
 def compare(here: Results, there: Results) -> Comparison:
-    """Settings and arms are matched by name; two tables of one setting each match anyway."""
+    """What differs between two tables, and whether their scores do.
+
+    Args:
+        here, there: The later and the earlier results. Settings and arms are matched by name, but
+            two tables of one setting each match anyway.
+    """
     if here.manifest.tested != there.manifest.tested:
         raise InputError("One table scores test data and the other, with --no-test, does not.")
     ours, theirs = ({a.setting.name: a.setting for a in r.analyses} for r in (here, there))
@@ -85,6 +94,9 @@ def compare(here: Results, there: Results) -> Comparison:
         if all(arms):
             prefix = f"{name}: " * (len(ours) > 1)
             differences += _in_setting(prefix, ours[name], theirs[name])
+            if theirs[name].metric not in ours[name].metrics:  # so use one that both have
+                usual = theirs[name].entry.but(metric=theirs[name].usual)
+                theirs[name] = replace(theirs[name], entry=usual)
         for arm in {**arms[0], **arms[1]}:
             if arm in arms[0] and arm in arms[1]:
                 matches.append(_match(name, theirs[name], arms[0][arm], arms[1][arm]))
@@ -107,29 +119,29 @@ def _match(name: str, setting: SettingResults, here: ArmResults, there: ArmResul
 
     def outcomes(arm: ArmResults) -> list[Any]:
         scores = [arm.scores(setting.split).get(seed) for seed in shared]
-        return [own and (own.loss, own.accuracy, own.correct_bits) for own in scores]
+        return [own and (own.loss, own.marks[setting.usual.name]) for own in scores]
 
-    interval = None
+    interval, units = None, _POINTS if setting.metric.is_fraction else Units.of(setting)
     if any((seed in here.lost) != (seed in there.lost) for seed in shared):
         outcome = "different"
     elif any(outcomes(here)) and outcomes(here) == outcomes(there):
         outcome = "identical"
         good = [scores for seed, scores in here.scores(setting.split).items() if seed in shared]
-        means = [float(np.mean([getattr(scores, setting.entry.metric) for scores in good]))] * 2
+        means = [float(np.mean([scores.values[setting.metric.name] for scores in good]))] * 2
     elif not len(ours) or not len(theirs) or len(ours) + len(theirs) < 3:
         outcome = "too few runs"
     else:
         outcome, interval = "within seed noise", _difference(setting, here, there)
-    return Match(name, here.name, outcome, means[0], means[1], interval)
+    return Match(name, here.name, outcome, means[0], means[1], interval, units)
 
 
 def _difference(setting: SettingResults, here: ArmResults, there: ArmResults) -> Interval:
     """Paired where it can be: a shared seed has the same split and initial weights."""
     ours, theirs = here.scores(setting.split), there.scores(setting.split)
-    step = 1 / max(sum(scores.class_counts) for scores in theirs.values())
+    step = setting.scoring.grain / max(scores.count for scores in theirs.values())
     if len(shared := sorted(ours.keys() & theirs.keys())) >= _PAIRS:
-        metric = setting.entry.metric
-        changes = np.array([getattr(ours[s], metric) - getattr(theirs[s], metric) for s in shared])
+        metric = setting.metric.name
+        changes = np.array([ours[s].values[metric] - theirs[s].values[metric] for s in shared])
         return Interval(float(changes.mean()), (seed_noise(changes, step),))
     first, second = setting.values(here), setting.values(there)
     return Interval(float(first.mean() - second.mean()), (pooled_noise(first, second, step),))
@@ -149,12 +161,20 @@ def _environment(results: Results) -> dict[str, str]:
 
 
 def _in_setting(prefix: str, here: SettingResults, there: SettingResults) -> list[str]:
-    facts = [{name: getattr(s.entry, name) for name in _DATA} for s in (here, there)]
+    facts = [
+        {"data": written(own.entry.data), "metric": own.metric.key}
+        | own.entry.model_dump(include={"fingerprint", "classes", "sizes"})
+        for own in (here, there)
+    ]
     arms: dict[str, list[str]] = {}
     earlier = {arm.name: arm for arm in there.arms}
     for arm in here.arms:
         if arm.records and arm.name in earlier and earlier[arm.name].records:
-            settings = [next(iter(a.records.values())).settings for a in (arm, earlier[arm.name])]
+            forms = [next(iter(a.records.values())).settings for a in (arm, earlier[arm.name])]
+            settings = [
+                {n: [*map(written, f)] if type(f) is list else written(f) for n, f in own.items()}
+                for own in forms
+            ]
             for line in _differing("", *settings):
                 arms.setdefault(line, []).append(arm.name)
     lines = list(_differing(prefix, *facts))

@@ -1,32 +1,23 @@
 """The tables that people read, as cells of plain text. Each format lays them out its own way."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from regulax.analysis import frames
-from regulax.analysis.contrasts import Analysis
+from regulax.analysis.contrasts import Analysis, Flag
 from regulax.analysis.evidence import ArmResults, SettingResults, Split
-from regulax.report.wording import MISSING, bounds, listing, p_value, percent, signed
+from regulax.config.forms import written
+from regulax.report.wording import MISSING, Units, level, listing, p_value, searched
 from regulax.stats.paired import Contrast
-from regulax.store.manifest import RECIPE
 from regulax.wording import counted
 
 HOW = "To use the recommendation"
-COMPARISON = ("difference", "interval", "p")
-_HEADINGS = {
-    "balanced_accuracy": "Bal. acc.",
-    "accuracy": "Accuracy",
-    "with_copies": "With copies",
-    "gap": "Gap",
-    "loss": "Log loss",
-    "calibration_error": "Calib. error",
-    "difference": "Diff.",
-    "interval": "95% interval",
-    "p": "p",
-    "validation": "Valid.",
-}
+_COMPARISON = {"difference": "Diff.", "interval": "95% interval", "p": "p"}
 
 
 @dataclass(frozen=True)
@@ -62,14 +53,45 @@ class Grid:
         return self.only([key for key in self.headings if key not in keys])
 
 
-def arms(analysis: Analysis) -> Grid:
-    grid = Grid("Arm", _HEADINGS, [_arm(analysis, arm) for arm in analysis.setting.arms])
-    grid = grid if analysis.setting.balanced else grid.without("balanced_accuracy")
-    if all(arm.entry.validation is None for arm in analysis.setting.arms):
-        grid = grid.without("validation")
-    if all(line.cells["with_copies"] == MISSING for line in grid.lines):
-        grid = grid.without("with_copies")
-    return _pruned(grid, list(analysis.differences.values()))
+def arms(analysis: Analysis, brief: bool = False) -> Grid:
+    """`brief` leaves out the task's further metrics."""
+    setting, units = analysis.setting, Units.of(analysis.setting)
+    metric, usual = setting.metric, Units.of(setting, setting.usual)
+    others = [own for own in setting.entry.task_metrics[1:] if not (own.balanced or brief)]
+    others = [own for own in others if own.title != metric.title]
+
+    def spread(values: np.ndarray, units: Units) -> str:
+        mean = units.number(values.mean() if len(values) else math.nan)
+        if len(values) < 2:
+            return mean
+        return f"{mean} \N{PLUS-MINUS SIGN} {units.number(values.std(ddof=1))}"
+
+    def line(arm: ArmResults) -> Line:
+        row, contrast = frames.summary(analysis, arm), analysis.differences.get(arm)
+        cells = {
+            "metric": spread(setting.values(arm), units),  # without classes that are too small
+            "usual": spread(arm.values(setting.split, setting.usual.name), usual),
+            "with_copies": units.number(row["with_copies"]),
+            "gap": usual.number(row["gap"]),
+            "validation": units.number(row["validation_score"]),
+            **(_comparison(contrast, units) if contrast else dict.fromkeys(_COMPARISON, "")),
+        }
+        for own in others:
+            mean = row[f"{setting.split}_{own.name}"]
+            text = Units(1 if own.is_fraction else 3, own.is_fraction).number(mean)
+            cells[f"other {own.name}"] = f"{mean:.2e}" if mean >= 1000 else text
+        runs = _share(row["n"], arm.planned)
+        return Line(arm.name, runs, row["outcome"], cells, row["recommended"])
+
+    lines = [*map(line, setting.arms)]
+    headings = {"metric": metric.heading}
+    headings |= {"usual": setting.usual.heading} if metric != setting.usual else {}
+    if any(own.cells["with_copies"] != MISSING for own in lines):
+        headings["with_copies"] = "With copies"
+    headings |= {"gap": "Gap"} | {f"other {own.name}": own.heading for own in others} | _COMPARISON
+    if any(arm.entry.validation is not None for arm in setting.arms):
+        headings["validation"] = "Valid."
+    return _pruned(Grid("Arm", headings, lines), list(analysis.differences.values()))
 
 
 def effects(analysis: Analysis) -> Grid:
@@ -79,12 +101,13 @@ def effects(analysis: Analysis) -> Grid:
             effect.name,
             _share(len(effect.contrast.by_seed), planned),
             effect.contrast.outcome,
-            _comparison(effect.contrast, analysis.decimals),
+            _comparison(effect.contrast, Units.of(analysis.setting)),
         )
         for effect in analysis.effects
     ]
-    grid = Grid("Effect", _HEADINGS, lines).only(COMPARISON)
-    return _pruned(grid, [effect.contrast for effect in analysis.effects])
+    return _pruned(
+        Grid("Effect", _COMPARISON, lines), [effect.contrast for effect in analysis.effects]
+    )
 
 
 def caption(setting: SettingResults) -> str:
@@ -96,18 +119,27 @@ def caption(setting: SettingResults) -> str:
     sizes = [
         f"{n[0]:,} to " * (len(n) > 1) + f"{n[-1]:,} {word}" for word, n in found.items() if n[-1]
     ]
-    base = f" Every arm also has {listing(entry.base, most=20)}." if entry.base else ""
+    base = f" Every arm also has {listing(own, most=20)}." if (own := shared(setting)) else ""
+    percent = Units.of(setting).if_fraction(" in percent")
+    lower = "" if setting.metric.higher_is_better else " (lower is better)"
     each = " in each fold" * bool(entry.folds)
     return (
-        f"{setting.split.capitalize()} {setting.metric} in percent, "
+        f"{setting.split.capitalize()} {setting.metric.title}{percent}{lower}, "
         f"{spread if seeds > 1 else 'from one seed'}; {listing(sizes)} examples{each}.{base}"
     )
 
 
+def shared(setting: SettingResults) -> list[str]:
+    """The methods of every arm."""
+    brought = [f"{written(own)} unless replaced" for own in [setting.entry.normalization] if own]
+    return [*map(written, setting.entry.base), *brought]
+
+
 def effects_legend(analysis: Analysis) -> str:
     setting = analysis.setting
+    points = Units.of(setting).if_fraction(" in points")
     return (
-        f"Effects on {setting.split} {setting.metric} in points, within each seed and averaged "
+        f"Effects on {setting.split} {setting.metric.title}{points}, within each seed and averaged "
         "over the other factors. An interaction is the gain of both factors beyond the sum of "
         f"their own. p is Holm-adjusted for {counted(len(analysis.effects), 'effect')}."
     )
@@ -116,14 +148,17 @@ def effects_legend(analysis: Analysis) -> str:
 def legend(analysis: Analysis) -> list[str]:
     """How to read the columns."""
     setting, headings = analysis.setting, arms(analysis).headings
-    sentences = [f"Gap: training minus {setting.split} accuracy."]
+    metric = setting.metric.title
+    sentences = [f"Gap: training minus {setting.split} {setting.usual.title}."]
     if "with_copies" in headings:
         sentences.append(
-            f"With copies: {setting.metric} on all test examples, those with a near copy included."
+            f"With copies: {metric} on all test examples, those with a near copy included."
         )
     if "difference" in headings:
-        against = setting.reference.name
-        sentences.append(f"Diff.: points against {against}, paired by {_unit(setting)}.")
+        unit = Units.of(setting).if_fraction("points") or setting.metric.title
+        sentences.append(
+            f"Diff.: {unit} against {setting.reference.name}, paired by {_unit(setting)}."
+        )
     if "interval" in headings:
         own = [c for c in analysis.differences.values() if not c.identical]
         covers = ["seeds"] + ["the luck of tuning"] * (setting.entry.search in ("each", "shared"))
@@ -138,7 +173,7 @@ def legend(analysis: Analysis) -> list[str]:
         )
     if "validation" in headings:
         sentences.append(
-            f"Valid.: {setting.metric} on validation examples that chose no values, which is what "
+            f"Valid.: {metric} on validation examples that chose no values, which is what "
             "the recommendation rests on."
         )
     return sentences
@@ -150,7 +185,7 @@ def instructions(setting: SettingResults) -> list[str]:
     if arm is None or not arm.entry.in_words:
         return []
     lines = [*arm.entry.in_words]
-    lines += [change for change in arm.entry.changes if not change.startswith("Training(")]
+    lines += [written(form) for kind, form in arm.entry.changes.items() if kind != "training"]
     if arm.entry.ranges and setting.entry.folds:
         lines.append(
             "One more search, on all the data, chose these values: they have no test score"
@@ -163,8 +198,8 @@ def instructions(setting: SettingResults) -> list[str]:
 def notes(analysis: Analysis) -> list[str]:
     """The data's own notes, the tuning flags, and whatever weakens the pairing."""
     setting = analysis.setting
-    found = [*setting.entry.notes, *(flag.sentence for flag in analysis.flags)]
-    if (recipe := setting.named(RECIPE)) and not setting.recipe_is and recipe.entry.trials:
+    found = [*setting.entry.notes, *itertools.starmap(_flag, analysis.flags.items())]
+    if (recipe := setting.recipe) and recipe.entry.trials:
         tried = {arm: Counter(trial.seed for trial in arm.entry.trials) for arm in setting.arms}
         found.append(
             f"The recipe had up to {max(tried[recipe].values())} trials in a search, on top of "
@@ -202,46 +237,34 @@ def failures(setting: SettingResults) -> list[str]:
     ]
 
 
-def _arm(analysis: Analysis, arm: ArmResults) -> Line:
-    row, split, decimals = frames.summary(analysis, arm), analysis.setting.split, analysis.decimals
+def _flag(flag: Flag, flagged: list[ArmResults]) -> str:
+    def detail(arm: ArmResults) -> str:
+        ranges, trials = arm.entry.ranges.items(), len(arm.entry.trials)
+        edges = [f"{key} = {level(r.chosen)} of {searched(r)}" for key, r in ranges if r.at_edge]
+        lost = [f"{n} of {trials} {status}" for status, n in sorted(arm.lost_trials.items())]
+        return f"{arm.name} ({', '.join(edges if flag == 'at_edge' else lost)})"
 
-    def score(field: str) -> str:
-        mean, deviation = row[f"{split}_{field}"], row[f"{split}_{field}_sd"]
-        if field == analysis.setting.entry.metric and not math.isnan(deviation):
-            judged = analysis.setting.values(arm)  # without classes that are too small
-            mean, deviation = judged.mean(), judged.std(ddof=1)
-        spread = (
-            "" if math.isnan(deviation) else f" \N{PLUS-MINUS SIGN} {percent(deviation, decimals)}"
-        )
-        return percent(mean, decimals) + spread
-
-    loss = row[f"{split}_loss"]
-    contrast = analysis.differences.get(arm)
-    cells = {
-        "balanced_accuracy": score("balanced_accuracy"),
-        "accuracy": score("accuracy"),
-        "with_copies": percent(row["with_copies"], decimals),
-        "gap": percent(row["gap"], decimals),
-        "loss": MISSING if math.isnan(loss) else f"{loss:.3f}" if loss < 1000 else f"{loss:.2e}",
-        "calibration_error": percent(row[f"{split}_calibration_error"]),
-        "validation": percent(row["validation_score"], decimals),
-        **(_comparison(contrast, decimals) if contrast else dict.fromkeys(COMPARISON, "")),
-    }
-    return Line(arm.name, _share(row["n"], arm.planned), row["outcome"], cells, row["recommended"])
-
-
-def _comparison(contrast: Contrast, decimals: int) -> dict[str, str]:
+    names, details = listing([arm.name for arm in flagged]), "; ".join(map(detail, flagged))
     return {
-        "difference": signed(contrast.mean, decimals),
-        "interval": bounds(contrast.interval, decimals),
-        "p": p_value(contrast.p),
-    }
+        "at_edge": "The best value lies at the edge of what was tried, so a wider range may do "
+        f"better: {details}.",
+        "untuned": f"Not tuned, unlike the other arms, and so at a disadvantage: {names}.",
+        "saturated": f"Validation is too saturated to choose values for {names}: the best trials "
+        "make almost no mistakes on it. Use more or harder validation data.",
+        "lost_trials": "Some tuning trials gave no score, which left fewer to choose from: "
+        f"{details}.",
+    }[flag]
+
+
+def _comparison(contrast: Contrast, units: Units) -> dict[str, str]:
+    cells = units.signed(contrast.mean), units.bounds(contrast.interval), p_value(contrast.p)
+    return dict(zip(_COMPARISON, cells, strict=True))
 
 
 def _pruned(grid: Grid, contrasts: list[Contrast]) -> Grid:
     """Without the columns that no row can fill."""
     if not any(contrast.by_seed for contrast in contrasts):
-        return grid.without(*COMPARISON)
+        return grid.without(*_COMPARISON)
     return (
         grid if any(contrast.interval for contrast in contrasts) else grid.without("interval", "p")
     )

@@ -7,10 +7,12 @@ from pathlib import Path
 import pandas as pd
 from rich.console import Console, ConsoleOptions, RenderResult
 
-from regulax.errors import InputError
-from regulax.report import frames, page, terminal, verdict
+from regulax.analysis import frames
 from regulax.analysis.contrasts import analyse
 from regulax.analysis.evidence import load
+from regulax.errors import InputError
+from regulax.report import verdict
+from regulax.report.formats import page, terminal
 from regulax.store.folder import Folder
 from regulax.store.record import Record
 
@@ -71,7 +73,12 @@ class Results:
         return all(len(arm.records) == arm.planned for arm in self._arms)
 
     def record(self, arm: str, seed: int, setting: str | None = None) -> Record:
-        """The record of one run. `setting` may be left out where there is only one."""
+        """The record of one run, with its `history`, `measures` and `traceback`.
+
+        Args:
+            arm, seed: Which run.
+            setting: Needed where the study has several.
+        """
         settings = {own.name: own for own in self._settings}
         if setting is None and len(settings) == 1:
             (setting,) = settings
@@ -97,5 +104,10 @@ class Results:
 
 
 def read(path: str | Path, reference: str | None = None) -> Results:
-    """The results in an output folder, against its first arm or the one named."""
+    """The results of a study, finished or not, from its records alone.
+
+    Args:
+        path: The study's folder.
+        reference: The arm that the others are compared with. By default the first.
+    """
     return Results(Folder(path), reference)

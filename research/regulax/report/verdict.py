@@ -5,12 +5,11 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 
-from regulax.analysis.contrasts import Analysis
-from regulax.analysis.contrasts import guessing
+from regulax.analysis.contrasts import Analysis, guessing
 from regulax.analysis.evidence import ArmResults, SettingResults
-from regulax.report.wording import bounds, listing, percent, signed
+from regulax.config.forms import written
+from regulax.report.wording import Units, listing
 from regulax.stats.paired import FEWEST_GROUPS, margin_with
-from regulax.store.manifest import RECIPE
 from regulax.wording import counted
 
 _MORE_SEEDS = 4  # times as many
@@ -55,12 +54,13 @@ def findings(analysis: Analysis) -> list[str]:
 
 
 def _headline(analysis: Analysis) -> Iterator[str]:
-    setting, gain, decimals = analysis.setting, analysis.headline, analysis.decimals
+    setting, gain, units = analysis.setting, analysis.headline, Units.of(analysis.setting)
     if gain is None or setting.procedure is None or not gain.by_seed or len(setting.arms) < 2:
         return
     picks = Counter(setting.entry.recommended_by_seed.values()).most_common()
-    score = percent(setting.values(setting.procedure).mean(), decimals)
-    against = f"{signed(gain.mean, decimals)} {bounds(gain.interval, decimals)} points"
+    score = units.number(setting.values(setting.procedure).mean()) + units.if_fraction("%")
+    against = f"{units.signed(gain.mean)} {units.bounds(gain.interval)}"
+    against += units.if_fraction(" points")
     ending = {
         "identical": "",
         "better": f": {against} against {setting.reference.name}, a clear gain",
@@ -70,7 +70,7 @@ def _headline(analysis: Analysis) -> Iterator[str]:
     tuned = "Tuning, and then taking the recommended arm,"
     steps = tuned if setting.entry.search else "Taking the recommended arm"
     yield (
-        f"{steps} scores {score}% test {setting.metric}{ending}. "
+        f"{steps} scores {score} test {setting.metric.title}{ending}. "
         f"Each fold chose its arm without its own test examples: "
         f"{listing([f'{name} in {count}' for name, count in picks])}."
     )
@@ -95,7 +95,7 @@ def _comparisons(analysis: Analysis) -> Iterator[str]:
 
 def _judged(analysis: Analysis) -> Iterator[str]:
     setting, differences = analysis.setting, analysis.differences
-    reference = setting.reference.name
+    reference, units = setting.reference.name, Units.of(setting)
     openings = {
         "better": "Better than",
         "worse": "Worse than",
@@ -104,10 +104,10 @@ def _judged(analysis: Analysis) -> Iterator[str]:
     judged = _having(analysis, *openings)
     if judged and not _having(analysis, "better"):
         yield f"No arm is shown to be better than {reference}."
-    unit = f", in points of {setting.split} {setting.metric}"
+    unit = f", in {units.if_fraction('points of ')}{setting.split} {setting.metric.title}"
     for outcome, opening in openings.items():
         if arms := sorted(_having(analysis, outcome), key=lambda a: -abs(differences[a].mean)):
-            sizes = [f"{a.name} ({signed(differences[a].mean, analysis.decimals)})" for a in arms]
+            sizes = [f"{a.name} ({units.signed(differences[a].mean)})" for a in arms]
             yield f"{opening} {reference}{unit}: {listing(sizes)}."
             unit = ""
     yield from _remedy(analysis, [a for a in _having(analysis, "unclear") if differences[a].joint])
@@ -158,14 +158,18 @@ def _remedy(analysis: Analysis, unclear: list[ArmResults]) -> Iterator[str]:
     if not found or setting.split != "test":
         return
 
+    units = Units.of(setting)
+
     def typical(margins: Iterator[float]) -> float:
-        return min(statistics.median(margins), 1.0)
+        return min(statistics.median(margins), 1.0 if units.is_fraction else math.inf)
 
     def text(margin: float) -> str:
-        return f"\N{PLUS-MINUS SIGN}{percent(margin, analysis.decimals)}"
+        return f"\N{PLUS-MINUS SIGN}{units.number(margin)}"
 
     now = typical(own.interval.margin() for own in found if own.interval)
-    opening = f"The unclear differences are known to about {text(now)} points."
+    opening = (
+        f"The unclear differences are known to about {text(now)}{units.if_fraction(' points')}."
+    )
     if setting.entry.folds:
         yield f"{opening} Every example has been used, so narrowing that takes more data."
         return
@@ -182,7 +186,7 @@ def _small_classes(setting: SettingResults) -> Iterator[str]:
     if names := [setting.entry.classes[label] for label in setting.small_classes]:
         subject = f"Class {names[0]} has" if len(names) == 1 else f"Classes {listing(names)} have"
         effect = (
-            "The table's balanced accuracy and the verdict are those of the other classes."
+            f"The table's {setting.metric.title} and the verdict are those of the other classes."
             if setting.scoring.skipped
             else "The verdict says nothing of how the arms do there."
         )
@@ -192,6 +196,8 @@ def _small_classes(setting: SettingResults) -> Iterator[str]:
 def _log_loss(analysis: Analysis) -> Iterator[str]:
     """An arm can give far better probabilities and still be right no more often."""
     setting = analysis.setting
+    if not setting.metric.higher_is_better:  # the table itself is then about a loss
+        return
     theirs = setting.reference.values(setting.split, "loss")
     lower = {
         arm: own.mean()
@@ -199,7 +205,7 @@ def _log_loss(analysis: Analysis) -> Iterator[str]:
         if len(own := arm.values(setting.split, "loss")) == len(theirs)
         and (own < theirs).all()
         and own.mean() < _LOWER_LOSS * theirs.mean()
-        and arm.data == setting.reference.data
+        and arm.entry.changes.get("data") == setting.reference.entry.changes.get("data")
     }
     if lower:
         named = [f"{arm.name} ({lower[arm]:.3g})" for arm in sorted(lower, key=lower.__getitem__)]
@@ -231,7 +237,7 @@ def _effects(analysis: Analysis) -> Iterator[str]:
         (2, "Clear interactions, as the gain of both beyond the sum of their own"),
     ):
         if named := [
-            f"{effect.name} ({signed(effect.contrast.mean, analysis.decimals)})"
+            f"{effect.name} ({Units.of(analysis.setting).signed(effect.contrast.mean)})"
             for effect in clear
             if len(effect.factors) == order
         ]:
@@ -244,9 +250,9 @@ def _guessing(analysis: Analysis) -> Iterator[str]:
     results = {arm: own for arm in scored if (own := guessing(setting, arm))[1] is not None}
     if not (scored := list(results)):
         return
-    chances = sorted({percent(chance) for chance, _ in results.values()}, key=float)
+    chances = sorted({Units().number(chance) for chance, _ in results.values()}, key=float)
     chance = chances[0] if len(chances) == 1 else f"{chances[0]} to {chances[-1]}"
-    guess = f"guessing the largest class ({chance}% {setting.metric})"
+    guess = f"guessing the largest class ({chance}% {setting.plain_metric.title})"
     weak = [arm for arm, (_, beaten) in results.items() if not beaten]
     which = "arm" if len(scored) == len(setting.arms) else "arm that can be judged"
     if not weak:
@@ -258,20 +264,23 @@ def _guessing(analysis: Analysis) -> Iterator[str]:
 
 
 def _recommendation(analysis: Analysis) -> Iterator[str]:
-    arm = analysis.setting.recommended
-    if arm is None:
+    setting, units = analysis.setting, Units.of(analysis.setting)
+    if (arm := setting.recommended) is None:
         return
-    parts = [] if arm.entry.in_words else arm.entry.methods + arm.entry.changes
+    parts = [] if arm.entry.in_words else [*map(written, arm.parts)]
     named = arm.name + f", with {listing(parts, most=20)}" * bool(parts)
     if arm.lost:
         yield f"Validation data chose {named}, but it lost runs: do not rely on it."
         return
-    scores = {own: own.entry.validation for own in analysis.setting.arms if own.entry.validation}
-    shown = {own: f"{own.name} ({percent(scores[own], analysis.decimals)}%)" for own in scores}
+    scores = {own: v for own in setting.arms if (v := own.entry.validation) is not None}
+    percent = units.if_fraction("%")
+    shown = {own: f"{own.name} ({units.number(scores[own])}{percent})" for own in scores}
+    merits = {own: setting.scoring.sign * score for own, score in scores.items()}
     yield f"Recommended, on validation data alone: {named if parts else shown.get(arm, named)}."
-    if arm in scores and scores[best := max(scores, key=scores.__getitem__)] > scores[arm]:
-        yield f"There, {shown[best]} scored higher, but not clearly, and {arm.name} is simpler."
-    if any(other.data != arm.data for other in analysis.setting.arms):
+    if arm in merits and merits[best := max(merits, key=merits.__getitem__)] > merits[arm]:
+        side = "higher" if setting.metric.higher_is_better else "lower"
+        yield f"There, {shown[best]} scored {side}, but not clearly, and {arm.name} is simpler."
+    if any(own.entry.changes.get("data") != arm.entry.changes.get("data") for own in setting.arms):
         yield "Only arms with the same data took part in that choice."
     contrast = analysis.differences.get(arm)
     if contrast and contrast.outcome in ("worse", "unclear"):
@@ -280,14 +289,9 @@ def _recommendation(analysis: Analysis) -> Iterator[str]:
 
 def _recipe(setting: SettingResults) -> Iterator[str]:
     """Its name says nothing of what it holds, and only the recommended arm is spelled out."""
-    recipe = None if setting.recipe_is else setting.named(RECIPE)
-    if (
-        recipe
-        and recipe is not setting.recommended
-        and recipe.entry.trials
-        and recipe.entry.methods
-    ):
-        methods = listing(recipe.entry.methods, most=20)
+    recipe = None if setting.recipe is setting.recommended else setting.recipe
+    if recipe and recipe.entry.trials and recipe.entry.methods:
+        methods = listing([*map(written, recipe.entry.methods)], most=20)
         if setting.entry.folds:
             yield f"On all the data, the recipe came to {methods}. Its row has each fold's own."
         else:

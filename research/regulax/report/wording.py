@@ -1,29 +1,55 @@
 """Numbers and lists as people read them."""
 
 import math
+import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from regulax.analysis.evidence import SettingResults
+from regulax.config.forms import Form, written
 from regulax.stats.intervals import Interval
-from regulax.store.manifest import Level
+from regulax.store.manifest import MetricEntry, RangeEntry
 
 MISSING = "\N{EN DASH}"
 
 
-def percent(fraction: float, decimals: int = 1) -> str:
-    """A fraction in percent, or a difference in points, without a unit."""
-    return MISSING if math.isnan(fraction) else f"{100 * fraction:z.{decimals}f}"
+@dataclass(frozen=True)
+class Units:
+    """How a metric is written: a fraction in percent and points, and any other as it is."""
 
+    decimals: int = 1
+    is_fraction: bool = True
 
-def signed(difference: float, decimals: int = 1) -> str:
-    text = percent(difference, decimals)
-    return f"+{text}" if difference > 0 and float(text) else text
+    @classmethod
+    def of(cls, setting: SettingResults, metric: MetricEntry | None = None) -> "Units":
+        if (metric := metric or setting.metric).is_fraction:
+            # A second decimal means something only on large splits.
+            return cls(2 if setting.entry.sizes.get(setting.split, 0) >= 5000 else 1)
+        sizes = abs(setting.reference.values(setting.split, metric.name)).tolist()
+        power = math.floor(math.log10(statistics.median(sizes or [1]) or 1))
+        return cls(max(0, 3 - power - (power < 0)), is_fraction=False)
 
+    @property
+    def factor(self) -> int:
+        return 100 if self.is_fraction else 1
 
-def bounds(interval: Interval | None, decimals: int = 1) -> str:
-    if interval is None:
-        return MISSING
-    # A bound just below zero keeps its sign: it says on which side of zero the interval ends.
-    return f"[{100 * interval.low:.{decimals}f}, {100 * interval.high:.{decimals}f}]"
+    def if_fraction(self, words: str) -> str:
+        """Such as "%" or " points"."""
+        return words * self.is_fraction
+
+    def number(self, value: float) -> str:
+        return MISSING if math.isnan(value) else f"{self.factor * value:z.{self.decimals}f}"
+
+    def signed(self, difference: float) -> str:
+        text = self.number(difference)
+        return f"+{text}" if difference > 0 and float(text) else text
+
+    def bounds(self, interval: Interval | None) -> str:
+        if interval is None:
+            return MISSING
+        # A bound just below zero keeps its sign: it says on which side of zero the interval ends.
+        low, high = self.factor * interval.low, self.factor * interval.high
+        return f"[{low:.{self.decimals}f}, {high:.{self.decimals}f}]"
 
 
 def p_value(p: float) -> str:
@@ -32,8 +58,14 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def level(value: Level | None) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+def level(value: Form) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:.3g}" if isinstance(value, float) else written(value)
+
+
+def searched(tuned: RangeEntry) -> str:
+    return written(tuned.range) if tuned.range else "the recipe's search"
 
 
 def listing(items: Sequence[str], most: int = 8) -> str:

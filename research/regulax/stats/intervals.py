@@ -1,4 +1,4 @@
-"""Intervals and p-values, on plain arrays. docs/reading-results.md gives the formulas."""
+"""Intervals and p-values, on plain arrays. docs/statistics.md gives the formulas."""
 
 import math
 from collections.abc import Sequence

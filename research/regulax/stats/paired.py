@@ -1,4 +1,4 @@
-"""Differences between arms, from their marks. docs/reading-results.md gives the formulas."""
+"""Differences between arms, from their marks. docs/statistics.md gives the formulas."""
 
 import math
 from collections.abc import Sequence

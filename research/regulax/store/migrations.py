@@ -46,7 +46,9 @@ def manifest(old: Json, read: Callable[[str], Record | None]) -> Json:
             # They were those of the setting's own test set, which an arm without changes has.
             arms = sorted(setting["arms"], key=lambda arm: bool(arm["changes"]))
             records = (read(run) for arm in arms for run in arm["runs"].values())
-            setting["groups"] = {next((r.test.examples for r in records if r and r.test), ""): groups}
+            setting["groups"] = {
+                next((r.test.examples for r in records if r and r.test), ""): groups
+            }
         if setting["base"] and setting["base"][-1].endswith(" unless replaced"):
             setting["normalization"] = _form(setting["base"].pop().removesuffix(" unless replaced"))
         setting |= {name: _form(setting[name]) for name in ("data", "model", "training", "base")}
@@ -85,7 +87,7 @@ def _form(text: Any) -> Form:
 
     def form(node: Any) -> Form:
         if isinstance(node, ast.Call):
-            call = {"class": ast.unparse(node.func)}
+            call: Json = {"class": ast.unparse(node.func)}
             call |= {"fields": {named.arg: form(named.value) for named in node.keywords}}
             return call | ({"args": [*map(form, node.args)]} if node.args else {})
         if isinstance(node, ast.Tuple):
@@ -114,7 +116,7 @@ def _invocation(line: str) -> Json | None:
         if not word.startswith("--"):
             options["file" if command == "run" else "source"] = word
         elif name in _FLAGS:
-            options[name] = True
+            options[name.replace("no_stream", "stream")] = name != "no_stream"
         elif name:
             kind = float if name in ("validation", "label_noise") else _NUMBERS.get(name, str)
             options[name] = kind(value if equals else next(words))

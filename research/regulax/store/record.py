@@ -12,7 +12,7 @@ from regulax.config.forms import Form
 from regulax.training.stopping import History, Rulings
 
 FORMAT = 2
-_OWN_PARTS = ("train", "validation", "crossed")  # these follow from the run's id
+OWN_PARTS = ("train", "validation", "crossed")  # these follow from the run's id
 
 
 class Stored(BaseModel):
@@ -73,6 +73,7 @@ class Environment(Stored):
     versions: dict[str, str]
     device: str
     precision: str
+    products: str | None = None  # on an accelerator, JAX's precision for those of matrices
     threads: int | None = None
     commit: str | None = None
 
@@ -110,7 +111,7 @@ class Record(Stored):
 
     def lacks(self, metric: str, tests: Iterable[str] = ()) -> list[str]:
         """The parts that are still to be scored by the metric with that key."""
-        parts = [*filter(self.scores.__contains__, _OWN_PARTS), *tests] * (self.status == "ok")
+        parts = [*filter(self.scores.__contains__, OWN_PARTS), *tests] * (self.status == "ok")
         return [p for p in parts if p not in self.scores or metric not in self.scores[p].values]
 
     def scored(self, more: Mapping[str, Scores]) -> Self:
@@ -130,9 +131,9 @@ class Record(Stored):
             kept = (key for key in by_key if key == metric or "@" not in key)
             return {key.partition("@")[0]: by_key[key] for key in kept}
 
-        keys = {part: part for part in _OWN_PARTS} | dict(tests)
+        keys = {part: part for part in OWN_PARTS} | dict(tests)
         if not tests and self.selection and self.selection.marks:
-            # The table then shows validation data, which must not flatter an arm that stopped on it.
+            # The table then shows validation data, which must not flatter a stopped run.
             keys["validation"] = "crossed" if "crossed" in self.scores else "validation"
         found = {name: self.scores[key] for name, key in keys.items() if key in self.scores}
         scores = {n: s.but(values=named(s.values), marks=named(s.marks)) for n, s in found.items()}

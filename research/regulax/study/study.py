@@ -11,12 +11,12 @@ from typing import Any, Literal, Self
 
 import flax.linen as nn
 
-from regulax.data import Data
-from regulax.errors import InputError, unknown
-from regulax.models.from_nnx import as_linen
 from regulax.config.base import changed
 from regulax.config.forms import Form, to_form
 from regulax.config.ranges import Slot, fixed, slots_in
+from regulax.data import Data
+from regulax.errors import InputError, unknown
+from regulax.models.adapters import as_linen
 from regulax.regularizers.base import Regularizer, in_order
 from regulax.regularizers.normalization import with_default
 from regulax.study.arms import Arm, ArmLike, Model, as_arm

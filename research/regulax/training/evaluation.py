@@ -95,7 +95,9 @@ def logits(blueprint: Blueprint, weights: Weights, values: RunValues, stored: An
 
     def model(x: jax.Array, key: jax.Array | None = None, only: type | None = None) -> jax.Array:
         drawn = hooks if key is None else dataclasses.replace(hooks, key=key)
-        return apply_model(blueprint, weights, x, drawn, noise=key is not None and (only or True))[0]
+        return apply_model(blueprint, weights, x, drawn, noise=key is not None and (only or True))[
+            0
+        ]
 
     return hooks.around("predict", model)(stored.astype(jnp.float32) * values.scale)
 

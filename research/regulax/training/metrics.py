@@ -114,4 +114,4 @@ def reliability(results: np.ndarray) -> list[tuple[int, float, float]]:
     """The count, confidence and accuracy of each bin that `CalibrationError`'s results fall in."""
     bins = np.minimum(np.floor(results[:, 0] * _CALIBRATION_BINS), _CALIBRATION_BINS - 1)
     used = (results[bins == number] for number in np.unique(bins[np.isfinite(bins)]))
-    return [(len(own), *own.mean(0, dtype=float).tolist()) for own in used]
+    return [(len(own), own[:, 0].mean(dtype=float), own[:, 1].mean(dtype=float)) for own in used]

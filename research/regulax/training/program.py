@@ -15,7 +15,9 @@ from regulax.training.blueprint import Blueprint, RunValues
 class Program:
     """The functions of one run on one device. An engine spreads them over runs and devices."""
 
-    def __init__(self, blueprint: Blueprint, values: RunValues, metrics: tuple[Any, ...] = ()) -> None:
+    def __init__(
+        self, blueprint: Blueprint, values: RunValues, metrics: tuple[Any, ...] = ()
+    ) -> None:
         def traced(function: Any, *static: Any) -> Any:
             return jax.jit(functools.partial(function, blueprint, *static), keep_unused=True)
 

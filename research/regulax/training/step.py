@@ -11,8 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from regulax.models.from_nnx import FromNNX
-from regulax.models.modes import in_mode
+from regulax.models.adapters import FromNNX, in_mode
 from regulax.models.sites import Site, filled
 from regulax.regularizers.base import Batch, Params, Pass, Weights
 from regulax.regularizers.dropout import Dropout
@@ -159,7 +158,7 @@ def apply_model(
     activations: dict[str, jax.Array] = {}
     uses: Counter[str] = Counter()
     known = {site.id: site for site in blueprint.anatomy.sites}
-    noisy: Any = {True: object, False: ()}.get(noise, noise)  # type: ignore[call-overload]
+    noisy = noise if isinstance(noise, type) else object if noise else ()
 
     def fill(x: jax.Array, site: Site) -> jax.Array:
         # Only the whole model's trace shows where a site lies.

@@ -36,7 +36,9 @@ def decider(rules: Sequence[Any], metric: Any, warmup: int) -> Callable[[History
     return decide
 
 
-def replay(rules: Sequence[Any], metric: Any, history: History, seen: Rulings) -> list[list[Ruling]]:
+def replay(
+    rules: Sequence[Any], metric: Any, history: History, seen: Rulings
+) -> list[list[Ruling]]:
     """The decisions of the rules as they are now, on what a run has been through."""
     decisions: list[list[Ruling]] = []
     for half in ({}, *seen.halves):

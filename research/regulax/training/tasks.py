@@ -1,5 +1,6 @@
 """What is predicted: the targets, the head, the loss, the metrics and what is kept per example."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError
-from regulax.training import metrics
+from regulax.training.metrics import (
+    Accuracy,
+    BalancedAccuracy,
+    CalibrationError,
+    Loss,
+    Metric,
+    odds_against_first,
+    reliability,
+)
 
 
 class Outcomes(NamedTuple):
@@ -26,16 +35,13 @@ class Classification:
     classes: int
 
     # Every run is scored by these. The first is the usual one, and "loss" breaks ties.
-    metrics = (
-        *(metrics.Accuracy(), metrics.BalancedAccuracy()),
-        *(metrics.Loss(), metrics.CalibrationError()),
-    )
+    metrics = Accuracy(), BalancedAccuracy(), Loss(), CalibrationError()
     tracked = ("loss", "accuracy", "balanced_accuracy")  # in the history, and per example
 
     @staticmethod
-    def default_metric(counts: np.ndarray) -> Any:
+    def default_metric(counts: np.ndarray) -> Metric:
         """For classes of these sizes."""
-        return Classification.metrics[int(counts.max() > 2 * counts.min())]
+        return BalancedAccuracy() if counts.max() > 2 * counts.min() else Accuracy()
 
     def targets(self, labels: jax.Array) -> jax.Array:
         return jax.nn.one_hot(labels, self.classes)
@@ -52,7 +58,9 @@ class Classification:
             )
         return outputs.astype(jnp.float32)
 
-    def losses(self, logits: jax.Array, targets: jax.Array, change: Any) -> jax.Array:
+    def losses(
+        self, logits: jax.Array, targets: jax.Array, change: Callable[..., Any]
+    ) -> jax.Array:
         """One per example. `change` gets the loss under each class, for methods to alter."""
         by_class = change(-jax.nn.log_softmax(logits))
         return jnp.where(targets == 0, 0, targets * by_class).sum(1)
@@ -60,9 +68,9 @@ class Classification:
     def predict(self, logits: jax.Array) -> jax.Array:
         return jax.nn.softmax(logits)
 
-    def outcomes(self, by: tuple[Any, ...], logits: jax.Array, labels: jax.Array) -> Outcomes:
+    def outcomes(self, by: tuple[Metric, ...], logits: Any, labels: Any) -> Outcomes:
         """On the device, for a chunk of examples and the metrics `by`."""
-        odds = jax.vmap(metrics.odds_against_first)(logits)
+        odds = jax.vmap(odds_against_first)(logits)
         predicted = logits.argmax(1).astype(np.min_scalar_type(self.classes))
         return Outcomes(
             {metric.name: jax.vmap(metric.per_example)(logits, labels) for metric in by},
@@ -78,5 +86,5 @@ class Classification:
             "class_counts": np.bincount(labels, minlength=self.classes).tolist(),
             "class_correct": np.bincount(labels[right], minlength=self.classes).tolist(),
             "confusion": np.c_[pairs, counts].tolist(),
-            "reliability": metrics.reliability(outcomes.results["calibration_error"]),
+            "reliability": reliability(outcomes.results["calibration_error"]),
         }

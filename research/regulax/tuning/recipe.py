@@ -4,9 +4,9 @@ import dataclasses
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 
+from regulax.config.base import changed
 from regulax.config.ranges import Range
 from regulax.regularizers.base import Regularizer
-from regulax.config.base import changed
 from regulax.study.arms import Arm
 from regulax.study.study import Spec
 from regulax.tuning.staged import Merit, Trial

@@ -13,7 +13,7 @@ from regulax.stats.marks import Marks, Scoring, combined
 from regulax.stats.paired import Tally
 from regulax.streams import host_stream
 from regulax.study.study import FIRST_TRIAL_SEED
-from regulax.tuning.search import SearchSpace, Judge, Search
+from regulax.tuning.search import Judge, Search, SearchSpace
 from regulax.tuning.staged import Trial
 
 # The group of each validation example, for some data, a seed and a fold.

@@ -10,8 +10,7 @@ import numpy as np
 from regulax.data import Data
 from regulax.regularizers.base import Regularizer
 from regulax.stats.marks import Scoring
-from regulax.study.study import Spec
-from regulax.study.study import RECIPE
+from regulax.study.study import RECIPE, Spec
 from regulax.tuning import recipe
 from regulax.tuning.staged import Merit, Point, Trial, staged
 

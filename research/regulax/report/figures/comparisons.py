@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from regulax.analysis.contrasts import Analysis
-from regulax.analysis.contrasts import factorial_blocks
+from regulax.analysis.contrasts import Analysis, factorial_blocks
 from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.report.figures.scales import Scale
 from regulax.report.figures.sheet import (
@@ -20,15 +19,12 @@ from regulax.report.figures.sheet import (
     Cell,
     Key,
     Sheet,
+    axis,
     lettering,
 )
+from regulax.report.wording import Units
 from regulax.stats.paired import Contrast
 
-_LOOKS = {
-    "better": Key("better", BLUE, ">"),
-    "worse": Key("worse", RED, "<"),
-    "incomplete": Key("lost runs", GREY, "x"),
-}
 _UNCLEAR = Key("not shown to differ", GREY, "o")
 
 
@@ -50,19 +46,24 @@ def _forest(name: str, title: str, rows: dict[str, Contrast], setting: SettingRe
     places = heights.cumsum() - heights / 2
     left = 0.2 + 0.07 * max(len(line) for label in labels for line in label.split("\n"))
     cell = Cell(left + 3.2, 1.0 + heights.sum(), left)
-    looks = [_LOOKS.get(contrast.outcome, _UNCLEAR) for contrast in rows.values()]
-    keys = [key for key in (*_LOOKS.values(), _UNCLEAR) if key in looks]
+    better, worse = (">", "<")[:: setting.scoring.sign]  # each points the way that its arms lie
+    known = {"better": Key("better", BLUE, better), "worse": Key("worse", RED, worse)}
+    known["incomplete"] = Key("lost runs", GREY, "x")
+    looks = [known.get(contrast.outcome, _UNCLEAR) for contrast in rows.values()]
+    keys = [key for key in (*known.values(), _UNCLEAR) if key in looks]
     if any(contrast.interval for contrast in rows.values()):
         keys.append(Key("95% interval", GREY, width=1.6))
     caption = "Intervals are for one comparison each; colours follow the adjusted verdict."
     sheet = Sheet(name, title, caption, 1, keys, cell)
-    axes = sheet.panel(title, f"points of {setting.split} {setting.metric}")
+    units = Units.of(setting)
+    unit = f"{units.if_fraction('points of ')}{setting.split} {setting.metric.title}"
+    axes, factor = sheet.panel(title, unit), units.factor
     axes.axvline(0, color=INK, lw=0.8)
     for y, contrast, look in zip(places, rows.values(), looks, strict=True):
         if interval := contrast.interval:
-            ends = [100 * interval.low, 100 * interval.high]
+            ends = [factor * interval.low, factor * interval.high]
             axes.plot(ends, [y, y], c=look.colour, lw=1.6, solid_capstyle="butt")
-        axes.plot(100 * contrast.mean, y, marker=look.marker, color=look.colour, ms=6)
+        axes.plot(factor * contrast.mean, y, marker=look.marker, color=look.colour, ms=6)
     axes.set_yticks(places, labels, linespacing=1)
     axes.set_ylim(heights.sum() + 0.05, -0.05)
     axes.spines["left"].set_visible(False)
@@ -84,12 +85,12 @@ def interactions(analysis: Analysis) -> Iterator[Sheet]:
         scores = {arm: arm.scores(setting.split) for block in blocks for arm in block.values()}
         seeds = set.intersection(*map(set, scores.values()))
         means = {
-            arm: np.mean([setting.score(own[seed]) for seed in seeds])
+            arm: Units.of(setting).factor * np.mean([setting.score(own[seed]) for seed in seeds])
             for arm, own in scores.items()
         }
-        axes = sheet.panel(f"{first} \N{MULTIPLICATION SIGN} {second}", first, _unit(setting))
+        axes = sheet.panel(f"{first} \N{MULTIPLICATION SIGN} {second}", first, axis(setting))
         for key, on in zip(keys, (False, True), strict=True):
-            y = [100 * np.mean([means[block[x, on]] for block in blocks]) for x in (False, True)]
+            y = [np.mean([means[block[x, on]] for block in blocks]) for x in (False, True)]
             axes.plot([0, 1], y, color=key.colour, marker=key.marker)
         axes.set_xticks([0, 1], ["off", "on"])
         axes.set_xlim(-0.25, 1.25)
@@ -113,16 +114,16 @@ def sweeps(analysis: Analysis) -> Iterator[Sheet]:
     else:
         panels = {"": list(map(Key, lines, PALETTE, MARKERS))}
         keys, cell = [key for key in panels[""] if key.label], Cell(5, 3, top=0.15)
-    reference = 100 * setting.values(setting.reference)
+    reference = Units.of(setting).factor * setting.values(setting.reference)
     if is_outside := len(reference) and setting.reference not in arms:
         keys.append(Key(setting.reference.label, GREY, width=1))
     if any(arm.lost for arm in arms):
         keys.append(Key("lost runs", INK, "x"))
     caption = "Lines join the means; faint points are single seeds."
     sheet = Sheet("sweep", f"Sweep of {along}", caption, len(panels), keys, cell)
-    scores = 100 * np.concatenate([setting.values(arm) for arm in arms])
+    scores = Units.of(setting).factor * np.concatenate([setting.values(arm) for arm in arms])
     for title, looks in panels.items():
-        axes = sheet.panel(title, along, _unit(setting))
+        axes = sheet.panel(title, along, axis(setting))
         axes.update_datalim([(0, scores.min()), (0, scores.max())], updatex=False)
         for look in looks:
             places = {arm: scale.at[arm.entry.levels[along]] for arm in lines[look.label]}
@@ -145,17 +146,15 @@ def _sweep_lines(arms: list[ArmResults]) -> tuple[str, dict[str, list[ArmResults
     return along, lines
 
 
-def _sweep_line(axes: Axes, setting: SettingResults, places: dict[ArmResults, float], look: Key) -> None:
+def _sweep_line(
+    axes: Axes, setting: SettingResults, places: dict[ArmResults, float], look: Key
+) -> None:
     arms = sorted(places, key=lambda arm: places[arm])
     x = np.array([places[arm] for arm in arms])
-    scores = [100 * setting.values(arm) for arm in arms]
+    scores = [Units.of(setting).factor * setting.values(arm) for arm in arms]
     means = np.array([own.mean() for own in scores])
     each = np.repeat(x, [len(own) for own in scores])
     axes.plot(each, np.concatenate(scores), ".", color=look.colour, alpha=0.35, mew=0, ms=6)
     axes.plot(x, means, color=look.colour, marker=look.marker)
     lost = [bool(arm.lost) for arm in arms]
     axes.plot(x[lost], means[lost], "x", color=INK, ms=9)
-
-
-def _unit(setting: SettingResults) -> str:
-    return f"{setting.split} {'balanced acc.' if setting.balanced else 'accuracy'} (%)"

@@ -9,11 +9,11 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from regulax.analysis.contrasts import Analysis
-from regulax.report.formats.escape import slug
 from regulax.analysis.evidence import ArmResults
 from regulax.report.figures.predictions import BOUNDARY
 from regulax.report.figures.scales import whole_numbers
 from regulax.report.figures.sheet import BLUE, Cell, Key, Sheet, lettering
+from regulax.report.formats.escape import slug
 from regulax.store.record import Record
 
 _SHORT = 12  # the most entries of a vector that can be followed as lines
@@ -67,7 +67,9 @@ def _is_binned(found: dict[str, dict[ArmResults, Runs]], name: str) -> bool:
     return edges == [(run, (shape[0] + 1,) if len(shape) == 1 else None) for run, shape in counts]
 
 
-def _histograms(name: str, title: str, counts: dict[ArmResults, Runs], edges: dict[ArmResults, Runs]) -> Sheet:
+def _histograms(
+    name: str, title: str, counts: dict[ArmResults, Runs], edges: dict[ArmResults, Runs]
+) -> Sheet:
     sheet = Sheet(name, title, "An outline per seed.", len(counts))
     panels = [sheet.panel(arm.label, title, "share (%)") for arm in counts]
     for axes, arm in zip(panels, counts, strict=True):

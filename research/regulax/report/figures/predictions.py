@@ -104,7 +104,7 @@ def confusion(analysis: Analysis) -> Iterator[Sheet]:
 
 
 def _has_confusion(scores: Scores, classes: int) -> bool:
-    mistakes = sum(scores.class_counts) - sum(scores.class_correct)
+    mistakes = scores.count - sum(scores.class_correct)
     return len(scores.class_counts) == classes and mistakes == sum(c[2] for c in scores.confusion)
 
 
@@ -189,6 +189,6 @@ def _featured(setting: SettingResults) -> list[ArmResults]:
     rivals = [arm for arm in scored if arm is not setting.reference]
     if setting.recommended in rivals:
         rivals = [arm for arm in rivals if arm is setting.recommended]
-    # A sum, so that an arm with lost runs falls behind.
-    rivals.sort(key=lambda arm: -arm.values("validation", setting.entry.metric).sum())
+    sign, metric = setting.scoring.sign, setting.metric.name
+    rivals.sort(key=lambda arm: (-len(arm.ok), -sign * arm.values("validation", metric).sum()))
     return [arm for arm in scored if arm is setting.reference] + rivals[:1]

@@ -17,8 +17,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image, PngImagePlugin
 
+from regulax.analysis.evidence import SettingResults
 from regulax.report.formats.escape import printable, spelled
-from regulax.report.wording import wrap
+from regulax.report.wording import Units, wrap
+from regulax.store.folder import stamp
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -173,9 +175,10 @@ class Sheet:
         return Tile(_png(tile), self._labels[index], width, height)
 
 
-def stamp(name: str) -> str:
-    """Kept in a figure's metadata. It holds the name, so that a renamed copy is the user's."""
-    return f"regulax figure {name}."
+def axis(setting: SettingResults, split: str = "") -> str:
+    """What the setting's metric is called along an axis."""
+    percent = Units.of(setting).if_fraction(" (%)")
+    return lettering(f"{split or setting.split} {setting.metric.heading.lower()}{percent}", 40)
 
 
 def lettering(text: str, width: int, lines: int = 1) -> str:

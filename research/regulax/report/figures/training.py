@@ -7,8 +7,11 @@ from matplotlib.axes import Axes
 
 from regulax.analysis.contrasts import Analysis
 from regulax.analysis.evidence import ArmResults
+from regulax.config.forms import Form
 from regulax.report.figures.scales import Kind, Scale, whole_numbers
-from regulax.report.figures.sheet import BLUE, GREY, INK, RED, Key, Sheet
+from regulax.report.figures.sheet import BLUE, GREY, INK, RED, Key, Sheet, axis
+from regulax.report.wording import Units, level
+from regulax.store.manifest import Level
 from regulax.store.record import Record
 
 _SPLITS = {"train": Key("training", BLUE), "validation": Key("validation", RED)}
@@ -22,10 +25,10 @@ def curves(analysis: Analysis) -> Iterator[Sheet]:
         arm for arm in setting.arms if any(r.history.get("epoch") for r in arm.records.values())
     ]
     records = [record for arm in arms for record in arm.records.values()]
-    for name, field, unit, factor in (
-        ("accuracy", setting.entry.metric, f"{setting.metric} (%)", 100),
-        ("loss", "loss", "log loss", 1),
-    ):
+    loss = next(own for own in setting.metrics if own.name == "loss")
+    for name, metric in ((setting.usual.name, setting.plain_metric), ("loss", loss)):
+        field, units = metric.name, Units.of(setting, metric)
+        unit, factor = metric.title + units.if_fraction(" (%)"), units.factor
         columns = {
             f"{split}_{field}": key
             for split, key in _SPLITS.items()
@@ -97,26 +100,31 @@ def sensitivity(analysis: Analysis) -> Iterator[Sheet]:
     if any(arm.entry.ranges[key].by_seed for arm, key in panels):
         caption += " Faint lines are the other replicates' choices."
     sheet = Sheet("sensitivity", "Sensitivity to tuned values", caption, len(panels), keys)
-    unit = f"validation {'bal. acc.' if setting.balanced else 'accuracy'} (%)"
+    unit, factor = axis(setting, "validation"), Units.of(setting).factor
     for arm, key in panels:
         title = f"{arm.name} (at the edge)" if arm.entry.ranges[key].at_edge else arm.name
-        _trials(sheet.panel(title, key, unit), arm, key)
+        _trials(sheet.panel(title, key, unit), arm, key, factor)
     yield sheet
 
 
-def _trials(axes: Axes, arm: ArmResults, key: str) -> None:
+def _trials(axes: Axes, arm: ArmResults, key: str, factor: int) -> None:
     tuned = arm.entry.ranges[key]
-    trials = [(trial.values[key], trial.score) for trial in arm.entry.trials if key in trial.values]
-    chosen = [v for v in dict.fromkeys([tuned.chosen, *tuned.by_seed.values()]) if v is not None]
-    kind: Kind | None = "log" if tuned.log else "linear" if "Uniform" in tuned.text else None
+
+    def place(form: Form) -> Level:
+        return form if isinstance(form, Level) else level(form)
+
+    trials = [(place(own.values[key]), own.score) for own in arm.entry.trials if key in own.values]
+    chosen = [place(own) for own in (tuned.chosen, *tuned.by_seed.values()) if own is not None]
+    kinds: dict[str, Kind] = {"LogUniform": "log", "Uniform": "linear"}
+    kind = kinds.get(tuned.range.get("class")) if tuned.range else "log"
     scale = Scale([value for value, _ in trials] + chosen, kind)
-    scored = [(scale.at[value], 100 * score) for value, score in trials if score is not None]
+    scored = [(scale.at[value], factor * score) for value, score in trials if score is not None]
     axes.plot(*zip(*scored, strict=True), "o", color=BLUE, alpha=0.6, mew=0)
     frame = axes.get_xaxis_transform()
     if lost := [scale.at[value] for value, score in trials if score is None]:
         axes.plot(lost, [0] * len(lost), "x", color=GREY, ms=6, transform=frame, clip_on=False)
-    for value in chosen:
-        alpha = 1 if value == tuned.chosen else 0.3
+    for value in dict.fromkeys(chosen):
+        alpha = 1 if value == chosen[0] else 0.3
         axes.plot(
             [scale.at[value]] * 2, [0, 1], c=RED, lw=1.2, alpha=alpha, transform=frame, zorder=1
         )

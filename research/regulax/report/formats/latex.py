@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from regulax.report import display, verdict
 from regulax.analysis.contrasts import Analysis
+from regulax.report import display, verdict
 from regulax.report.display import Grid, Line
 from regulax.report.formats.escape import latex, latin
-from regulax.report.wording import MISSING, wrap
+from regulax.report.wording import MISSING, Units, wrap
 
 # What fits the text block of the standard article class, in \footnotesize.
 _SETTINGS_ACROSS = 3
@@ -24,7 +24,7 @@ def render(analyses: list[Analysis]) -> str:
     for analysis in analyses:
         name = analysis.setting.name
         caption = [*status, display.caption(analysis.setting), *display.legend(analysis)]
-        grid = display.arms(analysis).without("loss", "calibration_error")
+        grid = display.arms(analysis, brief=True)
         if _room([(name, grid)]) < _SHORTEST_NAME:  # bold type says what this column does
             grid = grid.without("p")
         floats += _floats([(name, grid)], caption)
@@ -36,13 +36,12 @@ def render(analyses: list[Analysis]) -> str:
 
 def _overview(analyses: list[Analysis], status: list[str]) -> Iterator[str]:
     """Settings side by side, which leaves no room for intervals."""
-    groups = [
-        (a.setting.name, display.arms(a).only([a.setting.entry.metric, "difference"]))
-        for a in analyses
-    ]
+    groups = [(a.setting.name, display.arms(a).only(["metric", "difference"])) for a in analyses]
+    first = analyses[0].setting
+    percent = Units.of(first).if_fraction(" in percent")
     caption = [
         *status,
-        f"{analyses[0].setting.split.capitalize()} scores in percent, mean \N{PLUS-MINUS SIGN} "
+        f"{first.split.capitalize()} scores{percent}, mean \N{PLUS-MINUS SIGN} "
         "standard deviation over seeds, and differences from the reference. Each setting's own "
         "table gives the intervals.",
     ]

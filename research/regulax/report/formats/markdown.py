@@ -1,7 +1,7 @@
 """table.md"""
 
-from regulax.report import display, verdict
 from regulax.analysis.contrasts import Analysis
+from regulax.report import display, verdict
 from regulax.report.display import Grid
 from regulax.report.formats.escape import markdown
 
@@ -15,7 +15,10 @@ def render(analyses: list[Analysis]) -> str:
         blocks.append(_table(display.arms(analysis)))
         blocks.append(markdown(" ".join(display.legend(analysis))))
         if analysis.effects:
-            blocks += [_table(display.effects(analysis)), display.effects_legend(analysis)]
+            blocks += [
+                _table(display.effects(analysis)),
+                markdown(display.effects_legend(analysis)),
+            ]
         for title, sentences in (
             ("Verdict", verdict.findings(analysis)),
             (display.HOW, display.instructions(setting)),
@@ -28,7 +31,7 @@ def render(analyses: list[Analysis]) -> str:
 
 
 def _table(grid: Grid) -> str:
-    rows = [[grid.corner, *grid.headings.values()]]
+    rows = [[grid.corner, *map(markdown, grid.headings.values())]]
     for line in grid.lines:
         cells = dict(line.cells)
         if line.outcome in ("better", "worse"):

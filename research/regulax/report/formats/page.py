@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import jinja2
 
-from regulax.report import display, verdict
 from regulax.analysis.contrasts import Analysis
+from regulax.config.forms import written
+from regulax.report import display, verdict
 from regulax.report.formats.escape import printable
-from regulax.report.wording import level
+from regulax.report.wording import level, searched
 from regulax.store.manifest import Manifest
 from regulax.wording import counted
 
@@ -40,7 +41,7 @@ def notebook(analyses: list[Analysis]) -> str:
 @functools.cache
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("regulax.report"),
+        loader=jinja2.PackageLoader("regulax.report.formats"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -50,5 +51,6 @@ def _template(name: str) -> jinja2.Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals.update(display=display, findings=verdict.findings, count=counted)
-    environment.filters.update(level=level, base64=lambda b: base64.b64encode(b).decode())
+    environment.filters.update(level=level, searched=searched, written=written)
+    environment.filters.update(base64=lambda b: base64.b64encode(b).decode())
     return environment.get_template(name)

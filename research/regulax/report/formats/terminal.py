@@ -8,8 +8,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from regulax.report import display, verdict
 from regulax.analysis.contrasts import Analysis
+from regulax.report import display, verdict
 from regulax.report.display import Grid
 from regulax.report.formats.escape import printable
 
@@ -26,7 +26,7 @@ def render(analyses: list[Analysis], width: int) -> Iterator[RenderableType]:
         yield Text()
         yield _text(setting.name, "bold")
         yield _text(display.caption(setting), "dim")
-        yield from _tables(display.arms(analysis).without("loss", "calibration_error"), width)
+        yield from _tables(display.arms(analysis, brief=True), width)
         yield _text(" ".join(display.legend(analysis)), "dim")
         if analysis.effects:
             yield from _tables(display.effects(analysis), width)

@@ -1,0 +1,134 @@
+"""The short commands, which train nothing."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from regulax.cli.options import StudyFolder
+
+_MOST_LINES = 20
+
+
+def report(
+    folder: StudyFolder,
+    reference: Annotated[
+        str | None, typer.Option(metavar="ARM", help="By default the first arm.")
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Compare with an earlier table.")
+    ] = None,
+) -> None:
+    """Rebuild tables and figures from a study's records, also while it is unfinished."""
+    from rich.console import Console
+
+    from regulax.report import compare, read, write
+
+    results = read(folder, reference)
+    comparison = compare(results, read(against)) if against else None
+    Console().print(*filter(None, (results, comparison)))
+    write(results)
+    print(f"\nReport: {folder / 'report.html'}")
+    raise typer.Exit(1 if results.failures else 0)
+
+
+def export(
+    folder: StudyFolder,
+    target: Annotated[Path, typer.Argument(metavar="TO", help="Such as results/NAME.")],
+) -> None:
+    """Copy a finished study's tables, figures and compact records, to commit or share."""
+    from regulax import report
+
+    print(f"Report: {report.export(report.read(folder), target).path / 'report.html'}")
+
+
+def status(folder: StudyFolder) -> None:
+    """Show how many runs are done, running, failed and left."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from regulax.store.claims import STATES, tally
+
+    counts, problems = tally(folder)
+    table = Table("arm", "stage", box=None)
+    for state in STATES:
+        table.add_column(state, justify="right")
+    for (arm, stage), own in counts.items():
+        table.add_row(Text(arm), stage, *(str(own[state]) for state in STATES))
+    Console().print(table)
+    print(", ".join(f"{sum(own[state] for own in counts.values())} {state}" for state in STATES))
+    for problem in problems:
+        print(problem)
+
+
+def predict(
+    folder: StudyFolder,
+    images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
+    arm: Annotated[str | None, typer.Option(help="By default the recommended one.")] = None,
+    seed: Annotated[int | None, typer.Option(help="By default the best on validation.")] = None,
+    setting: Annotated[str | None, typer.Option(help="Where the study has several.")] = None,
+    study: Annotated[
+        str | None, typer.Option(metavar="STUDY.py", help="Where the model is your own class.")
+    ] = None,
+) -> None:
+    """Classify images with a trained arm, and print CSV."""
+    from regulax.deploy.classifier import load
+    from regulax.report.formats.escape import spreadsheet
+    from regulax.study.files import read_study
+
+    source = read_study(study) if study else None
+    classifier = load(folder, arm, seed=seed, setting=setting, study=source)
+    table = classifier.classify(*images)
+    print(f"Arm {classifier.arm!r}, seed {classifier.seed}", file=sys.stderr)
+    for column in ("path", "class"):
+        table[column] = table[column].map(spreadsheet)
+    table.to_csv(sys.stdout, index=False, lineterminator="\n")
+
+
+def methods(
+    names: Annotated[list[str] | None, typer.Argument(help="Show these in full.")] = None,
+) -> None:
+    """List the regularizers, or show the formula, paper, defaults and ranges of some."""
+    from rich.console import Console
+    from rich.table import Table
+
+    from regulax.regularizers.catalogue import by_name, card, catalogue, summary
+
+    if names:
+        print("\n".join(map(card, by_name(names).values())), end="")
+        return
+    table = Table(box=None, show_header=False, pad_edge=False)
+    table.add_column(no_wrap=True, style="bold")
+    for name, cls in catalogue().items():
+        table.add_row(name, summary(cls))
+    Console().print(table)
+
+
+def cache(
+    prune: Annotated[bool, typer.Option("--prune", help="Free all that no study uses.")] = False,
+) -> None:
+    """Show or free the cache of decoded data and compiled programs."""
+    from regulax.cache import cache_folder, sweep
+    from regulax.data import entries
+
+    programs = cache_folder("programs")
+    if prune:
+        print(f"Freed {_megabytes(entries.prune() + sweep(programs, everything=True))}.")
+    found = entries.entries()
+    data, limit = _megabytes(sum(entry.size for entry in found)), _megabytes(entries.limit())
+    print(f"Cache: {programs.parent}\nDecoded data: {data} of at most {limit}")
+    titled = [entry for entry in found if entry.title]
+    for entry in titled[:_MOST_LINES]:
+        last_use = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_use))
+        use = "in use" if entry.is_in_use else last_use
+        print(f"{_megabytes(entry.size):>14}  {use:16}  {entry.title}")
+    if len(titled) > _MOST_LINES:
+        print(f"  and {len(titled) - _MOST_LINES:,} that were used longer ago")
+    print(f"Compiled programs: {_megabytes(sum(f.stat().st_size for f in programs.iterdir()))}")
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

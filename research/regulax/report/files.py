@@ -1,0 +1,116 @@
+"""The files of a report: writing them into a study's folder, and exporting a compact copy."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from regulax.analysis import frames
+from regulax.errors import InputError
+from regulax.report.formats import latex, markdown, page
+from regulax.report.formats.escape import slug, spreadsheet
+from regulax.report.results import Results, read
+from regulax.store.folder import Folder, stamp
+from regulax.store.record import OWN_PARTS, Record
+
+_ROWS = 100  # of an exported history
+
+
+def write(results: Results) -> None:
+    """Write the tables, figures and report.html of some `results` into their study's folder."""
+    folder = Folder(results.path)
+    # Tables first, each as it is ready: they are kept even if drawing is interrupted.
+    written = {folder.publish(name, content) for name, content in _files(results)}
+    # What only an earlier study had is known by its content, which survives git and copies.
+    marks = {folder.path / "effects.csv": ",".join(frames.EFFECTS)}
+    marks |= {path: stamp(path.stem) for path in folder.path.glob("figures/*.p[nd][gf]")}
+    for path, mark in marks.items():
+        if path not in written and path.is_file() and os.fsencode(mark) in path.read_bytes():
+            # Publishing first moves the file aside if a user has edited it.
+            folder.publish(str(path.relative_to(folder.path)), b"").unlink()
+
+
+def _files(results: Results) -> Iterator[tuple[str, bytes]]:
+    yield "runs.csv", _csv(results.runs)
+    yield "table.csv", _csv(results.table)
+    yield "classes.csv", _csv(results.classes)
+    if not results.effects.empty:
+        yield "effects.csv", _csv(results.effects)
+    yield "table.md", markdown.render(results.analyses).encode()
+    yield "table.tex", latex.render(results.analyses).encode()
+
+    from regulax.report import figures  # matplotlib is slow to import, and reading needs none
+
+    pictures = []
+    for number, analysis in enumerate(results.analyses, 1):
+        suffix = f"-{number}-{slug(analysis.setting.name)}".rstrip("-")
+        pictures.append(figures.draw(analysis, suffix if len(results.analyses) > 1 else ""))
+        for picture in pictures[-1]:
+            yield f"figures/{picture.name}.png", picture.png
+            yield f"figures/{picture.name}.pdf", picture.pdf
+    yield "report.html", page.report(results.manifest, results.analyses, pictures).encode()
+
+
+def _csv(frame: pd.DataFrame) -> bytes:
+    text = frame.select_dtypes(exclude=["number", "bool"])
+    safe = frame.assign(**{column: text[column].map(spreadsheet) for column in text})
+    return safe.to_csv(index=False, lineterminator="\n").encode()
+
+
+def export(results: Results, target: str | Path) -> Results:
+    """Copy what a table rests on: no weights, no trials that have a score, and shorter histories.
+
+    Args:
+        results: Of a finished study.
+        target: A folder that holds no study.
+    """
+    source, folder = Folder(results.path), Folder(target)
+    if not results.finished:
+        raise InputError(f"{source.path} is unfinished. Run its command again, then export it.")
+    folder.check()
+    if folder.manifest() or folder.private.exists():
+        raise InputError(f"{folder.path} holds a study already: remove it, or choose another.")
+    # By run, the metrics and the test sets that some table shows of it.
+    shown: dict[str, set[str]] = defaultdict(set)
+    for setting in results.manifest.settings:
+        for arm in setting.arms:
+            lost = [(-1, run) for trial in arm.trials if trial.score is None for run in trial.runs]
+            for seed, run in (*arm.runs.items(), *lost):
+                tests = arm.tests.get(seed, {}).values()
+                shown[run] |= {setting.metric.key, setting.task_metrics[0].key, *tests}
+    for record in filter(None, map(source.read_record, shown)):
+        folder.write_record(_compact(record, shown[record.id]))
+    folder.write_manifest(results.manifest)
+    if (recipe := source.path / "recipe.py").exists():
+        folder.publish(recipe.name, recipe.read_bytes())
+    write(exported := read(folder.path))
+    return exported
+
+
+def _compact(record: Record, shown: set[str]) -> Record:
+    """Scores stay exact, so every table is the same."""
+    epochs = record.history.get("epoch", [])
+    # A measure of that length may be one per row of the history.
+    follows = any(isinstance(v, list) and len(v) == len(epochs) for v in record.measures.values())
+    every = 1 if follows else max(1, math.ceil(len(epochs) / _ROWS))
+    rows = [
+        row
+        for row, epoch in enumerate(epochs)
+        if row % every == 0 or epoch in (record.chosen_epoch, epochs[-1])
+    ]
+    history = {
+        name: [column[row] if name == "epoch" else float(f"{column[row]:.4g}") for row in rows]
+        for name, column in record.history.items()
+    }
+    scores = {
+        part: own.but(marks={k: own.marks[k] for k in own.marks if k in shown}, predictions={})
+        for part, own in record.scores.items()
+        if part in shown or part in OWN_PARTS
+    }
+    if shown & scores.keys() and "validation" in scores:  # no figure then shows validation data
+        scores.pop("crossed", None)
+        scores["validation"] = scores["validation"].but(confusion=[], reliability=[])
+    return record.but(history=history, rulings=None, scores=scores)

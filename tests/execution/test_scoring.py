@@ -1,0 +1,100 @@
+"""Scoring is a job of its own: a run that has its weights is never trained again for it."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import tiny
+
+import regulax as rx
+from regulax.execution.worker import Worker
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+ARMS = rx.add_one(own=(rx.BatchNorm(), rx.Dropout(), rx.MCDropout(2), rx.SpectralNorm(), rx.EMA()))
+
+
+def margin(factor):
+    class Margin(rx.Metric):
+        higher_is_better = True
+
+        def per_example(self, logits, label):
+            return factor * (logits[label] - logits.mean())
+
+    return Margin()
+
+
+@pytest.mark.parametrize("strategy", ["auto", "pack"])
+def test_test_data_is_scored_from_stored_weights(strategy, tmp_path, monkeypatch, capsys):
+    study = tiny.study(ARMS | {"stop": rx.EarlyStopping(patience=1)})
+    direct = tiny.run(study, tmp_path / "direct", strategy=strategy)
+    blind = tiny.run(study, tmp_path / "out", keep="all", test=False, strategy=strategy)
+    assert (
+        list(blind.runs.record) == list(direct.runs.record) and blind.record("own", 0).test is None
+    )
+    monkeypatch.delattr(Worker, "_train")
+    later = tiny.run(study, tmp_path / "out", progress=True, strategy=strategy)
+    assert tiny.outcomes(later) == tiny.outcomes(direct)
+    assert "scoring 6 runs from stored weights" in capsys.readouterr().err
+    again = tiny.run(study, tmp_path / "out", test=False)
+    assert tiny.outcomes(again) == tiny.outcomes(blind)
+
+
+def test_a_new_or_edited_metric_is_scored_from_stored_weights(tmp_path, monkeypatch):
+    first = tiny.run(tiny.study(ARMS), tmp_path, keep="all").runs
+    monkeypatch.delattr(Worker, "_train")
+    found = [tiny.run(tiny.study(ARMS, metric=margin(f)), tmp_path).runs for f in (1, 2)]
+    np.testing.assert_allclose(found[1].test_margin, 2 * found[0].test_margin)
+    by_loss = tiny.run(tiny.study(ARMS, metric="log_loss"), tmp_path).runs
+    np.testing.assert_allclose(by_loss.test_log_loss, first.test_loss, 1e-6)
+    monkeypatch.delattr(Worker, "score")
+    assert tiny.run(tiny.study(ARMS, metric=margin(1)), tmp_path).runs.equals(found[0])
+
+
+def test_another_test_set_is_no_other_run(tmp_path):
+    x, y = tiny.blobs(40, seed=5)
+    study = tiny.study(rx.add_one(other=rx.Arm(data=tiny.data(x_test=x, y_test=y))), seeds=1)
+    results = tiny.run(study, tmp_path, keep="best")
+    first, other = (results.record(arm, 0) for arm in study.arms)
+    assert first.id == other.id and (first.test.count, other.test.count) == (31, 40)
+    assert other.test.accuracy == (rx.load(tmp_path, "other").predict(x) == y.astype(str)).mean()
+    assert results.table.outcome[1] != "identical"
+
+
+def test_only_runs_without_weights_are_trained_again(tmp_path, monkeypatch, capsys):
+    tiny.run(tiny.study(seeds=3), tmp_path, keep="best", test=False)
+    train, trained = Worker._train, []
+    monkeypatch.setattr(
+        Worker, "_train", lambda self, jobs: trained.extend(jobs) or train(self, jobs)
+    )
+    assert tiny.run(tiny.study(seeds=3), tmp_path, keep="best", progress=True).finished
+    assert {job.run.seed for job in trained} == {0, 1, 2} - {rx.load(tmp_path).seed}
+    assert "because new scores need weights" in capsys.readouterr().err
+
+
+def test_a_run_that_fails_when_it_is_trained_again_keeps_its_record(tmp_path, monkeypatch):
+    before = tiny.outcomes(tiny.run(tiny.study(), tmp_path, test=False))
+    monkeypatch.delattr(Worker, "_train")
+    with pytest.raises(rx.InputError, match="Its record is kept"):
+        tiny.run(tiny.study(), tmp_path)
+    assert tiny.outcomes(tiny.run(tiny.study(), tmp_path, test=False)) == before
+
+
+def test_a_record_holds_each_test_examples_prediction(tmp_path):
+    x, y = tiny.blobs(31, seed=1)
+    test = tiny.run(tiny.study(seeds=1), tmp_path, keep="best").record("baseline", 0).test
+    chances = rx.load(tmp_path).probabilities(x)
+    predicted, sure = (test.predictions[name].array(31) for name in ("predicted", "probability"))
+    assert (test.correct == (predicted == np.sort(y))).all()
+    np.testing.assert_allclose(np.sort(sure), np.sort(chances.max(1)), 1e-3)
+
+
+def test_many_classes_take_no_memory_per_example_and_class(tmp_path):
+    y = np.arange(6000) % 1500
+    data = rx.Data.from_arrays(np.random.default_rng(0).normal(size=(6000, 4)), y, copies="keep")
+    study = tiny.study(data=data, training=tiny.training(epochs=1, batch_size=256), seeds=1)
+    tiny.run(study, tmp_path / "warm")
+    tracemalloc.start()
+    tiny.run(study, tmp_path / "out")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3000 * 1500 * 4, "half of the training split's logits"
