@@ -33,13 +33,16 @@ HEADINGS = {
     "Models": ("models",),
     "Running": ("api", "execution", "devices"),
     "Results": ("report",),
-    "Predicting": ("deploy", "classifier"),
+    "Predicting": ("deploy"),
     "Writing a regularizer": ("regularizers", "testing"),
     "Training and scoring": ("training",),
     "Other names": (),
 }
 # Users get these from regulax, so their constructors are not shown.
 RETURNED = ("Classifier", "Results", "Trained")
+# Documented for those who read the source, and no promise to users.
+INTERNAL = {"at", "edge", "extremes", "opened", "loading_key", "size", "places", "is_plain"}
+INTERNAL |= {"declared", "marks", "value"}
 
 API = """# Python API
 
@@ -132,6 +135,7 @@ def signature(name, thing):
 def members(cls, public):
     """The documented methods and properties that no public base class shows already."""
     told = {name for base in cls.__mro__[1:] if base in public for name in dir(base)}
+    told |= INTERNAL
     for base in (base for base in cls.__mro__ if base.__module__.startswith("regulax.")):
         for name, member in vars(base).items():
             member = getattr(member, "__func__", member)

@@ -32,7 +32,7 @@ rx.Droput
 """
 
 
-@pytest.mark.parametrize("item", filter(callable, PUBLIC), ids=lambda item: item.__name__)
+@pytest.mark.parametrize("item", [*filter(callable, PUBLIC)], ids=lambda item: item.__name__)
 def test_a_docstring_says_what_each_argument_means(item):
     if inspect.isclass(item):
         names = [*inspect.get_annotations(item)] if dataclasses.is_dataclass(item) else []

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from regulax.cli.cache import cache
 
+from regulax.cli.commands import cache
 from regulax.data import Data, entries, images, load, read_rows
 from regulax.errors import InputError
 

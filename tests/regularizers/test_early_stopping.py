@@ -19,9 +19,9 @@ def follow(method, values, every=1, warmup=0):
     kept, decide = None, decider([method], Accuracy(), warmup)
     for count in range(1, len(values) + 1):
         epochs = [every * number for number in range(1, count + 1)]
-        decision = decide({"epoch": epochs, method.monitor: values[:count]})
-        kept = epochs[-1] if decision.keep else kept
-        if decision.stop:
+        stop, keep = decide({"epoch": epochs, method.monitor: values[:count]})
+        kept = epochs[-1] if keep else kept
+        if stop:
             break
     return epochs[-1], kept
 

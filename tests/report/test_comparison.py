@@ -59,7 +59,7 @@ def test_fewer_seeds_can_be_identical(new_study):
 
 def test_differences_in_data_settings_and_environment_are_listed(new_study):
     newer = Environment(versions={"jax": "0.12.2"}, device="cpu", precision="float32")
-    record = {"environment": newer, "settings": {"regularizers": ["L2()"]}}
+    record = {"environment": newer, "settings": {"regularizers": [{"class": "L2", "fields": {}}]}}
     here = new_study().arm("a", record=record).setting("copy", fingerprint="fedc").read()
     there = new_study().arm("a", record={"settings": {"regularizers": []}}).read()
     assert report.compare(here, there).differences == [

@@ -120,7 +120,7 @@ def test_a_terminal_never_cuts_a_number(new_study, width):
     text = console.file.getvalue()
     assert max(map(cell_len, text.splitlines())) <= width
     for line in display.arms(results.analyses[0]).lines:
-        for key in ("balanced_accuracy", "accuracy", "gap", "difference", "interval"):
+        for key in ("metric", "usual", "gap", "difference", "interval"):
             assert line.cells[key] in text
 
 

@@ -68,11 +68,11 @@ def test_the_recommendation_ignores_test_scores(study):
     assert said(results, "does not confirm that recipe helps")
 
 
-@pytest.mark.parametrize("change", ["Data('digits', per_class=50)", "MLP(hidden=(8,))"])
+@pytest.mark.parametrize("change", ["data", "model"])
 def test_a_recommendation_says_that_it_passed_over_arms_with_other_data(study, change):
-    study.arm("baseline", 0.6).arm("other", 0.95, changes=[change])
+    study.arm("baseline", 0.6).arm("other", 0.95, changes={change: {"code": "other"}})
     verdict = " ".join(study.setting(recommended="baseline").read().verdict)
-    assert ("Only arms with the same data" in verdict) == change.startswith("Data")
+    assert ("Only arms with the same data" in verdict) == change.startswith("data")
 
 
 def test_there_is_no_recommendation_unless_validation_made_one(study):

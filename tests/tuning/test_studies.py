@@ -36,7 +36,8 @@ def test_every_seed_has_a_search_and_trains_its_winner(results):
         chosen = {name: entry.by_seed[seed] for name, entry in arm.ranges.items()}
         (winner,) = (trial for trial in trials if trial.values == chosen)
         assert len(trials) == 4 and winner.score == max(trial.score for trial in trials)
-        assert repr(chosen["learning_rate"]) in results.record(arm.name, seed).settings["training"]
+        optimizer = results.record(arm.name, seed).settings["training"]["fields"]["optimizer"]
+        assert optimizer["fields"].get("learning_rate", 1e-3) == chosen["learning_rate"]
 
 
 def test_a_shared_search_is_made_once_and_can_be_repeated(tmp_path):
@@ -169,7 +170,7 @@ def test_unequal_classes_are_judged_by_balanced_accuracy(tmp_path):
     x, labels = tiny.blobs(classes=4)
     data = {"even": tiny.data(), "skewed": rx.Data.from_arrays(x, labels == 0)}
     settings = tiny.run(tiny.study(data=data), tmp_path).manifest.settings
-    assert [setting.metric for setting in settings] == ["accuracy", "balanced_accuracy"]
+    assert [setting.metric.name for setting in settings] == ["accuracy", "balanced_accuracy"]
 
 
 def test_tuning_needs_validation_data(tmp_path):

@@ -19,9 +19,13 @@ app = typer.Typer(
 app.command()(launching(studies.ablate))
 app.command()(launching(studies.run))
 app.command()(launching(studies.rerun, makes_study=False))
-for name in ("report", "export", "status", "predict", "methods", "cache"):
-    app.command()(getattr(commands, name))
+app.command()(commands.report)
+app.command()(commands.export)
+app.command()(commands.status)
 app.command()(inspect.inspect)
+app.command()(commands.predict)
+app.command()(commands.methods)
+app.command()(commands.cache)
 
 
 def main() -> None:

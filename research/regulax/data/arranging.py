@@ -71,6 +71,7 @@ def arrange(
     return Dataset(
         inputs=write_inputs(folder, prepared.rows, order),
         labels=labels,
+        digests=np.frombuffer(b"".join(own[:8] for own in digests), "<u8"),
         origins=origins,
         left_out=left_out,
         copied=copied,

@@ -31,6 +31,7 @@ class Dataset:
 
     inputs: np.ndarray  # (n, h, w, c) or (n, features); a read-only map of a .npy file
     labels: np.ndarray  # int32 indices into `classes`
+    digests: np.ndarray  # 64 bits for each row's content
     origins: np.ndarray  # the split that each row has on disk: TRAIN, VALIDATION or TEST
     left_out: np.ndarray  # rows that would leak, and that no split uses
     copied: np.ndarray  # rows with a near copy in an earlier one of the data's own splits

@@ -49,9 +49,10 @@ def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
 
 def _groups(plan: SettingPlan, test: bool) -> dict[str, list[int]]:
     found, needed = {}, False
-    for data in dict.fromkeys(spec.data for spec in plan.space.specs.values()):
+    # The reference's data comes last, so that its numbers stand wherever examples are shared.
+    for data in reversed(dict.fromkeys(spec.data for spec in plan.space.specs.values())):
         dataset, parts = plan.datasets.load(data), plan.scored_parts(data, test)
-        for name, part in {examples_digest(own, dataset.fingerprint): own for own in parts}.items():
+        for name, part in {examples_digest(dataset, own): own for own in parts}.items():
             found[name] = groups = dataset.groups_of(part.rows[by_class(part)]).tolist()
             fixed = all(np.array_equal(own, vars(parts[0])[n]) for n, own in vars(part).items())
             needed |= len(set(groups)) < len(groups) or not fixed

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from regulax.data import Part
+from regulax.data import Dataset, Part
 from regulax.errors import InputError
 from regulax.execution.sources import PACKAGE, failure, local_modules
 from regulax.platforms import traced_for
@@ -24,7 +24,7 @@ from regulax.store.manifest import MetricEntry
 from regulax.training.anatomy import equations
 from regulax.training.metrics import Metric
 from regulax.training.program import Program
-from regulax.training.run import Run, by_class
+from regulax.training.run import Run
 from regulax.training.tasks import Classification
 
 # Each digest in a record's identity, and what it means when it alone differs.
@@ -103,10 +103,10 @@ def local_code_digest() -> str:
     return source_digest(files | set(Path(sys.path[0]).resolve().glob("*.py")))
 
 
-def examples_digest(part: Part, fingerprint: str) -> str:
-    order = by_class(part)
-    examples = np.r_[part.rows[order], part.labels[order]].astype("<i8").tobytes()
-    return hashlib.sha256(fingerprint.encode() + examples).hexdigest()[:16]
+def examples_digest(dataset: Dataset, part: Part) -> str:
+    """Of their contents, labels and groups, whatever else the data set holds."""
+    _, firsts, groups = np.unique(dataset.groups_of(part.rows), True, True)
+    return digest(dataset.digests[part.rows], part.labels, firsts[groups].astype("<i8"))
 
 
 def metric_entry(metric: Metric, task: Classification) -> MetricEntry:

@@ -71,7 +71,8 @@ class Job:
     trace: Trace
     settings: dict[str, Form]
     metric: MetricEntry
-    tests: dict[str, str]  # the name of each test set -> the digest of its examples
+    held_out: str  # the digest of the validation examples
+    tests: dict[str, str]  # the same for each test set, by name
     examples: dict[str, Part]  # by those digests
     # Weights are saved unless one of the rivals has saved better ones. None: they never are.
     rivals: tuple[str, ...] | None = None

@@ -117,10 +117,11 @@ class Planner:
 
     def _job(self, request: Request, run: Run, trace: Trace, rules: str) -> Job:
         data, settings = self._datasets.file(request.spec.data), request.spec.as_forms()
-        parts = (array for part in (run.train, run.validation) for array in vars(part).values())
+        examples_of = functools.partial(examples_digest, self._datasets.load(request.spec.data))
+        held_out = examples_of(run.validation)
         on_host = run.order, run.evaluate_every, run.train_sample
         identity = trace.digests | {
-            "data": digest(data.fingerprint, data.about, *parts),
+            "data": digest(data.about, examples_of(run.train), held_out),
             "values": digest(on_host, *jax.tree.leaves(run.values)),
         }
         if trace.calls_back or trace.failure:
@@ -133,10 +134,10 @@ class Planner:
             if not run.stoppers or self._decides_alike(run, digest(identity)):
                 break
         tests = self._tests(request)
-        keys = {name: examples_digest(part, data.fingerprint) for name, part in tests.items()}
+        keys = {name: examples_of(part) for name, part in tests.items()}
         examples = {keys[name]: part for name, part in tests.items()}
         about = identity, trace, settings, request.metric_entry
-        return Job(digest(identity), request.label, run, data, *about, keys, examples)
+        return Job(digest(identity), request.label, run, data, *about, held_out, keys, examples)
 
     def _decides_alike(self, run: Run, stored: str) -> bool:
         record = self._folder.read_record(stored)

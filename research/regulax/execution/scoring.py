@@ -7,7 +7,6 @@ import numpy as np
 from regulax.data import Part
 from regulax.devices.engine import Engine
 from regulax.devices.loop import member
-from regulax.execution.identity import examples_digest
 from regulax.execution.jobs import Job
 from regulax.regularizers.base import Weights
 from regulax.store.record import Packed, Scores
@@ -40,15 +39,16 @@ def scores(job: Job, name: str, part: Part, outcomes: Outcomes) -> Scores:
         values[key] = metric.value(results, part.labels) if outcomes.finite.all() else math.nan
         if name != "train" and (metric.name in task.tracked or not is_tasks):
             each = metric.marks(results, part.labels)[order]
-            if each.dtype != bool:  # the task's own loss only breaks ties, so 16 bits will do
-                each = each.clip(max=np.finfo("f2").max).astype("<f2") if is_tasks else each
-                each = each if is_tasks else each.astype("<f4")
+            # The task's own loss only breaks ties, so 16 bits will do.
+            kind = np.dtype(bool if each.dtype == bool else "<f2" if is_tasks else "<f4")
+            each = each if kind == bool else each.clip(max=np.finfo(kind).max).astype(kind)
             marks[key] = Packed.of(each)
     fields = task.breakdown(outcomes, part.labels)
     if name == "train":
         fields |= {"confusion": [], "reliability": []}
+    elif name in job.examples:
+        predictions = {key: Packed.of(own[order]) for key, own in outcomes.predictions.items()}
+        fields |= {"examples": name, "predictions": predictions}
     else:
-        fields["examples"] = examples_digest(part, job.data.fingerprint)
-    if name in job.examples:
-        fields["predictions"] = {n: Packed.of(p[order]) for n, p in outcomes.predictions.items()}
+        fields["examples"] = job.held_out
     return Scores(values=values, count=len(part), marks=marks, **fields)

@@ -54,7 +54,7 @@ class Metric(Config):
         return float(self.from_means(self._means(results, labels)))
 
     def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        # A number per example whose mean is the value, and whose spread gives its error.
+        """A number per example whose mean is the value, and whose spread gives its error."""
         if type(self).from_means is Metric.from_means:
             return results
         means = self._means(results, labels)

@@ -128,6 +128,7 @@ class SGD(Optimizer):
     """Gradient descent.
 
     Attributes:
+        learning_rate: As for any optimizer, with a higher default.
         momentum: The share of the velocity that is kept from step to step.
         nesterov: Whether the momentum is Nesterov's, and not heavy-ball.
     """
@@ -158,17 +159,11 @@ class Adam(Optimizer):
 
     def build(self, rate: jax.Array) -> optax.GradientTransformation:
         def update(gradients: Any, state: Any, params: Any = None) -> Any:
-            step = state.count + 1
-            mean = optax.tree.update_moment(gradients, state.mu, self.beta1, 1)
-            square = optax.tree.update_moment(gradients, state.nu, self.beta2, 2)
-            # Correcting the rate instead of both moments saves two divisions per weight.
-            size = rate * jnp.sqrt(1 - self.beta2**step) / (1 - self.beta1**step)
-            moves = jax.tree.map(
-                lambda m, v: -size * m / (jnp.sqrt(v) + self.epsilon), mean, square
-            )
-            return moves, optax.ScaleByAdamState(step, mean, square)
+            # optax adds its epsilon after the bias correction, so this one is corrected too.
+            epsilon = self.epsilon / jnp.sqrt(1 - self.beta2 ** (state[0].count + 1))
+            return optax.adam(rate, self.beta1, self.beta2, epsilon).update(gradients, state)
 
-        return optax.GradientTransformation(optax.scale_by_adam().init, update)
+        return optax.GradientTransformation(optax.adam(rate).init, update)
 
 
 class Optax(Optimizer):
