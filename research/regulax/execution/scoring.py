@@ -39,9 +39,9 @@ def scores(job: Job, name: str, part: Part, outcomes: Outcomes) -> Scores:
         values[key] = metric.value(results, part.labels) if outcomes.finite.all() else math.nan
         if name != "train" and (metric.name in task.tracked or not is_tasks):
             each = metric.marks(results, part.labels)[order]
-            # The task's own loss only breaks ties, so 16 bits will do.
-            kind = np.dtype(bool if each.dtype == bool else "<f2" if is_tasks else "<f4")
-            each = each if kind == bool else each.clip(max=np.finfo(kind).max).astype(kind)
+            if each.dtype != bool:  # the task's own loss only breaks ties, so 16 bits will do
+                kind = np.dtype("<f2" if is_tasks else "<f4")
+                each = each.clip(max=np.finfo(kind).max).astype(kind)
             marks[key] = Packed.of(each)
     fields = task.breakdown(outcomes, part.labels)
     if name == "train":
