@@ -60,7 +60,12 @@ from .regularizers.dropout import (
     MCDropout as MCDropout,
 )
 from .regularizers.early_stopping import EarlyStopping as EarlyStopping
-from .regularizers.geometry import Affine as Affine, Crop as Crop, Flip as Flip
+from .regularizers.geometry import (
+    Affine as Affine,
+    Crop as Crop,
+    CropBank as CropBank,
+    Flip as Flip,
+)
 from .regularizers.gradients import SAM as SAM, JacobianPenalty as JacobianPenalty
 from .regularizers.losses import (
     ClassWeights as ClassWeights,

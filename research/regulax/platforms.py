@@ -15,16 +15,17 @@ class Tactics(NamedTuple):
     own_kernels: bool  # patches for a first convolution, and hand-written gradients
     steps_convolutions: bool  # from Python, and scores them in batches that stay in the cache
     packs: bool  # vectorizes runs
+    stem_pixels: int  # in a batch through a frozen stem
     compiler_options: dict[str, Any]
 
 
-_CPU = Tactics(True, True, False, {"xla_cpu_prefer_vector_width": 512})  # ignored without AVX-512
+_CPU = Tactics(True, True, False, 2**17, {"xla_cpu_prefer_vector_width": 512})  # where it can
 if jaxlib.__version__ == "0.10.2":
     # Its fused sums are wrong past 32,768 rows (JAX issue 39103), so nothing is fused there.
     _CPU.compiler_options["xla_cpu_experimental_ynn_fusion_type"] = (
         "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
     )
-_ACCELERATOR = Tactics(False, False, True, {})
+_ACCELERATOR = Tactics(False, False, True, 2**22, {})
 _assumed: ContextVar[str | None] = ContextVar("platform", default=None)
 
 

@@ -68,7 +68,8 @@ def to_form(
         args: list[Form] = []
         for key in getattr(value, "_by_position", ()):
             args += fields.pop(key[1:]) if key[0] == "*" else [fields.pop(key)]
-        if complete:
+        if complete:  # with every field by its name
+            fields, args = {key: form(getattr(value, key)) for key in declared}, []
             built_in = type(value).__module__.startswith("regulax.")
             return call(name(type(value)), args, fields) | {"built_in": built_in}
         given = {k: own for k, own in fields.items() if own != to_form(declared[k].default)}

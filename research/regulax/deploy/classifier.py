@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -50,7 +51,9 @@ class Classifier:
         facts = Classification(len(self.classes)), tuple(how["shape"]), how["dtype"]
         blueprint, leaves = Blueprint.of(self.model, training, methods, *facts)
         moments = about["scale"], about["mean"], about["deviation"]
-        self._values = RunValues.of(self.seed, 1, 1, *moments, leaves)
+        self._values = jax.device_put(
+            blueprint.completed(RunValues.of(self.seed, 1, 1, *moments, leaves))
+        )
         self._logits = jit(functools.partial(evaluation.logits, blueprint))
 
     def probabilities(self, x: ArrayLike) -> np.ndarray:

@@ -107,7 +107,7 @@ class Engine:
         self.scans, self.shapes = compiled.scan, compiled.program.state
         self.chunk = _SCANNED_STEPS if compiled.scan else _LOOPED_STEPS
         # Signals wait for the end of a chunk, so that of a large net is short.
-        held = sum(leaf.size for leaf in jax.tree.leaves(compiled.program.state.params))
+        held = compiled.program.held // 3  # the optimizer holds two more of each weight
         active = blueprint.batch_size * compiled.program.activations
         self.chunk = max(1, min(self.chunk, _SCANNED_NUMBERS // (compiled.size * (held + active))))
         if feed.streams:

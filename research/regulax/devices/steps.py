@@ -58,6 +58,7 @@ class Steps:
         moments = mean, np.where(deviation > 0, deviation, 1)
         values = RunValues.of(seed, len(self._y), training.epochs, 1.0, *moments, leaves)
         blueprint, self.values = blueprint.with_labels(values, self._y)
+        self.values = blueprint.completed(self.values)
         soundness.check_methods(blueprint, methods, history_columns())
         self.program = program = Program(blueprint, self.values)
         soundness.check_program(program, self.values, jit)

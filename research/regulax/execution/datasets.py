@@ -9,7 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.data import Data, Dataset, Part, Split, load, split, standardization
+from regulax.data.entries import Lease
+from regulax.execution import stems
 from regulax.execution.jobs import DataFile
+from regulax.models.pretrained import Pretrained
 from regulax.stats.marks import too_small
 from regulax.store.manifest import Plane
 from regulax.training.evaluation import Measure
@@ -25,6 +28,8 @@ class Datasets:
     def __init__(self, progress: bool) -> None:
         self._progress = progress
         self._loaded: dict[Any, Dataset] = {}
+        self._stems: dict[tuple[Path, stems.Cached], Lease] = {}
+        self.pinned = functools.cache(Pretrained.pinned)
         self.split = functools.cache(self._split)
         self.moments = functools.cache(self._moments)
         self.plane = functools.cache(self._plane)
@@ -38,10 +43,15 @@ class Datasets:
     def task(self, data: Data) -> Classification:
         return Classification(len(self.load(data).classes))
 
-    def file(self, data: Data) -> DataFile:
+    def file(self, data: Data, stem: stems.Cached | None = None) -> DataFile:
         dataset = self.load(data)
         about = {"classes": dataset.classes, "preprocessing": dataset.preprocessing}
-        return DataFile(dataset.fingerprint, Path(dataset.inputs.filename), about)  # type: ignore[attr-defined]
+        path = Path(dataset.inputs.filename)  # type: ignore[attr-defined]
+        if stem:
+            if (path, stem) not in self._stems:
+                self._stems[path, stem] = stems.outputs(dataset, stem, data.name, self._progress)
+            path = self._stems[path, stem].folder / "inputs.npy"
+        return DataFile(dataset.fingerprint, path, about, stem)
 
     def class_sizes(self, data: Data) -> tuple[np.ndarray, tuple[int, ...]]:
         """Of the classes that can be chosen by, and which are too small. No test label counts."""

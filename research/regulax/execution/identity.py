@@ -32,6 +32,7 @@ REASONS = {
     "jax": "JAX changed",
     "regulax": "regulax changed",
     "data": "the data changed",
+    "pretrained": "the published weights, or the code of their stem, changed",
     "program": "the code of the model, a method or a measure changed",
     "stopping": "a stopping rule, or the metric beside it, changed",
     "values": "a value changed",
@@ -62,6 +63,8 @@ def engine_files(package: Path = PACKAGE) -> list[Path]:
 
 # Taken on import, so that it names the code that this process has loaded.
 VERSIONS = {"jax": jax.__version__, "regulax": source_digest(engine_files())}
+# A cached stem is in no run's trace.
+STEM_VERSION = source_digest([*PACKAGE.glob("models/*.py"), *PACKAGE.glob("regularizers/ops/*.py")])
 
 
 def trace_digest(calls: Iterable[tuple[Any, tuple[Any, ...]]]) -> tuple[str, bool]:

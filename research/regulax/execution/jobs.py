@@ -46,6 +46,7 @@ class DataFile:
     fingerprint: str
     path: Path
     about: dict[str, Any]  # class names and preprocessing, stored beside weights
+    stem: Any = None  # what `stems.outputs` made this file for, if it holds no images
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,15 @@ import jax
 import numpy as np
 
 from regulax.config.forms import to_form
-from regulax.data import Part, copied_test
+from regulax.data import Data, Part, copied_test
 from regulax.errors import InputError
 from regulax.execution.datasets import Datasets
-from regulax.execution.identity import digest, examples_digest, local_code_digest
+from regulax.execution.identity import STEM_VERSION, digest, examples_digest, local_code_digest
 from regulax.execution.jobs import Job, Trace
 from regulax.execution.pool import Call, WorkerPool
+from regulax.execution.stems import Cached, cached
 from regulax.execution.worker import Worker
+from regulax.models.pretrained import Pretrained
 from regulax.store.folder import Folder
 from regulax.store.manifest import MetricEntry
 from regulax.study.study import Spec, Study
@@ -54,7 +56,8 @@ class Planner:
 
     def jobs(self, groups: Sequence[Sequence[Request]], strict: bool = True) -> list[list[Job]]:
         """A request that cannot be trained raises `InputError` or, unless `strict`, gets no job."""
-        runs = [[self._run(request) for request in group] for group in groups]
+        stems = [[self._stem(request) for request in group] for group in groups]
+        runs = [[*map(self._run, *own)] for own in zip(groups, stems, strict=True)]
         keys = [[self._key(run) for run in group] for group in runs]
         # All are traced together, so that every worker has some.
         new: dict[int, dict[Hashable, Run]] = {}
@@ -66,21 +69,40 @@ class Planner:
             self._traces.update(zip(own, traces, strict=True))
 
         found: list[list[Job]] = [[] for _ in groups]
-        for jobs, *columns in zip(found, groups, runs, keys, strict=True):
-            for request, run, key in zip(*columns, strict=True):
+        for jobs, *columns in zip(found, groups, stems, runs, keys, strict=True):
+            for request, stem, run, key in zip(*columns, strict=True):
                 if isinstance(trace := self._traces[key], Trace):
-                    jobs.append(self._job(request, run, trace, key[1]))
+                    jobs.append(self._job(request, stem, run, trace, key[1]))
                 elif strict:
                     raise InputError(f"Arm {request.label!r}: {trace}")
         return found
 
-    def _run(self, request: Request) -> Run:
+    def _place(self, request: Request) -> tuple[Data, int, int | None, bool]:
+        refit = request.reported and self._study.refit and self._test
+        return request.spec.data, request.seed, request.fold, refit
+
+    def _stem(self, request: Request) -> Cached | None:
+        """The cached outputs that it can train on, if its model has a frozen stem."""
+        spec, dataset = request.spec, self._datasets.load(request.spec.data)
+        if not isinstance(spec.model, Pretrained):
+            return None
+        (model := self._datasets.pinned(spec.model)).output_shape(dataset.shape)  # a check
+        rows = self._datasets.split(*self._place(request)).train.rows
+        return cached(dataset, model, spec.methods, rows)
+
+    def _run(self, request: Request, stem: Cached | None) -> Run:
         spec, seed, training = request.spec, request.seed, request.spec.training
-        dataset = self._datasets.load(spec.data)
-        place = spec.data, seed, request.fold, request.reported and self._study.refit and self._test
-        parts, moments = self._datasets.split(*place), self._datasets.moments(*place)
-        facts = self._datasets.task(spec.data), dataset.shape, dataset.inputs.dtype.name
-        blueprint, leaves = Blueprint.of(spec.model, training, spec.methods, *facts)
+        dataset, task = self._datasets.load(spec.data), self._datasets.task(spec.data)
+        parts, methods = self._datasets.split(*self._place(request)), spec.methods
+        if stem:
+            methods = tuple(method for method in methods if not method.views())
+            stored = stem.model.output_shape(dataset.shape), "float32"
+            blueprint, leaves = Blueprint.of(stem.model, training, methods, task, *stored, True)
+            scaling = 1.0, np.zeros(1), np.ones(1)
+        else:
+            stored = dataset.shape, dataset.inputs.dtype.name
+            blueprint, leaves = Blueprint.of(spec.model, training, methods, task, *stored)
+            scaling = dataset.scale, *self._datasets.moments(*self._place(request))
         measures = {**self._study.measure_map, **self._datasets.measures(spec.data)}
         if measures and request.reported:
             measured = min(_MEASURED, len(parts.validation or parts.train))
@@ -88,12 +110,12 @@ class Planner:
         if len(parts.train) < training.batch_size:
             blueprint = dataclasses.replace(blueprint, batch_size=len(parts.train))
         sizes = len(parts.train), training.epochs
-        values = RunValues.of(seed, *sizes, dataset.scale, *moments, leaves)
+        values = RunValues.of(seed, *sizes, *scaling, leaves)
         # Nothing reads a trial's history but a stopping rule, and most runs are trials.
         watched = request.reported or any(method.has("stopping") for method in spec.methods)
         return Run(
             *blueprint.with_labels(values, parts.train.labels),
-            spec.methods,
+            methods,
             training.order,
             training.evaluate_every if watched else training.epochs,
             training.train_sample,
@@ -101,6 +123,7 @@ class Planner:
             parts.validation,
             dataset.groups_of(parts.validation.rows),
             request.metric,
+            stem.offsets(spec.methods, len(dataset.labels)) if stem else {},
         )
 
     def _key(self, run: Run) -> tuple[int, str, tuple[str, ...]]:
@@ -115,15 +138,20 @@ class Planner:
         rules = digest(written, [*alike].index(code))
         return self._blueprints.index(run.blueprint), rules, run.columns
 
-    def _job(self, request: Request, run: Run, trace: Trace, rules: str) -> Job:
-        data, settings = self._datasets.file(request.spec.data), request.spec.as_forms()
+    def _job(
+        self, request: Request, stem: Cached | None, run: Run, trace: Trace, rules: str
+    ) -> Job:
+        data, settings = self._datasets.file(request.spec.data, stem), request.spec.as_forms()
         examples_of = functools.partial(examples_digest, self._datasets.load(request.spec.data))
         held_out = examples_of(run.validation)
-        on_host = run.order, run.evaluate_every, run.train_sample
+        views = stem and stem.views, [*run.views.values()]
+        on_host = run.order, run.evaluate_every, run.train_sample, views
         identity = trace.digests | {
             "data": digest(data.about, examples_of(run.train), held_out),
             "values": digest(on_host, *jax.tree.leaves(run.values)),
         }
+        if isinstance(model := run.blueprint.model, Pretrained):
+            identity["pretrained"] = digest(to_form(model.architecture), model.cut, STEM_VERSION)
         if trace.calls_back or trace.failure:
             unseen = trace.calls_back and (self._local_code(), request.label)
             identity["program"] = digest(identity["program"], settings, unseen)

@@ -199,11 +199,12 @@ def follow(order: Order) -> None:
     study, datasets = order.study, Datasets(progress=False)
     specs = [Spec.of(s, study.training, arm) for s in study.settings for arm in study.rows.values()]
     # Each host reads the data from its own cache.
-    files = {file.fingerprint: file for file in (datasets.file(spec.data) for spec in specs)}
+    known = {datasets.load(spec.data).fingerprint: spec.data for spec in specs}
     worker = Worker(order.folder, order.options, survey(order.options, 1).mesh)
     with signals.deferred():
         while call := hosts.agreed(None):
-            own = [dataclasses.replace(job, data=files[job.data.fingerprint]) for job in call.pack]
+            file = datasets.file(known[call.pack[0].data.fingerprint], call.pack[0].data.stem)
+            own = [dataclasses.replace(job, data=file) for job in call.pack]
             # The leader is interrupted at the same step, and then ends the study.
             with contextlib.suppress(signals.Interrupted):
                 call.method(worker, own)

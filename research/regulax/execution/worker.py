@@ -64,9 +64,8 @@ class Worker:
         except Exception as error:
             return [Trace({"program": "untraceable"}, failure=failure(error))] * len(runs)
         self._keep(name, program, runs[0])
-        held = sum(leaf.size for leaf in jax.tree.leaves(program.state))
         active = max(program.blueprint.batch_size, 256) * program.activations
-        fitting = device_memory() / (4 * (3 * held + 4 * active))
+        fitting = device_memory() / (4 * (3 * program.held + 4 * active))
         trace = Trace({"program": name, **VERSIONS}, calls_back, fitting, sites)
         return [refusals.get(index, trace) for index in range(len(runs))]
 
@@ -206,7 +205,9 @@ class Worker:
             self._feed = Feed(first.data.path, self._devices, self._options.stream)
         size = len(jobs) + -len(jobs) % self._mesh[0]
         compiled = self._compiled(self._programs[name], size, self._options.strategy, self._devices)
-        return Engine(compiled, self._feed, [job.run.values for job in jobs])
+        return Engine(
+            compiled, self._feed, [job.run.blueprint.completed(job.run.values) for job in jobs]
+        )
 
     @functools.cached_property
     def _devices(self) -> Devices:

@@ -2,6 +2,7 @@
 
 from regulax.models.cnn import CNN, FruitCNN, SceneCNN
 from regulax.models.mlp import MLP, ToyMLP
+from regulax.models.pretrained import Pretrained
 from regulax.models.resnet import ResNet18, ResNet20, WideResNet
 from regulax.models.vit import ViT
 
@@ -9,6 +10,7 @@ __all__ = [
     "CNN",
     "MLP",
     "FruitCNN",
+    "Pretrained",
     "ResNet18",
     "ResNet20",
     "SceneCNN",

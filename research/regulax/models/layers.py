@@ -1,6 +1,7 @@
 """Layers with Keras's defaults, in forms that suit the platform."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -9,10 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError, unknown
+from regulax.models.sites import site
 from regulax.platforms import tactics
 
 GLOROT = nn.initializers.glorot_uniform()
+Norm = Callable[[jax.Array, str], jax.Array]  # of a layer with that name
 HE = nn.initializers.he_normal()
+
+
+def norm_site(x: jax.Array, name: str) -> jax.Array:
+    """Leaves the normalization to an arm, or to the model's default."""
+    return site(x, name, "preactivation")
 
 
 def dense(x: jax.Array, width: int, name: str, init: Any = GLOROT) -> jax.Array:

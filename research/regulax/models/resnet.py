@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from regulax.errors import InputError
-from regulax.models.layers import conv, dense
+from regulax.models.layers import Norm, conv, dense, norm_site
 from regulax.models.sites import site
 
 _HE_OUT = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
@@ -71,31 +71,44 @@ class WideResNet(nn.Module):
         return _network(x, 16, widths, (self.depth - 4) // 6, self.classes, preactivation=True)
 
 
-class _Block(nn.Module):
-    """Two convolutions and a shortcut. Dropout is suggested between the convolutions."""
+class Block(nn.Module):
+    """Two convolutions, or a bottleneck's three, and a shortcut. Dropout is suggested inside."""
 
     width: int
     stride: int
-    preactivation: bool
-    project: bool
+    preactivation: bool = False
+    project: bool = True
+    bottleneck: bool = False
+    norm: Norm = norm_site
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        entry = nn.relu(site(x, "entry", "preactivation")) if self.preactivation else x
-        y = site(_conv(entry, self.width, 3, "conv1", self.stride), "conv1", "preactivation")
-        y = _conv(site(nn.relu(y), "conv1", dropout=0.3), self.width, 3, "conv2")
-        y = site(self._normalized(y, "conv2"), "residual", "branch")
+        y = entry = nn.relu(self.norm(x, "entry")) if self.preactivation else x
+        layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
+        if self.bottleneck:
+            layers = [
+                (self.width // 4, 1, 1),
+                (self.width // 4, 3, self.stride),
+                (self.width, 1, 1),
+            ]
+        for number, (width, size, stride) in enumerate(layers, 1):
+            y = plain_conv(y, width, size, name := f"conv{number}", stride)
+            if number < len(layers):
+                y = site(nn.relu(self.norm(y, name)), name, dropout=0.3)
+        y = site(self._normalized(y, name), "residual", "branch")
         if x.shape == y.shape and self.stride == 1:
             y += x
         elif self.project:
-            y += self._normalized(_conv(entry, self.width, 1, "shortcut", self.stride), "shortcut")
+            y += self._normalized(
+                plain_conv(entry, self.width, 1, "shortcut", self.stride), "shortcut"
+            )
         else:
             extra = (self.width - x.shape[-1]) // 2
             y += jnp.pad(entry[:, :: self.stride, :: self.stride], (*[(0, 0)] * 3, (extra, extra)))
         return site(y if self.preactivation else nn.relu(y), "sum", dropout=None)
 
     def _normalized(self, x: jax.Array, name: str) -> jax.Array:
-        return x if self.preactivation else site(x, name, "preactivation")
+        return x if self.preactivation else self.norm(x, name)
 
 
 def _network(
@@ -107,20 +120,20 @@ def _network(
     preactivation: bool,
     project: bool = True,
 ) -> jax.Array:
-    x = _conv(x, stem, 3, "stem")
+    x = plain_conv(x, stem, 3, "stem")
     if not preactivation:
         x = nn.relu(site(x, "stem", "preactivation"))
     for stage, width in enumerate(widths):
         for block in range(blocks):
             stride = 2 if stage and not block else 1
             name = f"block{stage * blocks + block + 1}"
-            x = _Block(width, stride, preactivation, project, name=name)(x)
+            x = Block(width, stride, preactivation, project, name=name)(x)
     if preactivation:
         x = nn.relu(site(x, "last", "preactivation"))
     return dense(site(x.mean((1, 2)), "pooled", dropout=None), classes, "logits")
 
 
-def _conv(x: jax.Array, width: int, size: int, name: str, stride: int = 1) -> jax.Array:
+def plain_conv(x: jax.Array, width: int, size: int, name: str, stride: int = 1) -> jax.Array:
     # Padded on both sides, as in PyTorch; "SAME" pads a strided layer on one.
     return conv(
         x, width, size, name, size // 2, strides=stride, use_bias=False, kernel_init=_HE_OUT

@@ -246,6 +246,13 @@ class Regularizer(Config):
     def wants(cls, extra: str) -> bool:
         return any(extra in cls.extras(hook) for hook in filter(cls.has, HOOKS))
 
+    def views(self) -> dict[tuple[str, ...], float] | None:
+        """Over a frozen stem: `{}` if `on_batch` leaves inputs alone, so that they can be cached.
+
+        By default the stem runs in every step of an arm with `on_batch`.
+        """
+        return None
+
     def acts_at(self, site: Site) -> bool:
         """Whether `normalize` or `at_site` is called there."""
         return True

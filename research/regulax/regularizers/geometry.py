@@ -5,12 +5,14 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from regulax.config.base import hyper
 from regulax.config.ranges import Choice, Uniform
 from regulax.errors import InputError
 from regulax.models.sites import Site
 from regulax.regularizers.base import Batch, Regularizer, Task
+from regulax.regularizers.ops.views import CROP, CROPS, View
 from regulax.regularizers.ops.warping import Fill, warp
 
 
@@ -47,6 +49,44 @@ class Flip(Regularizer):
         if self.vertical:
             images = jnp.where(chosen[1], images[:, ::-1], images)
         return batch._replace(inputs=images)
+
+    def views(self) -> dict[View, float] | None:
+        across, down = self.probability * self.horizontal, self.probability * self.vertical
+        chances = np.outer([1 - down, down], [1 - across, across]).ravel().tolist()
+        names = (), ("mirrored",), ("upside down",), ("mirrored", "upside down")
+        return dict(zip(names, chances, strict=True)) if type(self) is Flip else None
+
+
+class CropBank(Regularizer):
+    """Show some images as one of two fixed crops, which a frozen stem computes only once.
+
+    Formula: the top left or bottom right 80% of each side, enlarged to the whole
+    Paper: Krizhevsky, Sutskever and Hinton 2012, who test on fixed corner crops
+
+    Attributes:
+        probability: The chance that an image is cropped.
+    """
+
+    order = 20
+    needs_images = True
+    probability: float = hyper(2 / 3, at_least=0, at_most=1, neutral=0.0)
+
+    def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
+        images = batch.inputs
+        draws = jax.random.uniform(key, (len(images), 1, 1, 1)) * len(CROPS)
+        chosen = [draws < self.probability * number for number in range(1, len(CROPS) + 1)]
+        crops = [crop(images) for crop in CROPS.values()]
+        return batch._replace(inputs=jnp.select(chosen, crops, images))
+
+    def views(self) -> dict[View, float] | None:
+        crops: dict[View, float] = {(name,): self.probability / len(CROPS) for name in CROPS}
+        return {(): 1 - self.probability} | crops if type(self) is CropBank else None
+
+    def in_words(self, sites: Sequence[Site]) -> str:
+        return (
+            f"A fixed bank of crops: with probability {self.probability:.2g}, the "
+            f"{' or '.join(CROPS)} {CROP:.0%} of each side, enlarged to the whole"
+        )
 
 
 class Affine(Regularizer):

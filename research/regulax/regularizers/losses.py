@@ -27,6 +27,9 @@ class LabelSmoothing(Regularizer):
     def on_batch(self, batch: Batch) -> Batch:
         return batch._replace(targets=optax.smooth_labels(batch.targets, self.amount))
 
+    def views(self) -> dict[tuple[str, ...], float] | None:
+        return {} if type(self) is LabelSmoothing else None
+
 
 class FocalLoss(Regularizer):
     """Weigh an example the less, the surer the model already is of its label.

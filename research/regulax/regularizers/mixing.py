@@ -94,6 +94,9 @@ class ManifoldMixup(SiteRegularizer):
     def suits(self, site: Site) -> bool:
         return site.kind == "input" or (site.kind == "output" and site.whole)
 
+    def views(self) -> dict[tuple[str, ...], float] | None:
+        return {} if type(self) is ManifoldMixup else None
+
     def on_batch(self, batch: Batch, shared_key: jax.Array) -> Batch:
         return batch._replace(targets=self._blended(batch.targets, shared_key))
 

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from regulax.config.forms import fields_of
+from regulax.models.pretrained import Pretrained
 from regulax.regularizers.base import HOOKS, Regularizer, in_order
 from regulax.regularizers.hooks import GENERATOR, Hooks
 from regulax.training.anatomy import Anatomy, anatomy
@@ -29,6 +30,7 @@ class RunValues(NamedTuple):
     deviation: Any
     leaves: list[Any]  # the floats of the optimizer and the regularizers
     labels: Any = None  # of the training split, if a method wants them
+    published: Any = None  # too large to travel with a job: see `Blueprint.completed`
 
     @classmethod
     def of(cls, seed: int, *others: Any) -> "RunValues":
@@ -55,6 +57,7 @@ class Blueprint:
     batch_size: int
     measures: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     measured: int = 0  # how many examples the measures see
+    live: bool = False  # the inputs are images for a pretrained model, and not its stem's outputs
     labelled: int = 0  # the length of `RunValues.labels`, if a method wants them
 
     @classmethod
@@ -66,15 +69,22 @@ class Blueprint:
         task: Classification,
         shape: tuple[int, ...],
         dtype: str,
+        cached: bool = False,
     ) -> tuple[Self, list[Any]]:
-        """A blueprint, and the floats that it leaves to `RunValues`."""
+        """A blueprint, and the floats that it leaves to `RunValues`.
+
+        `cached` says that inputs of that `shape` have been through a pretrained model's stem.
+        """
+        standardize, live = training.standardize, False
+        if isinstance(model, Pretrained):  # it standardizes as its authors did
+            model, standardize, live = model.pinned(), "none", not cached
         if "classes" in fields_of(model):
             model = dataclasses.replace(model, classes=task.classes)  # type: ignore[call-arg]
         # A rule that only stops training is left out, so it shares the baseline's program.
         traced = in_order(m for m in methods if any(map(m.has, HOOKS.keys() - {"stopping"})))
         leaves, layout = jax.tree.flatten((training.optimizer, tuple(traced.values())))
-        how = training.standardize, training.precision, layout, tuple(traced)
-        return cls(model, task, *how, shape, dtype, training.batch_size), leaves
+        how = standardize, training.precision, layout, tuple(traced)
+        return cls(model, task, *how, shape, dtype, training.batch_size, live=live), leaves
 
     def with_labels(self, values: RunValues, labels: np.ndarray) -> tuple[Self, RunValues]:
         """Only where a method wants them, since each size of data then needs its own program."""
@@ -82,6 +92,18 @@ class Blueprint:
             return self, values
         sized = dataclasses.replace(self, labelled=len(labels))
         return sized, values._replace(labels=np.asarray(labels, np.int32))
+
+    def completed(self, values: RunValues) -> RunValues:
+        """With the published weights that the run reads. As constants, they would be compiled."""
+        if not isinstance(self.model, Pretrained) or values.published:
+            return values
+        published = {"trained": self.model.variables_of("trained")}
+        published["frozen"] = self.model.variables_of("frozen") if self.live else {}
+        return values._replace(published=published)
+
+    def stem(self, values: RunValues, inputs: jax.Array) -> jax.Array:
+        """What the trained model gets for those inputs."""
+        return self.model.stem(values.published["frozen"], inputs) if self.live else inputs
 
     def unpack(self, values: RunValues) -> tuple[Optimizer, dict[str, Regularizer]]:
         optimizer, methods = jax.tree.unflatten(self.layout, values.leaves)
@@ -101,7 +123,7 @@ class Blueprint:
 
     @functools.cached_property
     def anatomy(self) -> Anatomy:
-        return anatomy(self.model, self.shape)
+        return anatomy(self.model, self.model.output_shape(self.shape) if self.live else self.shape)
 
     @functools.cached_property
     def methods(self) -> tuple[Regularizer, ...]:

@@ -22,7 +22,8 @@ class Trained:
 
     Attributes:
         params, batch_stats: The weights.
-        inputs, labels: Up to 1,000 validation examples, or training ones if there are none.
+        inputs, labels: Up to 1,000 validation examples, or training ones if there are none. For a
+            pretrained model, the inputs are what its frozen stem gives.
         predict: A function from inputs like those to class probabilities.
         activations: A function from inputs like those to the values at each site.
     """
@@ -69,8 +70,7 @@ def weights(
         def of_batch(index: jax.Array) -> Any:
             now = hooks_at(blueprint, state, values, None if indices is None else indices[index])
             now = dataclasses.replace(now, key=jax.random.fold_in(now.key, index))
-            batch = batch_of(blueprint, values, inputs[index], labels[index])
-            x = (now.chain("on_batch", batch) if noise else batch).inputs
+            x = batch_of(blueprint, values, inputs[index], labels[index], now if noise else None)[0]
 
             def after(before: Any) -> Any:
                 given = Weights(params, unflatten_dict(flat | fresh | before))
@@ -91,6 +91,11 @@ def weights(
 
 
 def logits(blueprint: Blueprint, weights: Weights, values: RunValues, stored: Any) -> jax.Array:
+    inputs = blueprint.stem(values, stored.astype(jnp.float32) * values.scale)
+    return _logits(blueprint, weights, values, inputs)
+
+
+def _logits(blueprint: Blueprint, weights: Weights, values: RunValues, inputs: Any) -> jax.Array:
     hooks = blueprint.hooks(values)
 
     def model(x: jax.Array, key: jax.Array | None = None, only: type | None = None) -> jax.Array:
@@ -99,7 +104,7 @@ def logits(blueprint: Blueprint, weights: Weights, values: RunValues, stored: An
             0
         ]
 
-    return hooks.around("predict", model)(stored.astype(jnp.float32) * values.scale)
+    return hooks.around("predict", model)(inputs)
 
 
 def measure(
@@ -110,12 +115,11 @@ def measure(
     inputs: jax.Array,
     labels: jax.Array,
 ) -> dict[str, jax.Array]:
-    unscaled = values._replace(scale=1.0)
     model = Trained(
         *weights,
-        batch_of(blueprint, values, inputs, labels).inputs,
+        batch_of(blueprint, values, inputs, labels, None).inputs,
         labels,
-        predict=lambda x: blueprint.task.predict(logits(blueprint, weights, unscaled, x)),
+        predict=lambda x: blueprint.task.predict(_logits(blueprint, weights, values, x)),
         activations=lambda x: apply_model(blueprint, weights, x, blueprint.hooks(values))[1],
     )
     due = {name: m for name, m in blueprint.measures.items() if m.every_epoch == every_epoch}

@@ -27,6 +27,7 @@ class Program:
         self.weights = traced(evaluation.weights)
         self.logits = traced(evaluation.logits)
         self.measure = {every: traced(evaluation.measure, every) for every in (False, True)}
+        values = blueprint.completed(values)
         self._values = jax.tree.map(lambda v: jax.ShapeDtypeStruct(v.shape, v.dtype), values)
         self.state = self.init.eval_shape(self._values)
 
@@ -59,9 +60,16 @@ class Program:
         return sum(math.prod(site.shape) for site in self.blueprint.anatomy.sites)
 
     @property
+    def held(self) -> int:
+        """Numbers that a run keeps on the device."""
+        return sum(leaf.size for leaf in jax.tree.leaves((self.state, self._values.published)))
+
+    @property
     def convolves(self) -> bool:
         """Whether some kernel has spatial axes."""
-        return any(leaf.ndim > 3 for leaf in jax.tree.leaves(self.state.params))
+        return any(
+            leaf.ndim > 3 for leaf in jax.tree.leaves((self.state.params, self._values.published))
+        )
 
     def _examples(self, *count: int) -> tuple[jax.ShapeDtypeStruct, jax.ShapeDtypeStruct]:
         inputs = jax.ShapeDtypeStruct((*count, *self.blueprint.shape), self.blueprint.dtype)

@@ -52,6 +52,8 @@ class Run:
     validation: Part
     validation_groups: np.ndarray
     metric: Metric  # the study's
+    # Over a cached stem, the chance of each view, by what is added to an example's row to get it.
+    views: dict[int, float] = field(default_factory=dict)
 
     @property
     def stoppers(self) -> tuple[Regularizer, ...]:
@@ -102,7 +104,11 @@ class Run:
             step = epoch if self.order == "reshuffled" else 0
             places = host_stream(self.seed, "order", step).permutation(len(self.train))
         shape = self.steps_per_epoch, self.blueprint.batch_size
-        return pick(self.indexed, np.resize(places, shape))
+        batches = pick(self.indexed, np.resize(places, shape))
+        if self.views:
+            stream = host_stream(self.seed, "views", epoch)
+            batches.rows[:] += stream.choice([*self.views], shape, p=[*self.views.values()])
+        return batches
 
     def sample(self, part: Part, *shape: int) -> Part:
         """Examples of a part that stay the same throughout the run."""

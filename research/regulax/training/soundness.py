@@ -64,7 +64,7 @@ def _check_ids(program: Program) -> None:
 
     def trace(state: Any, values: Any, inputs: Any, labels: Any, indices: Any) -> None:
         hooks = step.hooks_at(blueprint, state, values, indices)
-        batch = step.batch_of(blueprint, values, inputs, labels)
+        batch = step.batch_of(blueprint, values, inputs, labels, None)
         changing = [
             n for n, hook in hooks.each("on_batch") if hook(batch).inputs is not batch.inputs
         ]
@@ -85,7 +85,7 @@ def _check_losses(program: Program) -> None:
             return losses + probes[name, hook]
 
         hooks = dataclasses.replace(step.hooks_at(blueprint, state, values, indices), tap=tap)
-        batch = step.batch_of(blueprint, values, inputs, labels)
+        batch = step.batch_of(blueprint, values, inputs, labels, None)
         forward = step.forward(blueprint, state, hooks)
         return hooks.objective(forward)(state.params, batch).losses
 
@@ -113,7 +113,9 @@ def _check_own_layers(blueprint: Blueprint, values: RunValues) -> None:
         logits, _, stats = apply(training=True, noise=True)
         return logits, apply(noise=Dropout)[0], stats
 
-    jaxpr = jax.make_jaxpr(outputs)(0, np.zeros((2, *blueprint.shape), "f4"), values).jaxpr
+    jaxpr = jax.make_jaxpr(outputs)(
+        0, np.zeros((2, *blueprint.anatomy.sites[0].shape), "f4"), values
+    ).jaxpr
     drawn, seen = (following(jaxpr, [source]) for source in jaxpr.invars[:2])
     trained, sampled, *stats = jaxpr.outvars
     name = "The model" if isinstance(blueprint.model, FromNNX) else type(blueprint.model).__name__
@@ -151,9 +153,9 @@ def _check_evaluation(blueprint: Blueprint, values: RunValues, jit: Callable[[An
         return jax.lax.map(lambda each: logits(*each), (inputs, jnp.array([0, 1, 0])))
 
     stream = np.random.default_rng(0)
-    inputs = np.stack([stream.normal(size=(8, *blueprint.shape))] * 3)
+    inputs = np.stack([stream.normal(size=(8, *blueprint.anatomy.sites[0].shape))] * 3)
     inputs[2, 4:] = 3 * inputs[2, 4:] + 2
-    inputs = (values.mean + values.deviation * inputs).astype(np.float32)
+    inputs = np.float32(inputs if blueprint.live else values.mean + values.deviation * inputs)
     inputs = inputs.clip(0, values.mean) if blueprint.anatomy.takes_ids else inputs
     plain, redrawn, regrouped = np.asarray(jit(first_logits)(values, inputs))
     name, tolerance = type(blueprint.model).__name__, 1e-4 * abs(plain).max()

@@ -10,6 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from regulax.models.adapters import FromNNX, in_mode
 from regulax.models.sites import Site, filled
@@ -43,6 +44,11 @@ def init(blueprint: Blueprint, values: RunValues) -> State:
     zero = jnp.zeros((), jnp.int32)
     hooks = blueprint.hooks(values, zero)
     params, batch_stats = init_model(blueprint, hooks)
+    if start := (values.published or {}).get("trained"):
+        params, batch_stats = (
+            _over(params, start["params"]),
+            _over(batch_stats, start.get("batch_stats", {})),
+        )
     states = {name: hook(params) for name, hook in hooks.each("init_state")}
     own = {name: hook(params) for name, hook in hooks.each("init_own")}
     optimizer, plain = _optimizers(blueprint, values, hooks)
@@ -62,7 +68,7 @@ def step(
 ) -> tuple[State, Log]:
     """`indices` are the examples' places in the training split."""
     hooks = hooks_at(blueprint, state, values, indices)
-    batch = hooks.chain("on_batch", batch_of(blueprint, values, inputs, labels))
+    batch = batch_of(blueprint, values, inputs, labels, hooks)
 
     def loss(params: Params, own: Any) -> tuple[jax.Array, tuple[Pass, jax.Array]]:
         now = dataclasses.replace(hooks, own=own)
@@ -104,9 +110,13 @@ def step(
     return new, Log(fresh, objective, penalty, norm, scalars)
 
 
-def batch_of(blueprint: Blueprint, values: RunValues, inputs: jax.Array, labels: Any) -> Batch:
-    """Stored examples, as the hooks get them."""
-    return Batch(inputs.astype(jnp.float32) * values.scale, blueprint.task.targets(labels))
+def batch_of(
+    blueprint: Blueprint, values: RunValues, inputs: jax.Array, labels: Any, hooks: Hooks | None
+) -> Batch:
+    """Stored examples as the trained model gets them: after any hooks, and any frozen stem."""
+    batch = Batch(inputs.astype(jnp.float32) * values.scale, blueprint.task.targets(labels))
+    batch = hooks.chain("on_batch", batch) if hooks else batch
+    return batch._replace(inputs=blueprint.stem(values, batch.inputs))
 
 
 def hooks_at(blueprint: Blueprint, state: State, values: RunValues, indices: Any) -> Hooks:
@@ -137,7 +147,8 @@ def forward(blueprint: Blueprint, state: State, hooks: Hooks) -> Callable[..., P
 def init_model(blueprint: Blueprint, hooks: Hooks) -> Weights:
     model, mode = in_mode(blueprint.model, False)
     with filled(lambda x, site: hooks.normalize(x, site, training=False)):
-        variables = model.init(stream(hooks.key, "init"), jnp.zeros((1, *blueprint.shape)), **mode)
+        example = jnp.zeros((1, *blueprint.anatomy.sites[0].shape))
+        variables = model.init(stream(hooks.key, "init"), example, **mode)
     return Weights(variables["params"], variables.get("batch_stats", {}))
 
 
@@ -203,6 +214,10 @@ def apply_model(
         )
     logits = blueprint.task.logits(outputs, len(x), type(model).__name__)
     return logits, activations, changed.get("batch_stats", {})
+
+
+def _over(fresh: Any, published: Any) -> Any:
+    return unflatten_dict(flatten_dict(fresh) | flatten_dict(published))
 
 
 def _optimizers(blueprint: Blueprint, values: RunValues, hooks: Hooks) -> tuple[Any, Any]:
