@@ -22,7 +22,7 @@ from regulax.regularizers.catalogue import card, catalogue
 
 ROOT = Path(__file__).resolve().parents[1]
 STUB = "research/regulax/__init__.pyi"
-MARK = "# The catalogue. `make catalogue` writes the rest of this file.\n"
+MARK = "# The catalogue. `make docs` writes the rest of this file.\n"
 NOTICE = "<!-- Written by `make docs` from the code. Edit the docstrings, or docs/write.py. -->"
 
 # Each heading of the API page, and the packages whose names stand under it.
@@ -42,7 +42,7 @@ HEADINGS = {
 RETURNED = ("Classifier", "Results", "Trained")
 # Documented for those who read the source, and no promise to users.
 INTERNAL = {"at", "edge", "extremes", "opened", "loading_key", "size", "places", "is_plain"}
-INTERNAL |= {"declared", "marks", "value"}
+INTERNAL |= {"declared", "marks", "value", "cut", "output_shape", "stem", "variables_of", "pinned"}
 
 API = """# Python API
 
@@ -135,7 +135,7 @@ def signature(name, thing):
 def members(cls, public):
     """The documented methods and properties that no public base class shows already."""
     told = {name for base in cls.__mro__[1:] if base in public for name in dir(base)}
-    told |= INTERNAL
+    told |= INTERNAL | ({"tuned"} if cls is rx.Metric else set())
     for base in (base for base in cls.__mro__ if base.__module__.startswith("regulax.")):
         for name, member in vars(base).items():
             member = getattr(member, "__func__", member)

@@ -45,7 +45,7 @@ from .training.optimization import (
 
 __version__: str
 
-# The catalogue. `make catalogue` writes the rest of this file.
+# The catalogue. `make docs` writes the rest of this file.
 from .regularizers.averaging import EMA as EMA, SWA as SWA, MeanTeacher as MeanTeacher
 from .regularizers.colour import (
     ColorJitter as ColorJitter,

@@ -16,7 +16,9 @@ from sklearn.datasets import load_sample_images
 import regulax as rx
 from regulax.platforms import jit
 
-PYTHON = os.environ.get("REGULAX_TEST_TORCH") or (importlib.util.find_spec("timm") and sys.executable)
+PYTHON = os.environ.get("REGULAX_TEST_TORCH") or (
+    importlib.util.find_spec("timm") and sys.executable
+)
 SOURCES = "timm/resnet18.a1_in1k timm/resnet50.a1_in1k microsoft/resnet-50"
 SOURCES += " google/vit-base-patch16-224 facebook/dinov2-small"
 
@@ -33,6 +35,9 @@ def test_features_match_at_two_sizes(source, tmp_path):
     subprocess.run([PYTHON, script, source, *tmp_path.glob("*.npy")], check=True)
     model = rx.models.Pretrained(source).pinned()
     for name, images in sizes.items():
-        ours, theirs = jit(model.stem)(model.variables_of("frozen"), images), np.load(tmp_path / f"{name}-features.npy")
+        ours, theirs = (
+            jit(model.stem)(model.variables_of("frozen"), images),
+            np.load(tmp_path / f"{name}-features.npy"),
+        )
         print(source, images.shape[1:3], abs(ours - theirs).max())
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3)

@@ -35,8 +35,8 @@ class Dispatcher:
         self._tried: set[str] = set()
 
     def missing(self, jobs: Iterable[Job]) -> list[Job]:
-        """Without repeats. A run that failed in an earlier command is tried again."""
-        return [job for job in {job.key: job for job in jobs}.values() if not self._is_done(job)]
+        """The jobs that are still to do, each once. One that failed earlier is among them."""
+        return [job for job in {job.id: job for job in jobs}.values() if not self._is_done(job)]
 
     def is_scorable(self, job: Job) -> bool:
         """Whether it has been trained, and has its weights."""
@@ -63,27 +63,26 @@ class Dispatcher:
                 if call.death and not self._is_done(job):
                     self._fail(job, {"error": call.death})
                 self._tried.add(job.id)
+                if not self._is_done(job):  # trying again would never end
+                    raise OSError(f"The record of run {job.id} is incomplete. Delete it")
                 self._claims.release(job.id)
             self.progress.count(len(call.pack))
 
         while jobs:
-            # A run that is wanted with two sets of scores gets them in turn.
-            now = {job.id: job for job in reversed(jobs)}
-            first = [job for job in jobs if now[job.id] is job]
-            for job in filter(lambda job: job.trace.failure, first):
+            for job in filter(lambda job: job.trace.failure, jobs):
                 self._fail(job, job.trace.failure)
                 self.progress.count(1)
-            scorable = {job.id for job in first if self.is_scorable(job)}
+            scorable = {job.id for job in jobs if self.is_scorable(job)}
             calls = [
                 Call(method, pack, pack[0].identity["program"])
                 for method, has_weights in ((Worker.score, True), (Worker.train, False))
-                for pack in self.packs(job for job in first if (job.id in scorable) == has_weights)
+                for pack in self.packs(job for job in jobs if (job.id in scorable) == has_weights)
             ]
             try:
                 self._pool.perform(calls, starting, ended)
             finally:
                 self._claims.release_all()
-            jobs = self.missing(jobs if wait else (job for job in jobs if now[job.id] is not job))
+            jobs = self.missing(jobs) if wait else []
             time.sleep(1 if jobs else 0)
 
     def packs(self, jobs: Iterable[Job]) -> list[list[Job]]:
@@ -135,7 +134,7 @@ class Dispatcher:
         # Under jax_debug_nans, a run that diverged is wanted again, for where it did.
         again = ("failed", "diverged") if jax.debug_nans.value else ("failed",)
         if record is None or record.status not in again:
-            return record is not None and not record.lacks(job.metric.key, job.examples)
+            return record is not None and job.is_served_by(record)
         is_fresh = self._folder.record_file(job.id).stat().st_mtime > self._began
         return is_fresh or job.id in self._tried
 

@@ -38,7 +38,9 @@ REASONS = {
     "values": "a value changed",
 }
 # These are traced, or only choose and show runs. An edit to any other file retrains everything.
-_NO_PART = {"models", "regularizers", "stats", "study", "tuning", "report", "deploy", "cli"}
+_NO_PART = {"models", "regularizers", "stats", "study", "tuning", "analysis", "report", "deploy"}
+_NO_PART |= {"cli", "testing.py", "wording.py"}
+_BY_PLATFORM = ("models/layers.py", "regularizers/normalization.py")  # traces show the CPU's forms
 
 
 def digest(*parts: Any) -> str:
@@ -58,7 +60,7 @@ def source_digest(files: Iterable[Path]) -> str:
 
 def engine_files(package: Path = PACKAGE) -> list[Path]:
     own = [f for f in package.rglob("*.py") if f.relative_to(package).parts[0] not in _NO_PART]
-    return [*own, package / "models" / "layers.py"]  # traces show only its forms for the CPU
+    return [*own, *(package / file for file in _BY_PLATFORM)]
 
 
 # Taken on import, so that it names the code that this process has loaded.
@@ -130,6 +132,13 @@ def metric_entry(metric: Metric, task: Classification) -> MetricEntry:
             raise InputError(f"JAX cannot trace {cls}: {failure(error)['error']}") from error
         if not is_number:
             raise InputError(f"{cls} must give a number, or a vector that `from_means` makes one.")
+        logits, labels = np.random.default_rng(0).normal(size=(2, 64, task.classes))
+        labels = np.where(np.arange(64) % 2, logits.argmax(1), labels.argmax(1))
+        tried = metric.value(np.asarray(jax.vmap(each)(np.float32(logits), labels)), labels)
+        if metric.is_fraction and (tried < 0 or tried > 1):
+            raise InputError(
+                f"{cls} has is_fraction = True, and gave {tried:.3g} on made-up logits."
+            )
         how = metric.balanced, metric.higher_is_better, calls_back and local_code_digest()
         version = digest(traced, how)[:12]
     title = metric.title or metric.name.replace("_", " ").strip()

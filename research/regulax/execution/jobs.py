@@ -10,6 +10,7 @@ from regulax.data import Part
 from regulax.errors import InputError
 from regulax.models.sites import Site
 from regulax.store.manifest import MetricEntry
+from regulax.store.record import Record
 from regulax.training.run import Run
 
 
@@ -74,14 +75,17 @@ class Job:
     metric: MetricEntry
     held_out: str  # the digest of the validation examples
     tests: dict[str, str]  # the same for each test set, by name
-    examples: dict[str, Part]  # by those digests
+    examples: dict[str, Part]  # by those digests, with the test sets of all that share the run
     # Weights are saved unless one of the rivals has saved better ones. None: they never are.
     rivals: tuple[str, ...] | None = None
 
-    @property
-    def key(self) -> tuple[str, ...]:
-        """Arms that share a run may still want other scores of it."""
-        return self.id, self.metric.key, *self.examples
+    def is_served_by(self, record: Record) -> bool:
+        """Whether the record has each score and mark that is wanted. An exported one may not."""
+        if record.lacks(self.metric.key, self.examples):
+            return False
+        tested = (record.scores[part] for part in self.examples if part in record.scores)
+        can_choose = not record.selection or {"loss", self.metric.key} <= {*record.selection.marks}
+        return can_choose and all(self.metric.key in scores.marks for scores in tested)
 
     @property
     def rhythm(self) -> tuple[Any, ...]:

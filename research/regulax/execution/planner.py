@@ -156,15 +156,16 @@ class Planner:
             unseen = trace.calls_back and (self._local_code(), request.label)
             identity["program"] = digest(identity["program"], settings, unseen)
         # A stored run counts if the rules, as they are now, decide as they did. Else try the next.
+        metric = request.metric_entry
         for edition in itertools.count():
-            watched = request.metric_entry.version if run.stoppers else ""
+            watched = bool(run.stoppers and metric.version) and metric.key
             identity["stopping"] = digest(rules, watched, edition)
             if not run.stoppers or self._decides_alike(run, digest(identity)):
                 break
         tests = self._tests(request)
         keys = {name: examples_of(part) for name, part in tests.items()}
         examples = {keys[name]: part for name, part in tests.items()}
-        about = identity, trace, settings, request.metric_entry
+        about = identity, trace, settings, metric
         return Job(digest(identity), request.label, run, data, *about, held_out, keys, examples)
 
     def _decides_alike(self, run: Run, stored: str) -> bool:

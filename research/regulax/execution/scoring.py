@@ -37,6 +37,8 @@ def scores(job: Job, name: str, part: Part, outcomes: Outcomes) -> Scores:
         results, is_tasks = outcomes.results[metric.name], metric in task.metrics
         key = metric.name if is_tasks else job.metric.key
         values[key] = metric.value(results, part.labels) if outcomes.finite.all() else math.nan
+        if metric.is_fraction and not -1e-6 <= values[key] <= 1 + 1e-6:
+            values[key] = math.nan
         if name != "train" and (metric.name in task.tracked or not is_tasks):
             each = metric.marks(results, part.labels)[order]
             if each.dtype != bool:  # the task's own loss only breaks ties, so 16 bits will do

@@ -24,6 +24,7 @@ from regulax.execution.stages import Stages, count_runs
 from regulax.execution.worker import Worker
 from regulax.store.folder import Folder
 from regulax.store.manifest import Invocation
+from regulax.store.record import FORMAT
 from regulax.study.files import recipe_file
 from regulax.study.study import Spec, Study
 from regulax.wording import counted, listed
@@ -152,10 +153,14 @@ class Session:
         """A quick trial of one arm must not cost a finished table."""
         earlier = self._folder.manifest()
         finished = earlier and (self._folder.path / "table.csv").exists()
-        if earlier and finished and not self._stages.manifest().covers(earlier):
+        if (
+            earlier
+            and (finished or earlier.format < FORMAT)
+            and not self._stages.manifest().covers(earlier)
+        ):
             self._console.print(
                 f"This replaces the table of `{earlier.command}`, which is kept in "
-                f"{self._folder.set_aside()}. That command brings it back from its finished runs."
+                f"{self._folder.set_aside(earlier)}."
             )
             self._folder.withdraw()
 

@@ -2,9 +2,10 @@
 
 import dataclasses
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
+from regulax.data import Part
 from regulax.errors import InputError
 from regulax.execution import entries, stored_values
 from regulax.execution.datasets import Datasets
@@ -143,7 +144,13 @@ class Stages:
             [plan.request(name, own.chosen[name], own) for own in plan.replicates]
             for plan, name in rows
         ]
-        for (plan, name), planned in zip(rows, self._planner.jobs(requests), strict=True):
+        found = self._planner.jobs(requests)
+        # A run that rows share is scored on all their test sets at once, from the same weights.
+        examples: dict[str, dict[str, Part]] = defaultdict(dict)
+        for job in itertools.chain(*found):
+            examples[job.id] |= job.examples
+        for (plan, name), planned in zip(rows, found, strict=True):
+            planned = [dataclasses.replace(job, examples=examples[job.id]) for job in planned]
             kept = tuple(job.id for job in self._candidates(plan, planned))
             rivals = {"best": kept, "all": (), "none": None}[self._options.keep]
             plan.jobs[name] = {
@@ -213,7 +220,7 @@ class Stages:
 
     def _marks(self, job: Job) -> Marks | None:
         record, order = self._sound_record(job), by_class(job.run.validation)
-        if not (record and record.validation and "loss" in record.validation.marks):
+        if not (record and record.validation):
             return None
         values, losses = (
             record.validation.marks[n].array(len(order)) for n in (job.metric.name, "loss")

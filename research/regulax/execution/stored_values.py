@@ -10,6 +10,7 @@ from regulax.config.ranges import Choice
 from regulax.errors import InputError
 from regulax.execution.entries import value_form
 from regulax.execution.setting_plan import SettingPlan
+from regulax.store import migrations
 from regulax.store.folder import Folder
 from regulax.store.manifest import ArmEntry, SettingEntry
 from regulax.study.study import RECIPE, Spec
@@ -26,6 +27,8 @@ def adopt(plan: SettingPlan, source: str | Path, with_recipe: bool) -> None:
     folder, fingerprint = Folder(source), plan.datasets.load(plan.setting.data).fingerprint
     setting = stored_setting(source, plan.setting.name)
     entries = {entry.name: entry for entry in setting.arms} if setting else {}
+    is_old = folder.read_manifest().format == 1
+    implied = {name: migrations.implied_values(entry) for name, entry in entries.items() if is_old}
     folds = [own.seed for own in plan.scored if plan.final]
     if setting and any(entry.ranges for entry in entries.values()):
         # Other data is dealt into other folds.
@@ -47,9 +50,9 @@ def adopt(plan: SettingPlan, source: str | Path, with_recipe: bool) -> None:
             values = {key: r.by_seed.get(seed or 0, r.chosen) for key, r in entry.ranges.items()}
             recorded = _recorded(entry, seed, folder)
             if spec is None:
-                found = _recipe(_ingredients(plan, entries, seed), entry, values, recorded)
+                found = _recipe(_ingredients(plan, entries, seed, implied), entry, values, recorded)
             else:
-                found = _fixed(spec, name, values)
+                found = _fixed(spec, name, implied.get(name, {}) | values)
                 missing = spec.slots.keys() - {_path(spec, key) for key in values}
                 if missing and not _is_on_record(found, recorded):
                     raise InputError(
@@ -85,11 +88,11 @@ def _fixed(spec: Spec, arm: str, stored: Mapping[str, Any]) -> Spec:
 
 
 def _ingredients(
-    plan: SettingPlan, entries: Mapping[str, ArmEntry], seed: int | None
+    plan: SettingPlan, entries: Mapping[str, ArmEntry], seed: int | None, implied: dict[str, Any]
 ) -> list[Spec]:
     """The arms as they were chosen, and as the search behind that seed tried them."""
     return [own.chosen[name].spec for own in plan.replicates for name in plan.arms] + [
-        _fixed(spec, name, trial.values)
+        _fixed(spec, name, implied.get(name, {}) | trial.values)
         for name, spec in plan.space.specs.items()
         for trial in (entries[name].trials if name in entries else ())
         if trial.seed in (None, seed)

@@ -143,7 +143,7 @@ class Worker:
         measures = notes.measures | {name: as_lists(own) for name, own in measures.items()}
         fields |= {"chosen_epoch": notes.chosen_epoch, "measures": measures, "scores": scores}
         record, earlier = _record_of(job, fields | {"status": "ok"}), folder.read_record(job.id)
-        if earlier and earlier.train and earlier.train.loss == record.train.loss:
+        if earlier and earlier.train and earlier.train.loss == scores["train"].loss:
             record = record.scored(earlier.scores)  # it came to the same weights again
 
         # Weights that are there already must be those of the record, and so are always replaced.
@@ -220,7 +220,7 @@ def record_loss(folder: Folder, job: Job, outcome: dict[str, Any], trained: bool
     if earlier is None or earlier.status != "ok":
         if is_leader():
             folder.write_record(_record_of(job, outcome, trained))
-    elif earlier.lacks(job.metric.key, job.examples):
+    elif not job.is_served_by(earlier):
         raise InputError(
             f"Arm {job.label!r} was trained again to be scored, and {outcome['status']}: "
             f"{outcome['error']}. Its record is kept."

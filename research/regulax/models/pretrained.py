@@ -93,7 +93,7 @@ class Pretrained(nn.Module):
         return (self.architecture or {})["depth"] + 2
 
     @nn.nowrap
-    def stem(self, frozen: Any, images: jax.Array) -> jax.Array:
+    def stem(self, frozen: Any, images: jax.Array) -> Any:
         """What the trained part gets for `images` in 0 to 1, given the `frozen` variables."""
         return _Stem(self.architecture, self.cut).apply(frozen, images)
 
@@ -136,7 +136,7 @@ def _stages(owner: nn.Module, plan: Any, x: jax.Array, stages: range, learning: 
     is_resnet = plan["kind"] == "resnet"
 
     def norm(x: jax.Array, name: str) -> jax.Array:
-        options = {"use_fast_variance": False, "name": f"{name}_norm"}
+        options: dict[str, Any] = {"use_fast_variance": False, "name": f"{name}_norm"}
         if not is_resnet:
             x = nn.LayerNorm(plan["epsilon"], **options)(x)
         elif learning is None:

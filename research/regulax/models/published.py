@@ -16,7 +16,7 @@ from regulax.errors import InputError
 SHORT_NAMES = {"dinov2-small": "facebook/dinov2-small"}
 _WEIGHTS, _CONFIG, _PROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
 # What a config may say, where our layers compute just one variant.
-_VARIANTS = {
+_VARIANTS: dict[str, dict[str, Any]] = {
     "resnet": {"hidden_act": "relu", "downsample_in_first_stage": False},
     "vit": {"hidden_act": "gelu"},
     "dinov2": {"hidden_act": "gelu", "use_swiglu_ffn": False},
@@ -159,7 +159,9 @@ def _converted(file: Path, stamp: object, given: str) -> Published:
     def shape(*layer: str) -> tuple[int, ...]:
         return variables["params", *layer, "kernel"].shape
 
-    found = {name: tuple(v) if type(v) is list else v for name, v in json.loads(given).items()}
+    found: dict[str, Any] = {
+        n: tuple(v) if type(v) is list else v for n, v in json.loads(given).items()
+    }
     found |= {"digest": digest[:20], "depth": len(blocks)}
     if found["kind"] == "resnet":
         last = "conv3" if ("params", "block1", "conv3", "kernel") in variables else "conv2"

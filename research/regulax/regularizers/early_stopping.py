@@ -9,6 +9,7 @@ from regulax.config.ranges import Choice
 from regulax.errors import InputError
 from regulax.models.sites import Site
 from regulax.regularizers.base import Decision, History, Regularizer, Task
+from regulax.wording import counted
 
 
 class EarlyStopping(Regularizer):
@@ -87,7 +88,8 @@ class EarlyStopping(Regularizer):
             return repr(self)
         watched = self.monitor.replace("_", " ").replace("metric", "score")
         kept = "best" if self.restore_best_weights else "last"
+        patience = counted(self.patience, "epoch")
         return (
-            f"Early stopping on the {watched}, with a patience of {self.patience} epochs after any "
-            f"warm-up, keeping the {kept} weights"
+            f"Early stopping on the {watched}, with a patience of {patience} "
+            f"after any warm-up, keeping the {kept} weights"
         )

@@ -12,7 +12,7 @@ from regulax.analysis import frames
 from regulax.analysis.contrasts import Analysis, Flag
 from regulax.analysis.evidence import ArmResults, SettingResults, Split
 from regulax.config.forms import written
-from regulax.report.wording import MISSING, Units, level, listing, p_value, searched
+from regulax.report.wording import MISSING, Units, change, level, listing, p_value, searched
 from regulax.stats.paired import Contrast
 from regulax.wording import counted
 
@@ -140,8 +140,9 @@ def effects_legend(analysis: Analysis) -> str:
     points = Units.of(setting).if_fraction(" in points")
     return (
         f"Effects on {setting.split} {setting.metric.title}{points}, within each seed and averaged "
-        "over the other factors. An interaction is the gain of both factors beyond the sum of "
-        f"their own. p is Holm-adjusted for {counted(len(analysis.effects), 'effect')}."
+        f"over the other factors. An interaction is the {change(setting)} of both factors "
+        "beyond the sum of their own. "
+        f"p is Holm-adjusted for {counted(len(analysis.effects), 'effect')}."
     )
 
 

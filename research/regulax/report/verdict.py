@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from regulax.analysis.contrasts import Analysis, guessing
 from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.config.forms import written
-from regulax.report.wording import Units, listing
+from regulax.report.wording import Units, change, listing
 from regulax.stats.paired import FEWEST_GROUPS, margin_with
 from regulax.wording import counted
 
@@ -232,9 +232,13 @@ def _effects(analysis: Analysis) -> Iterator[str]:
     clear = [
         effect for effect in analysis.effects if effect.contrast.outcome in ("better", "worse")
     ]
+    word = change(analysis.setting)
     for order, opening in (
         (1, "Clear main effects, averaged over the other factors"),
-        (2, "Clear interactions, as the gain of both beyond the sum of their own"),
+        (
+            2,
+            f"Clear interactions, as the {word} of both beyond the sum of their own",
+        ),
     ):
         if named := [
             f"{effect.name} ({Units.of(analysis.setting).signed(effect.contrast.mean)})"

@@ -52,6 +52,11 @@ class Units:
         return f"[{low:.{self.decimals}f}, {high:.{self.decimals}f}]"
 
 
+def change(setting: SettingResults) -> str:
+    """What a positive difference is called."""
+    return "gain" if setting.metric.higher_is_better else "effect"
+
+
 def p_value(p: float) -> str:
     if math.isnan(p):
         return MISSING

@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -83,12 +84,19 @@ class Folder:
         for path in filter(self._is_ours, self._derived()):
             path.unlink()
 
-    def set_aside(self) -> Path:
-        """Copy the manifest, tables and report into a new folder under `earlier/`."""
+    def set_aside(self, manifest: Manifest) -> Path:
+        """Copy the present table, with all that it is made from, into a new folder in earlier/."""
         folders = (self.path / "earlier" / str(number) for number in itertools.count(1))
         target = next(folder for folder in folders if not folder.exists())
-        for path in (self.path / MANIFEST, *self._derived()):
-            _write(target / path.relative_to(self.path), path.read_bytes())
+        arms = [arm for setting in manifest.settings for arm in setting.arms]
+        runs = {run for arm in arms for run in arm.runs.values()}
+        for path in (self.path / MANIFEST, *self._derived(), *map(self.record_file, runs)):
+            if path.exists():
+                _write(target / path.relative_to(self.path), path.read_bytes())
+        # No command of this release can lead back to the weights of an earlier one.
+        for path in map(self.weights, runs if manifest.format < FORMAT else ()):
+            if path.exists():
+                shutil.copytree(path, target / "weights" / path.name)
         return target
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -146,7 +154,7 @@ def _digest(content: bytes) -> bytes:
 
 
 def _encoded(document: Stored, **layout: Any) -> bytes:
-    content = checksums.sealed(json.loads(document.model_dump_json()))
+    content = checksums.sealed(json.loads(document.model_dump_json()) | {"format": FORMAT})
     return json.dumps(content, ensure_ascii=False, **layout).encode()
 
 

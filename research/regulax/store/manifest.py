@@ -145,9 +145,16 @@ class Manifest(Stored):
         return self._cells() >= other._cells()
 
     def _cells(self) -> set[tuple[object, ...]]:
-        how = (self.trials, self.tested, self.refit)
+        how = (self.format, self.trials, self.tested, self.refit)
         return {
-            (*how, own.name, json.dumps([own.data, own.model, own.training]), arm.name, seed)
+            (
+                *how,
+                own.name,
+                json.dumps([own.data, own.model, own.training]),
+                own.metric.name,
+                arm.name,
+                seed,
+            )
             for own in self.settings
             for arm in own.arms
             for seed in self.seeds_of(own)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from regulax.config.forms import Form, written
+from regulax.store.manifest import ArmEntry
 from regulax.store.record import Record
 
 Json = dict[str, Any]
@@ -35,7 +36,7 @@ def record(old: Json) -> Json:
     if (chosen := old["selection"]) and chosen.items() - scores["validation"]["values"].items():
         scores["crossed"] = {"values": chosen, "count": scores["validation"]["count"]}
     settings = {name: _form(text) for name, text in old["settings"].items()}
-    return old | {"format": 2, "settings": settings, "scores": scores}
+    return old | {"settings": settings, "scores": scores}
 
 
 def manifest(old: Json, read: Callable[[str], Record | None]) -> Json:
@@ -55,11 +56,11 @@ def manifest(old: Json, read: Callable[[str], Record | None]) -> Json:
         setting |= {"metric": metrics[setting["metric"]], "task_metrics": [*metrics.values()]}
         for arm in setting["arms"]:
             setting["search"] = "once" if arm["ranges"] or arm["trials"] else setting.get("search")
-            _upgrade_arm(arm, old["tested"])
-    return old | {"format": 2, "invocation": _invocation(old["command"])}
+            _upgrade_arm(arm, old["tested"], arm is setting["arms"][-1])
+    return old | {"invocation": _invocation(old["command"])}
 
 
-def _upgrade_arm(arm: Json, tested: bool) -> None:
+def _upgrade_arm(arm: Json, tested: bool, is_last: bool) -> None:
     def value(level: Any) -> Form:  # what was no number or text was written as Python
         return _form(level) if isinstance(level, str) and "(" in level else level
 
@@ -70,9 +71,18 @@ def _upgrade_arm(arm: Json, tested: bool) -> None:
     for tuned in arm["ranges"].values():
         tuned |= {"range": _form(tuned["text"]), "chosen": value(tuned["chosen"])}
         if tuned["text"] == "the recipe's search":
-            tuned["range"], arm["is_recipe"] = None, True
+            tuned["range"] = None
+    arm["is_recipe"] = arm["name"] == "recipe" and is_last and bool(arm["ranges"] or arm["trials"])
     for trial in arm["trials"]:
         trial["values"] = {path: value(level) for path, level in trial["values"].items()}
+
+
+def implied_values(arm: ArmEntry) -> Json:
+    """`EarlyStopping.tuned()` watched the loss then, so a table's patience holds only for that."""
+    rules = [form for form in arm.methods if form.get("class") == "EarlyStopping"]
+    if not (rules and "early_stopping.patience" in arm.ranges):
+        return {}
+    return {"early_stopping.monitor": rules[0]["fields"].get("monitor", "validation_loss")}
 
 
 def checkpoint_notes(old: Json) -> Json:

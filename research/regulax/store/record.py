@@ -81,7 +81,7 @@ class Environment(Stored):
 class Record(Stored):
     """Everything that a finished run leaves. Arms that are the same share one."""
 
-    format: int = FORMAT
+    format: int = FORMAT  # of the file that it was read from
     id: str
     seed: int
     status: Literal["ok", "diverged", "failed"]
@@ -100,9 +100,17 @@ class Record(Stored):
     # rule picked the epoch, "crossed" scores each validation half at the other half's pick.
     scores: dict[str, Scores] = {}
 
-    train = property(lambda self: self.scores.get("train"))
-    validation = property(lambda self: self.scores.get("validation"))
-    test = property(lambda self: self.scores.get("test"))
+    @property
+    def train(self) -> Scores | None:
+        return self.scores.get("train")
+
+    @property
+    def validation(self) -> Scores | None:
+        return self.scores.get("validation")
+
+    @property
+    def test(self) -> Scores | None:
+        return self.scores.get("test")
 
     @property
     def selection(self) -> Scores | None:
@@ -111,7 +119,9 @@ class Record(Stored):
 
     def lacks(self, metric: str, tests: Iterable[str] = ()) -> list[str]:
         """The parts that are still to be scored by the metric with that key."""
-        parts = [*filter(self.scores.__contains__, OWN_PARTS), *tests] * (self.status == "ok")
+        if self.status != "ok":
+            return []
+        parts = [*(part for part in OWN_PARTS if part in self.scores), *tests]
         return [p for p in parts if p not in self.scores or metric not in self.scores[p].values]
 
     def scored(self, more: Mapping[str, Scores]) -> Self:

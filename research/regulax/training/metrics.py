@@ -51,15 +51,20 @@ class Metric(Config):
         return snake_case(type(self).__name__)
 
     def value(self, results: np.ndarray, labels: np.ndarray) -> float:
-        return float(self.from_means(self._means(results, labels)))
+        means = self._means(results, labels)
+        return float(means if self._is_mean else self.from_means(jnp.asarray(means)))
 
     def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """A number per example whose mean is the value, and whose spread gives its error."""
-        if type(self).from_means is Metric.from_means:
+        if self._is_mean:
             return results
         means = self._means(results, labels)
-        value, slope = jax.value_and_grad(self.from_means)(means)  # the delta method
+        value, slope = jax.value_and_grad(self.from_means)(jnp.asarray(means))  # the delta method
         return float(value) + np.dot(results - means, np.nan_to_num(slope))
+
+    @property
+    def _is_mean(self) -> bool:
+        return type(self).from_means is Metric.from_means
 
     def _means(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
         if not self.balanced:

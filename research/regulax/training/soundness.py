@@ -155,7 +155,7 @@ def _check_evaluation(blueprint: Blueprint, values: RunValues, jit: Callable[[An
     stream = np.random.default_rng(0)
     inputs = np.stack([stream.normal(size=(8, *blueprint.anatomy.sites[0].shape))] * 3)
     inputs[2, 4:] = 3 * inputs[2, 4:] + 2
-    inputs = np.float32(inputs if blueprint.live else values.mean + values.deviation * inputs)
+    inputs = (inputs if blueprint.live else values.mean + values.deviation * inputs).astype("f4")
     inputs = inputs.clip(0, values.mean) if blueprint.anatomy.takes_ids else inputs
     plain, redrawn, regrouped = np.asarray(jit(first_logits)(values, inputs))
     name, tolerance = type(blueprint.model).__name__, 1e-4 * abs(plain).max()

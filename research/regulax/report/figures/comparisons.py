@@ -56,7 +56,11 @@ def _forest(name: str, title: str, rows: dict[str, Contrast], setting: SettingRe
     caption = "Intervals are for one comparison each; colours follow the adjusted verdict."
     sheet = Sheet(name, title, caption, 1, keys, cell)
     units = Units.of(setting)
-    unit = f"{units.if_fraction('points of ')}{setting.split} {setting.metric.title}"
+    unit = (
+        f"{units.if_fraction('points of ') or 'change in '}{setting.split} {setting.metric.title}"
+    )
+    if not setting.metric.higher_is_better:
+        unit += " (lower is better)"
     axes, factor = sheet.panel(title, unit), units.factor
     axes.axvline(0, color=INK, lw=0.8)
     for y, contrast, look in zip(places, rows.values(), looks, strict=True):
@@ -77,7 +81,7 @@ def interactions(analysis: Analysis) -> Iterator[Sheet]:
     if not pairs:
         return
     keys = [Key("second factor off", GREY, "o"), Key("second factor on", BLUE, "s")]
-    caption = "Means over seeds and the other factors. Parallel lines mean that the gains add up."
+    caption = "Means over seeds and the other factors. Parallel lines mean that the effects add up."
     sheet = Sheet("interactions", "Interactions", caption, len(pairs), keys)
     panels = []
     for first, second in pairs:
