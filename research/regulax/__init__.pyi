@@ -60,6 +60,14 @@ from .regularizers.dropout import (
     MCDropout as MCDropout,
 )
 from .regularizers.early_stopping import EarlyStopping as EarlyStopping
+from .regularizers.fine_tuning import (
+    L2SP as L2SP,
+    LayerDecay as LayerDecay,
+    LoRA as LoRA,
+    Mixout as Mixout,
+    ProbeFirst as ProbeFirst,
+    WiseFT as WiseFT,
+)
 from .regularizers.geometry import Affine as Affine, Crop as Crop, Flip as Flip
 from .regularizers.gradients import SAM as SAM, JacobianPenalty as JacobianPenalty
 from .regularizers.losses import (
