@@ -4,6 +4,7 @@ A group is numbered by its first row.
 """
 
 import hashlib
+import os
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
@@ -68,10 +69,13 @@ def arrange(
         near_copies=sorted(near, key=len, reverse=True),
         swallowed=[examples.classes[label] for label in swallowed],
     )
+    file = examples.inputs[0]
     return Dataset(
         inputs=write_inputs(folder, prepared.rows, order),
         labels=labels,
         digests=np.frombuffer(b"".join(own[:8] for own in digests), "<u8"),
+        places=np.array([os.fsencode(place) for place in examples.places])[order],
+        root=file.removesuffix(f"/{examples.places[0]}") if isinstance(file, str) else None,
         origins=origins,
         left_out=left_out,
         copied=copied,

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ class Dataset:
     inputs: np.ndarray  # (n, h, w, c) or (n, features); a read-only map of a .npy file
     labels: np.ndarray  # int32 indices into `classes`
     digests: np.ndarray  # 64 bits for each row's content
+    places: np.ndarray  # where a user finds each row, as bytes. No run's identity has them
+    root: str | None  # the folder that the places lie in, if they are files
     origins: np.ndarray  # the split that each row has on disk: TRAIN, VALIDATION or TEST
     left_out: np.ndarray  # rows that would leak, and that no split uses
     copied: np.ndarray  # rows with a near copy in an earlier one of the data's own splits
@@ -59,6 +62,10 @@ class Dataset:
     def groups_of(self, rows: np.ndarray) -> np.ndarray:
         """The number of each row's group. A row that stands alone has its own."""
         return rows if self.groups is None else self.groups[rows]
+
+    def places_of(self, rows: np.ndarray | list[int]) -> list[str]:
+        """Such as "train/cat/1.png" or "x_test[7]"."""
+        return [os.fsdecode(place) for place in self.places[rows].tolist()]
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:

@@ -46,9 +46,8 @@ def scores(job: Job, name: str, part: Part, outcomes: Outcomes) -> Scores:
     fields = task.breakdown(outcomes, part.labels)
     if name == "train":
         fields |= {"confusion": [], "reliability": []}
-    elif name in job.examples:
-        predictions = {key: Packed.of(own[order]) for key, own in outcomes.predictions.items()}
-        fields |= {"examples": name, "predictions": predictions}
     else:
-        fields["examples"] = job.held_out
+        predictions = {key: Packed.of(own[order]) for key, own in outcomes.predictions.items()}
+        examples = name if name in job.examples else job.held_out
+        fields |= {"examples": examples, "predictions": predictions}
     return Scores(values=values, count=len(part), marks=marks, **fields)

@@ -15,6 +15,7 @@ from regulax.execution import hosts, signals
 from regulax.execution.datasets import Datasets
 from regulax.execution.dispatch import Dispatcher
 from regulax.execution.estimate import Estimate, resolution, seconds_for
+from regulax.execution.examples import store_examples
 from regulax.execution.jobs import Job, Options
 from regulax.execution.machine import survey
 from regulax.execution.planner import Planner
@@ -117,9 +118,11 @@ class Session:
                     dispatcher.complete(bare, again=True)
             with self._writing():
                 # Asked again under the lock, since another shard may have finished meanwhile.
-                if jobs and not dispatcher.missing(jobs):
+                if finished := jobs and not dispatcher.missing(jobs):
                     stages.conclude()
                 self._write_manifest()
+                if finished:
+                    store_examples(self._folder, stages.plans)
                 if winners := [own for plan in stages.plans if (own := plan.winners())]:
                     text = recipe_file(self._order.study, winners)
                     self._folder.publish("recipe.py", text.encode())

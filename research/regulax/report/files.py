@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from regulax.analysis import frames
+from regulax.analysis import frames, predictions
 from regulax.errors import InputError
 from regulax.report.formats import latex, markdown, page
 from regulax.report.formats.escape import slug, spreadsheet
@@ -26,6 +26,7 @@ def write(results: Results) -> None:
     written = {folder.publish(name, content) for name, content in _files(results)}
     # What only an earlier study had is known by its content, which survives git and copies.
     marks = {folder.path / "effects.csv": ",".join(frames.EFFECTS)}
+    marks[folder.path / "predictions.csv"] = ",".join(predictions.COLUMNS)
     marks |= {path: stamp(path.stem) for path in folder.path.glob("figures/*.p[nd][gf]")}
     for path, mark in marks.items():
         if path not in written and path.is_file() and os.fsencode(mark) in path.read_bytes():
@@ -39,6 +40,8 @@ def _files(results: Results) -> Iterator[tuple[str, bytes]]:
     yield "classes.csv", _csv(results.classes)
     if not results.effects.empty:
         yield "effects.csv", _csv(results.effects)
+    if not results.predictions.empty:
+        yield "predictions.csv", _csv(results.predictions)
     yield "table.md", markdown.render(results.analyses).encode()
     yield "table.tex", latex.render(results.analyses).encode()
 
@@ -51,7 +54,11 @@ def _files(results: Results) -> Iterator[tuple[str, bytes]]:
         for picture in pictures[-1]:
             yield f"figures/{picture.name}.png", picture.png
             yield f"figures/{picture.name}.pdf", picture.pdf
-    yield "report.html", page.report(results.manifest, results.analyses, pictures).encode()
+    galleries = [own.gallery if own else None for own in results._examples]
+    yield (
+        "report.html",
+        page.report(results.manifest, results.analyses, pictures, galleries).encode(),
+    )
 
 
 def _csv(frame: pd.DataFrame) -> bytes:
@@ -62,6 +69,8 @@ def _csv(frame: pd.DataFrame) -> bytes:
 
 def export(results: Results, target: str | Path) -> Results:
     """Copy what a table rests on: no weights, no trials that have a score, and shorter histories.
+
+    The examples' names and photos stay behind, so the copy has no predictions and no gallery.
 
     Args:
         results: Of a finished study.

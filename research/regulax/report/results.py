@@ -1,4 +1,4 @@
-"""The results of a study, from its manifest and records alone."""
+"""The results of a study, from its folder alone."""
 
 import io
 from functools import cached_property
@@ -7,12 +7,13 @@ from pathlib import Path
 import pandas as pd
 from rich.console import Console, ConsoleOptions, RenderResult
 
-from regulax.analysis import frames
+from regulax.analysis import frames, predictions
 from regulax.analysis.contrasts import analyse
 from regulax.analysis.evidence import load
 from regulax.errors import InputError
 from regulax.report import verdict
 from regulax.report.formats import page, terminal
+from regulax.store.examples import SettingExamples
 from regulax.store.folder import Folder
 from regulax.store.record import Record
 
@@ -46,6 +47,21 @@ class Results:
     def classes(self) -> pd.DataFrame:
         """A row per setting, arm and class."""
         return frames.classes(self._settings)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """A row per tested example, for the reference and the recommended arm.
+
+        It is empty for a study that is unfinished, untested, exported or of format 1.
+        """
+        pairs = zip(self._settings, self._examples, strict=True)
+        return predictions.frame([(setting, own) for setting, own in pairs if own])
+
+    @cached_property
+    def _examples(self) -> list[SettingExamples | None]:
+        """The stored names and photos of each setting."""
+        stored = Folder(self.path).examples() if self.finished else None
+        return [stored.of(own.entry) if stored else None for own in self._settings]
 
     @cached_property
     def history(self) -> pd.DataFrame:

@@ -16,14 +16,16 @@ import filelock
 from regulax import checksums
 from regulax.errors import InputError
 from regulax.store import migrations
+from regulax.store.examples import StudyExamples
 from regulax.store.manifest import Manifest
 from regulax.store.record import FORMAT, Record, Stored
 
 D = TypeVar("D", bound=Stored)
 
 MANIFEST = "manifest.json"
+_EXAMPLES = "examples.json"
 _TABLES = ("runs.csv", "effects.csv", "classes.csv", "table.csv", "table.md", "table.tex")
-_DERIVED = (*_TABLES, "recipe.py", "report.html")
+_DERIVED = (*_TABLES, "predictions.csv", _EXAMPLES, "recipe.py", "report.html")
 _RESERVED = (MANIFEST, "records", "weights", "figures", *_DERIVED)
 
 
@@ -104,6 +106,13 @@ class Folder:
             cause = f"{MANIFEST} is missing or damaged" if self.path.is_dir() else "it is no folder"
             raise InputError(f"{self.path} holds no study: {cause}.")
         return manifest
+
+    def write_examples(self, examples: StudyExamples) -> None:
+        """Like a table, so that it is withdrawn with the table that it belongs to."""
+        self.publish(_EXAMPLES, _encoded(examples, separators=(",", ":")))
+
+    def examples(self) -> StudyExamples | None:
+        return _read(self.path / _EXAMPLES, StudyExamples, dict)
 
     def write_record(self, record: Record) -> None:
         _write(self.record_file(record.id), _encoded(record, separators=(",", ":")))

@@ -9,9 +9,10 @@ import jinja2
 
 from regulax.analysis.contrasts import Analysis
 from regulax.config.forms import written
-from regulax.report import display, verdict
+from regulax.report import display, gallery, verdict
 from regulax.report.formats.escape import printable
 from regulax.report.wording import level, searched
+from regulax.store.examples import Gallery
 from regulax.store.manifest import Manifest
 from regulax.wording import counted
 
@@ -20,12 +21,15 @@ if TYPE_CHECKING:
 
 
 def report(
-    manifest: Manifest, analyses: list[Analysis], pictures: Sequence[list["Picture"]]
+    manifest: Manifest,
+    analyses: list[Analysis],
+    pictures: Sequence[list["Picture"]],
+    galleries: Sequence[Gallery | None],
 ) -> str:
     records = [r for a in analyses for arm in a.setting.arms for r in arm.records.values()]
     return _template("report.html").render(
         manifest=manifest,
-        sections=list(zip(analyses, pictures, strict=True)),
+        sections=list(zip(analyses, pictures, galleries, strict=True)),
         status=verdict.status([analysis.setting for analysis in analyses]),
         environments=list(
             {r.environment.model_dump_json(): r.environment for r in records}.values()
@@ -51,6 +55,9 @@ def _template(name: str) -> jinja2.Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals.update(display=display, findings=verdict.findings, count=counted)
-    environment.filters.update(level=level, searched=searched, written=written)
+    environment.globals.update(walls=gallery.walls)
+    environment.filters.update(
+        level=level, searched=searched, written=written, chance=gallery.chance
+    )
     environment.filters.update(base64=lambda b: base64.b64encode(b).decode())
     return environment.get_template(name)

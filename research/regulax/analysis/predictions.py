@@ -1,0 +1,73 @@
+"""What was predicted for each tested example, and by which runs."""
+
+import numpy as np
+import pandas as pd
+
+from regulax.analysis.evidence import ArmResults, SettingResults
+from regulax.store.examples import SettingExamples
+from regulax.store.record import Scores
+
+COLUMNS = ["setting", "arm", "example", "label", "predicted", "probability"]
+
+ArmRun = tuple[ArmResults, int]  # with its seed
+
+
+def advised_runs(setting: SettingResults) -> list[ArmRun]:
+    """The good runs of the recommended arm or, with folds, of the arm that each fold recommended.
+
+    Without a recommendation, the study's first arm stands in, whichever is now the reference.
+    """
+    entry = setting.entry
+    overall = None if entry.folds else entry.recommended
+    return [
+        (arm, seed)
+        for arm in setting.arms
+        for seed in arm.ok
+        if arm is setting.named(entry.recommended_by_seed.get(seed, overall) or entry.arms[0].name)
+    ]
+
+
+def once_each(setting: SettingResults, runs: list[ArmRun]) -> list[ArmRun]:
+    """Runs that score no example twice: every fold, or else the seed that `rx.load` takes."""
+    if setting.entry.folds:
+        return runs
+    metric = setting.metric.but(version="")  # a table's records have it under its plain name
+    return sorted(runs, key=lambda run: metric.merit(run[0].ok[run[1]]))[-1:]
+
+
+def labels_of(scores: Scores) -> np.ndarray:
+    return np.repeat(np.arange(len(scores.class_counts)), scores.class_counts)
+
+
+def predicted_by(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
+    """Each example's likeliest class, and the probability of that class."""
+    classes, sure = (
+        scores.predictions[name].array(scores.count) for name in ("predicted", "probability")
+    )
+    return classes.astype(int), sure
+
+
+def frame(settings: list[tuple[SettingResults, SettingExamples]]) -> pd.DataFrame:
+    parts = [part for setting, stored in settings for part in _by_arm(setting, stored)]
+    if not parts:
+        return pd.DataFrame(columns=COLUMNS)
+    whole = pd.concat(parts, ignore_index=True)
+    # One setting may have row numbers, and another paths.
+    return whole.astype({"example": str}) if whole["example"].dtype == object else whole
+
+
+def _by_arm(setting: SettingResults, stored: SettingExamples) -> list[pd.DataFrame]:
+    reference = [(setting.reference, seed) for seed in setting.reference.ok]
+    runs = [*once_each(setting, reference), *once_each(setting, advised_runs(setting))]
+    found: dict[ArmResults, list[pd.DataFrame]] = {}
+    for arm, seed in dict.fromkeys(runs):
+        if (scores := arm.ok[seed].test) is None:
+            continue
+        names = next(own for own in stored.names if arm.name in own.arms)
+        classes, (predicted, sure) = np.array(names.classes, object), predicted_by(scores)
+        columns = (
+            *(setting.name, arm.name, names.examples[scores.examples]),
+            *(classes[labels_of(scores)], classes[predicted], sure.round(4)),
+        )
+        found.setdefault(arm, []).append(pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))))
+    return [pd.concat(folds).sort_values("example", kind="stable") for folds in found.values()]
