@@ -74,4 +74,4 @@ def _of_mistakes(setting: SettingResults, gallery: Gallery) -> str:
 
 def _arm(setting: SettingResults) -> str:
     first, *others = {arm.name for arm, _ in advised_runs(setting)}
-    return "the arm that each fold recommended" if others else first
+    return "each fold's recommended arm" if others else first

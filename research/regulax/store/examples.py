@@ -1,6 +1,6 @@
 """examples.json: the names and photos that a report shows, so that it never needs the data.
 
-They are kept apart from records and the manifest, which get shared, and name no run's examples.
+They are kept apart from the records and the manifest, which get exported and shared.
 """
 
 import hashlib
