@@ -21,11 +21,19 @@ def ablate(
     launch: Launch,
     source: options.DataSource,
     methods: Annotated[
-        str | None, Option(metavar="A,B", help="By default, eight that fit the data.")
+        str | None, Option(metavar="A,B", help="By default, up to eight that fit the data.")
     ] = None,
     design: Annotated[str, Option(help="add-one, leave-one-out or factorial.")] = "add-one",
     model: Annotated[
-        str | None, Option(help="mlp, cnn, scene-cnn, resnet20, ... By default, as the data needs.")
+        str | None,
+        Option(
+            help="dinov2-small, hf:OWNER/NAME or a folder; from scratch, mlp, cnn, resnet20, ... "
+            "By default, dinov2-small for photos."
+        ),
+    ] = None,
+    train: Annotated[
+        str | None,
+        Option(metavar="head|N|all", help="Of a pretrained model: also its last N blocks, or all."),
     ] = None,
     image_size: options.ImageSize = None,
     fit: options.Fit = "stretch",
@@ -59,14 +67,17 @@ def ablate(
         label_noise=label_noise,
     )
     trials = Study.trials if launch.trials is None else launch.trials
-    replicates = launch.seeds or FOLDS
-    if launch.values:  # they hold only for the folds that they were chosen in
-        replicates = len(Folder(launch.values).read_manifest().settings[0].folds)
+    replicates, pretrained = launch.seeds or FOLDS, True
+    if launch.values:  # they hold only for the folds and the model that they were chosen in
+        stored = Folder(launch.values).read_manifest().settings[0]
+        replicates, pretrained = len(stored.folds), stored.model.get("class") == "Pretrained"
     return ablation(
         data,
         methods=names(methods),
         design=design,
         model=model,
+        train=int(train) if train and train.isdecimal() else train,
+        pretrained=pretrained,
         progress=True,
         trials=trials,
         refit=launch.refit,

@@ -5,6 +5,7 @@ import functools
 import json
 import logging
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -39,10 +40,7 @@ def load(data: Data, *, max_side: int | None = None, progress: bool = False) -> 
             this many pixels long. With None they must share a size, and keep it.
         progress: Whether a terminal shows a bar.
     """
-    source = locate(data.source)
-    classes = None if data.classes is None else tuple(map(str, data.classes))
-    examples = functools.cache(lambda: source.read(data.groups).of_classes(classes))
-    key = (source.signature, classes)
+    key, examples = _opened(data)
     size = data.size or _common_size(key, examples, max_side, progress)
 
     def decode_into(folder: Path) -> None:
@@ -56,6 +54,19 @@ def load(data: Data, *, max_side: int | None = None, progress: bool = False) -> 
     options = (size, data.fit, data.color, data.groups, data.copies)
     title = data.name + (f", {size[0]} x {size[1]}" if size else "")
     return read_dataset(entries.lease((key, *options), title, decode_into))
+
+
+def median_size(data: Data, progress: bool = False) -> Size | None:
+    """Of the original images, which are not decoded for it. None for feature vectors."""
+    return _common_size(*_opened(data), sys.maxsize, progress)
+
+
+def _opened(data: Data) -> tuple[object, Callable[[], Examples]]:
+    """What the cache knows its examples by, and a function that reads them."""
+    source = locate(data.source)
+    classes = None if data.classes is None else tuple(map(str, data.classes))
+    examples = functools.cache(lambda: source.read(data.groups).of_classes(classes))
+    return (source.signature, classes), examples
 
 
 def _common_size(

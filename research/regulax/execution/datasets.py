@@ -45,7 +45,8 @@ class Datasets:
 
     def file(self, data: Data, stem: stems.Cached | None = None) -> DataFile:
         dataset = self.load(data)
-        about = {"classes": dataset.classes, "preprocessing": dataset.preprocessing}
+        about: dict[str, Any] = {"classes": dataset.classes, "preprocessing": dataset.preprocessing}
+        about["scale"] = dataset.scale
         path = Path(dataset.inputs.filename)  # type: ignore[attr-defined]
         if stem:
             if (path, stem) not in self._stems:

@@ -24,7 +24,6 @@ def save(path: Path, weights: Weights, run: Run, about: dict[str, Any]) -> None:
     tree = {**weights._asdict(), "mean": run.values.mean, "deviation": run.values.deviation}
     description = {
         "seed": run.seed,
-        "scale": float(run.values.scale),
         "standardize": blueprint.standardize,
         "precision": blueprint.precision,
         "model": to_form(blueprint.model, complete=True),

@@ -1,18 +1,25 @@
 """The study that `regulax ablate` writes for a data set."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from regulax import models
-from regulax.data import DEFAULT_MAX_SIDE, Data, Dataset, load, split
+from regulax.config.ranges import LogUniform
+from regulax.data import DEFAULT_MAX_SIDE, Data, Dataset, load, median_size, split
+from regulax.data.examples import TEST
 from regulax.data.splits import suits_folds
 from regulax.errors import InputError, unknown
+from regulax.models import published
+from regulax.models.sites import Site
+from regulax.regularizers.base import Regularizer, Task
 from regulax.regularizers.catalogue import by_name
 from regulax.regularizers.normalization import default_of
 from regulax.study.arms import Arm, add_one, factorial, leave_one_out
 from regulax.study.study import Study
 from regulax.training.optimization import Adam, Constant, Training, WarmupCosine
+from regulax.training.run import history_columns
 
 # Each model, and the most pixels that it is given along a side unless the user names a size.
 MODELS: dict[str, tuple[Callable[[], Any], int]] = {
@@ -28,10 +35,16 @@ MODELS: dict[str, tuple[Callable[[], Any], int]] = {
     "vit": (models.ViT, 32),
 }
 DESIGNS = {"add-one": add_one, "leave-one-out": leave_one_out, "factorial": factorial}
+_PHOTO_MODEL, _SMALLEST_PHOTO = "dinov2-small", 64
+_PATCHES, _PIXELS = 12, 224  # along a side of a square image: for transformers, and for ResNets
 _FOR_IMAGES = "dropout batch_norm l2 weight_decay early_stopping label_smoothing flip affine"
 _FOR_FEATURES = "dropout batch_norm l1 l2 weight_decay early_stopping label_smoothing input_noise"
+_FOR_HEAD = "dropout l2 label_smoothing flip crop_bank"
+_FOR_TUNING = "l2_sp layer_decay probe_first wise_ft mixout lora dropout flip"
 _FACTORS = ("dropout", "batch_norm", "weight_decay", "affine", "early_stopping")
+_MOST_CROPPED = 500  # images; with flips, the bank of crops takes each through the stem six times
 _STEPS, _EPOCHS, _LARGE = 1500, (10, 60), 10_000
+_TUNING_STEPS, _TUNING_EPOCHS, _TUNING_RATES = 300, (3, 20), LogUniform(1e-5, 3e-4)
 
 
 def ablation(
@@ -40,6 +53,8 @@ def ablation(
     methods: Sequence[str] | None = None,
     design: str = "add-one",
     model: str | None = None,
+    train: str | int | None = None,
+    pretrained: bool = True,
     trials: int = 8,
     refit: bool = False,
     folds: int = 0,
@@ -47,26 +62,21 @@ def ablation(
 ) -> Study:
     """A model, methods and a length of training that fit the data. With trials, all are tuned.
 
-    Small data without a test split gets that many `folds`, if its classes and groups allow.
+    Small data without a test split gets that many `folds`, if its classes and groups allow. Photos
+    get a `pretrained` model, unless the other arguments ask for what only training anew can do.
     """
     if design not in DESIGNS:
         raise unknown("design", design, DESIGNS)
-    spellings = {n.replace("-", ""): n for n in MODELS} | {n.split("-")[0]: n for n in MODELS}
-    if model is not None:
-        model = spellings.get(model.lower().replace("-", "").replace("_", ""), model)
-        if model not in MODELS:
-            raise unknown("model", model, MODELS)
     named = None if methods is None else by_name(methods)
     if named == {}:
         raise InputError("Name at least one method. `regulax methods` lists them.")
-
-    dataset = load(data, max_side=MODELS[model or "cnn"][1], progress=progress)
-    if dataset.is_image and data.image_size is None:
-        data = dataclasses.replace(data, image_size=dataset.shape[:2])  # type: ignore[arg-type]
+    if model is None and (train is not None or (pretrained and _suits_head(data, named, progress))):
+        model = _PHOTO_MODEL
+    network, data = _model_and_size(data, model, train, progress)
+    dataset = load(data, progress=progress)
     if suits_folds(dataset, data, folds):
         data = dataclasses.replace(data, folds=folds)
-    network = MODELS[model or ("cnn" if dataset.is_image else "mlp")][0]()
-    classes = named or by_name(_fitting_methods(dataset, network, design, refit))
+    classes = named or by_name(_fitting_methods(dataset, data, network, design, refit))
     if (brought := type(default_of(network))) in classes.values():
         raise InputError(f"{model} has {brought.__name__} already: try no_normalization instead.")
     chosen: dict[str, Any] = {
@@ -74,20 +84,69 @@ def ablation(
     }
 
     examples = len(split(dataset, data, 0).train)
-    batch = 128 if examples > _LARGE else 32
-    epochs = min(max(round(_STEPS / -(-examples // batch)), _EPOCHS[0]), _EPOCHS[1])
+    batch, is_tuning = 128 if examples > _LARGE else 32, train not in (None, "head")
+    steps, (fewest, most) = (_TUNING_STEPS, _TUNING_EPOCHS) if is_tuning else (_STEPS, _EPOCHS)
+    epochs = min(max(round(steps / -(-examples // batch)), fewest), most)
     # A rate that ends near 0 makes the last epoch a steady one to compare, but leaves SWA
     # nothing to average.
-    schedule = Constant() if "swa" in chosen else WarmupCosine()
-    optimizer = (Adam.tuned if trials else Adam)(schedule=schedule)
+    fields: dict[str, Any] = {"schedule": Constant() if "swa" in chosen else WarmupCosine()}
+    if is_tuning:
+        fields["learning_rate"] = _TUNING_RATES.opened() if trials else _TUNING_RATES.at(0.5)
     return Study(
         data=data,
         model=network,
-        training=Training(optimizer, epochs, batch),
+        training=Training((Adam.tuned if trials else Adam)(**fields), epochs, batch),
         arms=_arms(chosen, design, network),
         trials=trials,
         recipe=bool(trials) and len(chosen) > 1,
     )
+
+
+def _suits_head(data: Data, named: dict[str, type[Regularizer]] | None, progress: bool) -> bool:
+    """Whether the data are photos, and every named method can act on a cached stem's outputs."""
+    if data.image_size or data.color == "bands":
+        return False
+    if min(median_size(data, progress) or (0,)) < _SMALLEST_PHOTO:
+        return False
+    methods = tuple(cls() for own in (named or {}).values() for cls in (own, *own.requires))
+    sites = Site("input", "input", (1,)), Site("features", "output", (1,), dropout=0.3)
+    for method in methods:
+        if method.has("on_batch") and method.views() is None:
+            return False
+        try:
+            if not method.views():
+                method.check(Task((1,), 2, 32, sites, methods, history_columns()))
+        except InputError:
+            return False
+    is_array = not isinstance(data.source, str) or data.source.lower().endswith(".npz")
+    return not is_array or load(data, max_side=DEFAULT_MAX_SIDE).shape[-1] in (1, 3)
+
+
+def _model_and_size(
+    data: Data, model: str | None, train: str | int | None, progress: bool
+) -> tuple[Any, Data]:
+    """The model, and the data at the size of image that suits it, unless it names one."""
+    spellings = {n.replace("-", ""): n for n in MODELS} | {n.split("-")[0]: n for n in MODELS}
+    model = model and spellings.get(model.lower().replace("-", "").replace("_", ""), model)
+    if model is None or model in MODELS:
+        if train is not None:
+            raise InputError(f"--train is for pretrained models, and {model} starts from scratch.")
+        dataset = load(data, max_side=MODELS[model or "cnn"][1], progress=progress)
+        network = MODELS[model or ("cnn" if dataset.is_image else "mlp")][0]()
+        size: Any = dataset.shape[:2] if dataset.is_image else None
+    elif not published.is_source(model):
+        raise unknown("model", model, [*MODELS, *published.SHORT_NAMES])
+    elif (original := median_size(data, progress)) is None:
+        raise InputError(f"{model} needs images, and the data are feature vectors.")
+    else:
+        network = models.Pretrained(model, "head" if train is None else train)  # type: ignore[arg-type]
+        patch = network.pinned().architecture.get("patch")
+        side, step = (_PATCHES * patch, patch) if patch else (_PIXELS, 32)
+        ratio = math.sqrt(
+            original[0] / original[1]
+        )  # the shape stays, and the area is the square's
+        size = tuple(step * max(1, round(side * factor / step)) for factor in (ratio, 1 / ratio))
+    return network, dataclasses.replace(data, image_size=data.image_size or size)
 
 
 def _arms(chosen: dict[str, Any], design: str, model: Any) -> dict[str, Arm]:
@@ -104,7 +163,14 @@ def _arms(chosen: dict[str, Any], design: str, model: Any) -> dict[str, Arm]:
     return arms
 
 
-def _fitting_methods(dataset: Dataset, model: Any, design: str, refit: bool) -> list[str]:
+def _fitting_methods(
+    dataset: Dataset, data: Data, model: Any, design: str, refit: bool
+) -> list[str]:
+    if isinstance(model, models.Pretrained):
+        names = (_FOR_HEAD if model.train == "head" else _FOR_TUNING).split()
+        viewed = len(dataset.labels) if data.folds else (dataset.origins != TEST).sum()
+        names = [name for name in names if name != "crop_bank" or viewed <= _MOST_CROPPED]
+        return names[:4] if design == "factorial" else names
     names = (_FOR_IMAGES if dataset.is_image else _FOR_FEATURES).split()
     if refit:  # it leaves no validation data to stop on
         names.remove("early_stopping")
