@@ -1,5 +1,5 @@
 from . import models as models, testing as testing
-from .api import estimate as estimate, run as run
+from .api import estimate as estimate, finalize as finalize, run as run
 from .config.base import hyper as hyper
 from .config.ranges import Choice as Choice, LogUniform as LogUniform, Uniform as Uniform
 from .data import Data as Data

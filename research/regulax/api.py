@@ -1,4 +1,4 @@
-"""`rx.run` and `rx.estimate`."""
+"""`rx.run`, `rx.estimate` and `rx.finalize`."""
 
 import sys
 from collections.abc import Callable
@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
 from regulax import report
+from regulax.deploy import final
+from regulax.deploy.classifier import Classifier
 from regulax.errors import InputError, unknown
 from regulax.execution import hosts
 from regulax.execution.estimate import Estimate
 from regulax.execution.jobs import Options
 from regulax.execution.session import Order, follow, session
+from regulax.store.folder import Folder
 from regulax.study.study import Study
 
 
@@ -70,6 +73,43 @@ def estimate(
     """
     with session(_order(study, out, options)) as checked:
         return checked.estimate()
+
+
+def finalize(
+    folder: str | Path,
+    out: str | Path,
+    arm: str | None = None,
+    *,
+    onnx: bool = False,
+    setting: str | None = None,
+    study: Study | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Classifier:
+    """Train one arm of a finished study on every labelled example, and write it as a model.
+
+    The model has no test score of its own. Its `origin["estimate"]` names the score of the study
+    that stands in for one.
+
+    Args:
+        folder: The study's folder, which is only read.
+        out: A new or empty folder, or that of an earlier model, for `model.safetensors` and
+            `model.json`.
+        arm: By default the recommended one.
+        onnx: Whether to write `model.onnx` too. It needs the extra `onnx`.
+        setting: Needed where the study has several.
+        study: The study as it was run. Needed unless `regulax run` or `regulax ablate` ran it.
+        workers: 0 trains in this process. By default a worker process does.
+        progress: False prints nothing.
+    """
+    # Only the command line can say which study the options of a stored command stand for.
+    from regulax.cli.studies import study_of
+
+    if not isinstance(study, Study | None):
+        raise InputError(f"Expected an rx.Study, not {type(study).__name__}.")
+    options = Options(workers=workers, progress=progress)
+    source = final.Source(Folder(folder), setting, arm)
+    return final.finalize(source, lambda: study_of(Path(folder), study), out, onnx, options)
 
 
 def execute(order: Order, announce: Callable[[Estimate], None] | None = None) -> report.Results:

@@ -1,4 +1,4 @@
-"""The short commands, which train nothing."""
+"""The commands that run no study."""
 
 import sys
 import time
@@ -64,9 +64,39 @@ def status(folder: StudyFolder) -> None:
         print(problem)
 
 
-def predict(
+def finalize(
     folder: StudyFolder,
-    images: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
+    arm: Annotated[str | None, typer.Option(help="By default the recommended one.")] = None,
+    onnx: Annotated[bool, typer.Option("--onnx", help="Write model.onnx too.")] = False,
+    setting: Annotated[str | None, typer.Option(help="Where the study has several.")] = None,
+    study: Annotated[
+        str | None,
+        typer.Option(metavar="STUDY.py", help="By default what the study's command ran."),
+    ] = None,
+    workers: Annotated[int | None, typer.Option(help="0 trains in this process.")] = None,
+) -> None:
+    """Train one arm on every labelled example, and write a model that needs no study."""
+    from regulax import api
+    from regulax.study.files import read_study
+
+    source = read_study(study) if study else None
+    try:
+        api.finalize(folder, out, arm, onnx=onnx, setting=setting, study=source, workers=workers)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    print(f"Model: {out}")
+
+
+def predict(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR_OR_MODEL", help="A study's folder, or a final model's.")
+    ],
+    inputs: Annotated[list[Path], typer.Argument(help="Images, folders of them, or npz files.")],
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column for each class.")
+    ] = False,
     arm: Annotated[str | None, typer.Option(help="By default the recommended one.")] = None,
     seed: Annotated[int | None, typer.Option(help="By default the best on validation.")] = None,
     setting: Annotated[str | None, typer.Option(help="Where the study has several.")] = None,
@@ -74,18 +104,19 @@ def predict(
         str | None, typer.Option(metavar="STUDY.py", help="Where the model is your own class.")
     ] = None,
 ) -> None:
-    """Classify images with a trained arm, and print CSV."""
+    """Classify inputs with a final model or a trained arm, and print CSV."""
     from regulax.deploy.classifier import load
     from regulax.report.formats.escape import spreadsheet
     from regulax.study.files import read_study
 
     source = read_study(study) if study else None
     classifier = load(folder, arm, seed=seed, setting=setting, study=source)
-    table = classifier.classify(*images)
-    print(f"Arm {classifier.arm!r}, seed {classifier.seed}", file=sys.stderr)
+    table = classifier.classify(*inputs, probabilities=probabilities)
+    kind = "Final model of arm" if classifier.origin else "Arm"
+    print(f"{kind} {classifier.arm!r}, seed {classifier.seed}", file=sys.stderr)
     for column in ("path", "class"):
         table[column] = table[column].map(spreadsheet)
-    table.to_csv(sys.stdout, index=False, lineterminator="\n")
+    table.rename(columns=spreadsheet).to_csv(sys.stdout, index=False, lineterminator="\n")
 
 
 def methods(

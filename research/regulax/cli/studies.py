@@ -103,3 +103,27 @@ def rerun(launch: Launch, folder: StudyFolder) -> None:
     out = launch.out or Path("runs", f"{folder.resolve().name}-rerun")
     again = dataclasses.replace(launch, **kept, out=out, values=folder)
     again.start(ablate if first.command == "ablate" else run, own)
+
+
+def study_of(folder: Path, given: "Study | None") -> "Study":
+    """The study behind a table, or else the given one, under the options of the table's command."""
+    from regulax.store.folder import Folder
+
+    manifest = Folder(folder).read_manifest()
+    if (first := manifest.invocation) is None:
+        if given is None:
+            raise InputError(
+                f"{folder} was made by {manifest.command!r}, and no code is stored with it. Pass "
+                "its study: --study FILE, or study= in Python."
+            )
+        return given
+    launch = Launch(**{n: v for n, v in first.options.items() if n in DEFINING}, values=folder)
+    own = {name: value for name, value in first.options.items() if name not in vars(launch)}
+    command = ablate if first.command == "ablate" else run
+    try:
+        return launch._adjusted(given or command(launch, **own))
+    except InputError as error:
+        raise InputError(
+            f"{error} The study was made by {manifest.command!r}: go to the folder where that ran, "
+            "or pass the study with --study FILE."
+        ) from error

@@ -1,11 +1,14 @@
-"""`rx.load`: classifying with the weights that a study kept."""
+"""`rx.load`: classifying with a final model, or with the weights that a study kept."""
 
 import functools
+import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -14,11 +17,16 @@ from scipy.special import softmax
 from regulax import models
 from regulax.config.forms import from_form
 from regulax.data import read_arrays, read_images
+from regulax.data.features import Repair
+from regulax.data.readers.array_files import npz_inputs
+from regulax.deploy import model_folder
 from regulax.errors import InputError, unknown
 from regulax.platforms import jit
+from regulax.regularizers.base import Weights
 from regulax.regularizers.catalogue import catalogue
-from regulax.store import weights
-from regulax.store.folder import Folder
+from regulax.store import arrays
+from regulax.store.folder import MANIFEST, Folder
+from regulax.store.manifest import ArmEntry, Manifest, SettingEntry
 from regulax.study.study import Spec, Study
 from regulax.training import evaluation
 from regulax.training.blueprint import Blueprint, RunValues
@@ -34,24 +42,51 @@ class Classifier:
     Attributes:
         arm, seed: Which run it is.
         classes: Their names, in the order of the columns of `probabilities`.
+        shape: That of one example, as `apply` takes it.
         model, weights: The linen module, and its `params` and `batch_stats`.
+        methods: The regularizers that act in evaluation.
+        origin: For a final model, what `model.json` says of where it came from. Otherwise None.
     """
 
-    def __init__(self, path: Path, arm: str, own: dict[str, Any]) -> None:
-        self.weights, about = weights.load(path)
+    def __init__(
+        self, tree: model_folder.Arrays, about: dict[str, Any], arm: str, own: dict[str, Any]
+    ) -> None:
+        self.weights = Weights(tree["params"], tree.get("batch_stats", {}))
         self.arm = arm
         self.seed: int = about["seed"]
         self.classes: tuple[str, ...] = tuple(about["classes"])
+        self.origin: dict[str, Any] | None = about.get("origin")
         ours = [*catalogue().values(), *(getattr(models, name) for name in models.__all__)]
         built_in = {cls.__name__: cls for cls in ours}
-        self.model, methods = from_form([about["model"], about["methods"]], built_in, own)
+        self.model, self.methods = from_form([about["model"], about["methods"]], built_in, own)
         self._preprocessing = how = about["preprocessing"]
+        self.shape: tuple[int, ...] = tuple(how["shape"])
         training = Training(standardize=about["standardize"], precision=about["precision"])
-        facts = Classification(len(self.classes)), tuple(how["shape"]), how["dtype"]
-        blueprint, leaves = Blueprint.of(self.model, training, methods, *facts)
-        moments = about["scale"], about["mean"], about["deviation"]
+        facts = Classification(len(self.classes)), self.shape, how["dtype"]
+        self._blueprint, leaves = Blueprint.of(self.model, training, self.methods, *facts)
+        moments = about["scale"], tree["mean"], tree["deviation"]
         self._values = RunValues.of(self.seed, 1, 1, *moments, leaves)
-        self._logits = jit(functools.partial(evaluation.logits, blueprint))
+        self._logits = jit(functools.partial(evaluation.logits, self._blueprint))
+
+    def apply(self, x: jax.Array | np.ndarray, weights: Weights | None = None) -> jax.Array:
+        """Probabilities as a pure function, for `jax.jit` and `jax.grad`. It is what ONNX holds.
+
+        Args:
+            x: A batch of examples of `shape`: images as floats from 0 to 1, or features as they
+                were given. They are standardized here, but not resized.
+            weights: By default its own. Pass them to keep them out of a compiled program, or for
+                their gradient.
+        """
+        if tuple(x.shape[1:]) != self.shape:
+            raise InputError(f"x must be a batch of examples of shape {self.shape}, not {x.shape}.")
+        if len(self.shape) == 3 and not jnp.issubdtype(x.dtype, jnp.floating):
+            raise InputError(f"apply takes pixels as floats from 0 to 1, not as {x.dtype}.")
+        x = jnp.asarray(x, jnp.float32)
+        if repairs := self._preprocessing.get("repairs"):
+            x = _repaired(x, repairs)
+        unscaled = self._values._replace(scale=np.float32(1))
+        logits = evaluation.logits(self._blueprint, weights or self.weights, unscaled, x)
+        return self._blueprint.task.predict(logits)
 
     def probabilities(self, x: ArrayLike) -> np.ndarray:
         """A row per example and a column per class, for `x` in the form of the training arrays."""
@@ -59,23 +94,49 @@ class Classifier:
 
     def predict(self, x: ArrayLike) -> np.ndarray:
         """The name of each example's class, for `x` in the form of the training arrays."""
-        return self._likeliest(self._read(x))[0]
+        numbers = [chunk.argmax(1) for chunk in self._chunks(self._read(x))]
+        return np.array(self.classes)[np.concatenate(numbers)]
 
-    def classify(self, *paths: str | os.PathLike[str]) -> pd.DataFrame:
-        """`path`, `class` and `probability` for the image files at `paths`, or in those folders."""
-        files, inputs = read_images(paths, self._preprocessing)
-        names, chances = self._likeliest(inputs)
-        return pd.DataFrame({"path": map(str, files), "class": names, "probability": chances})
+    def classify(self, *paths: str | os.PathLike[str], probabilities: bool = False) -> pd.DataFrame:
+        """A row for every input, with its `path`, `class` and `probability`.
+
+        Args:
+            paths: Image files, folders of them, or npz files, whose rows are named `FILE:KEY[ROW]`.
+            probabilities: Whether to add a column `probability_NAME` for each class.
+        """
+        classes, places, frames = np.array(self.classes), [], []
+        columns = [f"probability_{name}" for name in self.classes if probabilities]
+        for names, inputs in self._read_files(paths):
+            places += names
+            for chunk in self._chunks(inputs):
+                frames.append(frame := pd.DataFrame(chunk[:, : len(columns)], columns=columns))
+                frame.insert(0, "class", classes[chunk.argmax(1)])
+                frame.insert(1, "probability", chunk.max(1))
+        if not frames:
+            raise InputError("Name at least one image, folder or npz file that holds an example.")
+        table = pd.concat(frames, ignore_index=True)
+        table.insert(0, "path", pd.Series(places, dtype=object))  # a name need not be valid text
+        return table
+
+    def _read_files(self, paths: Iterable[Any]) -> Iterator[tuple[list[str], np.ndarray]]:
+        """The names and the rows of some inputs at a time, in the order given."""
+        for are_npz, some in itertools.groupby(map(Path, paths), _is_npz):
+            if not are_npz:
+                files, inputs = read_images(some, self._preprocessing)
+                yield [*map(str, files)], inputs
+            for path, key, x in ((p, *own) for p in some for own in npz_inputs(p).items()):
+                if x.shape[:1] == (0,):  # a split that was left empty
+                    continue
+                try:
+                    inputs = self._read(x)
+                except InputError as error:
+                    raise InputError(f"{path}, array {key}: {error}") from None
+                yield [f"{path}:{key}[{row}]" for row in range(len(inputs))], inputs
 
     def _read(self, x: ArrayLike) -> np.ndarray:
         if isinstance(x, str | os.PathLike):
-            raise InputError("For image files and folders, use classify(path).")
+            raise InputError("For files and folders, use classify(path).")
         return read_arrays(x, self._preprocessing)
-
-    def _likeliest(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        found = [(own.argmax(1), own.max(1)) for own in self._chunks(inputs)]
-        numbers, chances = map(np.concatenate, zip(*found, strict=True))
-        return np.array(self.classes)[numbers], chances
 
     def _chunks(self, inputs: np.ndarray) -> Iterator[np.ndarray]:
         for first in range(0, len(inputs), _BATCH):
@@ -95,45 +156,91 @@ def load(
     setting: str | None = None,
     study: Study | None = None,
 ) -> Classifier:
-    """The trained model of one arm, from the weights that a study kept.
+    """A final model, or the trained model of one arm from the weights that a study kept.
 
     Args:
-        out: The study's folder.
+        out: The folder of a model that `finalize` wrote, or that of a study.
         arm: By default the recommended one.
         seed: By default the best on validation data or, with folds, the run on all the data.
         setting: Needed where the study has several.
         study: Needed where the model, or a method that acts in evaluation, is your own class.
     """
     folder = Folder(out)
-    settings = folder.read_manifest().settings
+    if model_folder.holds_model(folder.path) and not (folder.path / MANIFEST).exists():
+        tree, about = model_folder.load(folder.path)
+        origin = about["origin"] | {"seed": about["seed"]}
+        for kind, asked in {"arm": arm, "seed": seed, "setting": setting}.items():
+            if asked not in (None, origin[kind]):
+                raise InputError(f"{out} holds one model, whose {kind} is {origin[kind]!r}.")
+        own = _own_parts(study, origin["setting"], origin["arm"])
+        return Classifier(tree, about, origin["arm"], own)
+    entry, row = chosen(folder.read_manifest(), setting, arm)
+    records = [folder.read_record(run) for run in row.runs.values() if folder.weights(run).exists()]
+    kept = [record for record in records if record and seed in (None, record.seed)]
+    if not kept:
+        which = "no weights" if seed is None else f"no weights for seed {seed}"
+        keep = "best" if seed is None else "all"
+        raise InputError(f"Arm {row.name!r} has {which}. Run the study again with --keep {keep}.")
+    best = max(kept, key=lambda own: (own.seed == entry.final_seed, entry.metric.merit(own)))
+    own = _own_parts(study, entry.name, row.name)
+    return Classifier(*arrays.load(folder.weights(best.id)), row.name, own)
+
+
+def chosen(
+    manifest: Manifest, setting: str | None, arm: str | None
+) -> tuple[SettingEntry, ArmEntry]:
+    """By default the only setting, and its recommended arm."""
+    settings = manifest.settings
     if setting is None and len(settings) > 1:
         raise InputError(f"Name one of the settings: {', '.join(own.name for own in settings)}.")
-    entry = _named("setting", settings, setting or settings[0].name)
+    entry = named("setting", settings, setting or settings[0].name)
     arm = arm or entry.recommended or (entry.arms[0].name if len(entry.arms) == 1 else None)
     if arm is None:
         raise InputError(
             "No arm is recommended, as the study is unfinished or has no validation data. "
             f"Name one of: {', '.join(own.name for own in entry.arms)}."
         )
-    runs = _named("arm", entry.arms, arm).runs
-    records = [folder.read_record(run) for run in runs.values() if folder.weights(run).exists()]
-    kept = [record for record in records if record and seed in (None, record.seed)]
-    if not kept:
-        which = "no weights" if seed is None else f"no weights for seed {seed}"
-        keep = "best" if seed is None else "all"
-        raise InputError(f"Arm {arm!r} has {which}. Run the study again with --keep {keep}.")
-    best = max(kept, key=lambda own: (own.seed == entry.final_seed, entry.metric.merit(own)))
-    own: dict[str, Any] = {}
-    if study:  # its models and methods by class, with those of this arm taking precedence
-        place = _named("setting", study.settings, entry.name)
-        for _, row in sorted(study.rows.items(), key=lambda row: row[0] == arm):
-            spec = Spec.of(place, study.training, row).fixed({})
-            own |= {type(part).__name__: part for part in (spec.model, *spec.methods)}
-    return Classifier(folder.weights(best.id), arm, own)
+    return entry, named("arm", entry.arms, arm)
 
 
-def _named(kind: str, entries: Iterable[Any], name: str) -> Any:
+def named(kind: str, entries: Iterable[Any], name: str) -> Any:
     known = {entry.name: entry for entry in entries}
     if name not in known:
         raise unknown(kind, name, known)
     return known[name]
+
+
+def _own_parts(study: Study | None, setting: str, arm: str) -> dict[str, Any]:
+    """A study's models and methods by class, with those of this arm taking precedence."""
+    own: dict[str, Any] = {}
+    if study:
+        place = named("setting", study.settings, setting)
+        for _, row in sorted(study.rows.items(), key=lambda row: row[0] == arm):
+            spec = Spec.of(place, study.training, row).fixed({})
+            own |= {type(part).__name__: part for part in (spec.model, *spec.methods)}
+    return own
+
+
+def _is_npz(path: Path) -> bool:
+    return path.suffix.lower() == ".npz" and not path.is_dir()
+
+
+def _repaired(x: jax.Array, repairs: Sequence[Repair]) -> jax.Array:
+    """`data.features.repaired` in JAX and in float32, since a pure function must do it itself."""
+    columns = np.tile([0, 1, np.inf, 0], (x.shape[1], 1))
+    for own in repairs:
+        columns[own["column"]] = [
+            own["centre"],
+            own["spread"],
+            own["fence"] or np.inf,
+            own["centred"],
+        ]
+    centre, spread, fence, centred = columns.T.astype(np.float32)
+    rounding = ((columns[:, 0] - centre) / spread).astype(np.float32)  # what float32 lost of it
+    z, limit = (x - centre) / spread - rounding, fence / spread
+    excess = jnp.maximum(abs(z) - limit, 0)
+    drawn = jnp.sign(z) * (
+        jnp.minimum(abs(z), limit) + jnp.log(1 + excess) / np.float32(np.log(10))
+    )
+    offsets = jnp.where(excess > 0, drawn, z) * spread
+    return jnp.where(centred > 0, offsets, jnp.where(excess > 0, offsets + centre, x))

@@ -69,13 +69,15 @@ def activate(x: jax.Array, name: str) -> jax.Array:
 
 
 def flatten(x: jax.Array) -> jax.Array:
-    return x.reshape(len(x), -1)
+    return x.reshape(x.shape[0], -1)
 
 
 def max_pool(x: jax.Array) -> jax.Array:
     """The largest of each 2x2 window."""
     _check_room(x, 2, "pooling")
-    return _max_pool(x) if tactics().own_kernels else nn.max_pool(x, (2, 2), (2, 2))
+    if tactics().own_kernels:
+        return _max_pool(x)
+    return nn.max_pool(x, window_shape=(2, 2), strides=(2, 2))  # jax2onnx needs the keywords
 
 
 @jax.custom_jvp

@@ -34,7 +34,7 @@ class ViT(nn.Module):
         if self.width % self.heads:
             raise InputError(f"A width of {self.width} does not divide into {self.heads} heads.")
         x = conv(x, self.width, self.patch, "patches", strides=self.patch)
-        x = x.reshape(len(x), -1, self.width)
+        x = x.reshape(x.shape[0], -1, self.width)
         token = self.param("token", nn.initializers.zeros, (self.width,))
         x = jnp.concatenate([jnp.broadcast_to(token, x[:, :1].shape), x], axis=1)
         # Stored flat, so that methods on weights do not take it for a kernel.

@@ -90,7 +90,7 @@ class GhostBatchNorm(BatchNorm):
     size: int = hyper(8, at_least=2, search=Choice(4, 8, 16))
 
     def normalize(self, x: jax.Array, site: Site, training: bool) -> jax.Array:
-        parts = max(1, len(x) // self.size)
+        parts = max(1, len(x) // self.size) if training else 1
         return _BatchNormLayer(self.momentum, self.epsilon, parts, name="norm")(x, training)
 
     def check(self, task: Task) -> None:

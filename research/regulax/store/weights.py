@@ -17,6 +17,15 @@ _PIN = "keep"  # marks weights that were asked for by `--keep all`, which no lat
 
 
 def save(path: Path, weights: Weights, run: Run, about: dict[str, Any]) -> None:
+    tree, description = contents(weights, run)
+    is_pinned = (path / _PIN).exists()
+    arrays.save(path, tree, about | description)
+    if is_pinned:
+        (path / _PIN).touch()
+
+
+def contents(weights: Weights, run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arrays to store, and what predicting must know of the run."""
     blueprint, methods = run.blueprint, run.blueprint.unpack(run.values)[1]
     # Noise acts at evaluation only if some method predicts with it.
     hooks = ["normalize", "predict"] + ["at_site"] * blueprint.uses("predict")
@@ -30,10 +39,7 @@ def save(path: Path, weights: Weights, run: Run, about: dict[str, Any]) -> None:
         "model": to_form(blueprint.model, complete=True),
         "methods": to_form(needed, complete=True),
     }
-    is_pinned = (path / _PIN).exists()
-    arrays.save(path, {k: v for k, v in tree.items() if len(v)}, about | description)
-    if is_pinned:
-        (path / _PIN).touch()
+    return {k: v for k, v in tree.items() if len(v)}, description
 
 
 def load(path: Path) -> tuple[Weights, dict[str, Any]]:

@@ -201,7 +201,7 @@ def apply_model(
             mutable=["batch_stats"],
             **mode,
         )
-    logits = blueprint.task.logits(outputs, len(x), type(model).__name__)
+    logits = blueprint.task.logits(outputs, x.shape[0], type(model).__name__)
     return logits, activations, changed.get("batch_stats", {})
 
 

@@ -1,5 +1,6 @@
 """Files that hold arrays: npz, MNIST's idx, and CIFAR's binary batches. None is unpickled."""
 
+import contextlib
 import dataclasses
 import gzip
 import itertools
@@ -42,11 +43,22 @@ _CIFAR_FILES = {
 
 def read_npz(path: Path, groups: str | None) -> Examples:
     """Only the arrays in use are read."""
+    with _opened(path) as members:
+        examples = arrays.read(members, groups)
+        return dataclasses.replace(examples, skipped=_unused(members))
+
+
+def npz_inputs(path: Path) -> dict[str, np.ndarray]:
+    """The inputs of every split in a file that need have no labels, by their keys."""
+    with _opened(path) as members:
+        return {key: members[key] for key in arrays.input_keys([*members])}
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator["_Members"]:
     try:
         with zipfile.ZipFile(path) as archive:
-            members = _Members(archive)
-            examples = arrays.read(members, groups)
-            return dataclasses.replace(examples, skipped=_unused(members))
+            yield _Members(archive)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except _NPZ_DAMAGE as error:

@@ -40,6 +40,17 @@ def read(members: Mapping[str, np.ndarray], groups: str | None = None) -> Exampl
     )
 
 
+def input_keys(keys: list[str]) -> list[str]:
+    """Those of each split's inputs, or else the only one."""
+    found = [key for origin in _SPLIT_WORDS if (key := _key(keys, origin, "x", "images"))]
+    if not found and len(keys) != 1:
+        raise InputError(
+            "Expected a single array, or inputs named like x, x_test or test_images, but found "
+            f"{listed(keys) or 'none'}."
+        )
+    return found or keys
+
+
 def examples_of(key: str, x: np.ndarray) -> np.ndarray:
     """(n, features) or (n, height, width, channels), of finite numbers."""
     if x.dtype.kind not in "buif":
