@@ -131,6 +131,7 @@ def test_folds_and_a_recipe(tmp_path):
 def test_refusals_come_before_training_and_leave_nothing(tmp_path, trained, monkeypatch):
     study = tiny.study({"a": (), "b": rx.Arm(data=tiny.data(y_test=LABELS[::-1]))})
     tiny.run(study, tmp_path / "study")
+    assert finalize(tmp_path, study, "b", out="own data").arm == "b"
     trained.clear()
 
     def refused(words, given=study, arm="a", **options):

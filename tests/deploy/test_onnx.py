@@ -114,7 +114,7 @@ def test_no_built_in_model_is_left_out():
 def with_random_weights(model, methods, x, standardize):
     """Offsets and statistics are moved from where they start, so that a mistake in them shows."""
     rng, shape, methods = np.random.default_rng(0), x.shape[1:], with_default(model, methods)
-    facts = Classification(3), shape, "float32"
+    facts = Classification(2), shape, "float32"
     blueprint, leaves = Blueprint.of(model, rx.Training(), methods, *facts)
     moments = {name: np.float32(rng.uniform(0.3, 0.6, shape[-1])) for name in ("mean", "deviation")}
     values = RunValues.of(0, 1, 1, 1.0, *moments.values(), leaves)
@@ -127,7 +127,7 @@ def with_random_weights(model, methods, x, standardize):
     shapes = jax.eval_shape(lambda: init_model(blueprint, blueprint.hooks(values)))
     about = {
         "seed": 0,
-        "classes": "abc",
+        "classes": "ab",
         "scale": 1.0,
         "standardize": standardize,
         "precision": "float32",

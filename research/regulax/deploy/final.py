@@ -158,7 +158,7 @@ def finalize(
             [[then]] = Planner(study, as_studied, pool, work, source.manifest.tested).jobs(
                 [[request]]
             )
-            if then.identity["data"] != source.records[request.seed].identity["data"]:
+            if then.identity["data"] != source.records[request.seed].identity.get("data"):
                 raise source.changed("The data")
         request = dataclasses.replace(request, spec=_ending_at(spec, last), reported=False)
         [[job]] = Planner(study, datasets, pool, work, test=False).jobs([[request]])

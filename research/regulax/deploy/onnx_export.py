@@ -1,13 +1,15 @@
 """A classifier's pure function as an ONNX model, which is run before it is trusted."""
 
-import contextlib
 import importlib.util
-import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
+from jax.extend.core import Literal
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from regulax.deploy.classifier import Classifier
 from regulax.errors import InputError
@@ -16,6 +18,7 @@ from regulax.platforms import traced_for
 INPUT, OUTPUT = "inputs", "probabilities"
 TOLERANCE = 1e-4
 _OPSET = 21
+_CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
 
 
 def require() -> None:
@@ -25,20 +28,12 @@ def require() -> None:
 
 def export(classifier: Classifier, examples: np.ndarray) -> bytes:
     """For batches of any size. It is tried on `examples`, together and on the first alone."""
+    import onnxruntime
+
     with jax.default_matmul_precision("highest"):
         wanted = np.asarray(jax.jit(classifier.apply)(examples))
     try:
-        with _converting():
-            import jax2onnx
-            import onnx_ir.passes.common
-            import onnxruntime
-
-            names = {"input_names": [INPUT], "output_names": [OUTPUT], "model_name": "regulax"}
-            shapes = [("N", *examples.shape[1:])]
-            model = jax2onnx.to_onnx(lambda x: classifier.apply(x), shapes, opset=_OPSET, **names)
-            # Unused constants would make onnxruntime warn whenever the model is opened.
-            tidy = onnx_ir.passes.common.RemoveUnusedNodesPass()(onnx_ir.from_proto(model)).model
-            content = onnx_ir.to_proto(tidy).SerializeToString()
+        content = _converted(classifier.apply, classifier.shape)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors are raised too
         session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
@@ -63,15 +58,71 @@ def _refusal(classifier: Classifier, reason: str) -> InputError:
     )
 
 
-@contextlib.contextmanager
-def _converting() -> Iterator[None]:
-    """jax2onnx swaps JAX's functions for its own, and prints and logs as it goes."""
+def _converted(function: Callable[[Any], Any], shape: tuple[int, ...]) -> bytes:
+    """jax2onnx gets the finished trace, since its stand-ins for Flax's layers fail on JAX 0.12."""
+    import jax2onnx
+    import onnx_ir.passes.common
+
+    batch = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("N"), *shape), np.float32)
+    with traced_for("gpu"):
+        traced = jax.make_jaxpr(lambda x: function(x))(batch)  # anew, and not as traced for a CPU
+    needed, _ = dce_jaxpr(traced.jaxpr, [True], instantiate=True)
     level = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    jax.clear_caches()
+    logging.disable(logging.WARNING)  # it logs a traceback for each library that it cannot serve
     try:
-        with traced_for("gpu"), contextlib.redirect_stdout(io.StringIO()):
-            yield
+        model = jax2onnx.to_onnx(
+            lambda x: _replayed(needed, traced.consts, [x])[0],
+            [batch],
+            model_name="regulax",
+            opset=_OPSET,
+            input_names=[INPUT],
+            output_names=[OUTPUT],
+        )
+        # Unused constants would make onnxruntime warn whenever the model is opened.
+        tidy = onnx_ir.passes.common.RemoveUnusedNodesPass()(onnx_ir.from_proto(model)).model
+        return onnx_ir.to_proto(tidy).SerializeToString()
     finally:
         logging.disable(level)
-        jax.clear_caches()  # no trace of the swapped functions may reach training
+
+
+def _replayed(jaxpr: Any, consts: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+    """Like `eval_jaxpr`, but in a form that jax2onnx converts rightly: with no nested calls."""
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *arguments], strict=True))
+
+    def read(variables: Sequence[Any]) -> list[Any]:
+        return [own.val if isinstance(own, Literal) else known[own] for own in variables]
+
+    for equation in jaxpr.eqns:
+        known.update(zip(equation.outvars, _applied(equation, read(equation.invars)), strict=True))
+    return read(jaxpr.outvars)
+
+
+def _applied(equation: Any, given: list[Any]) -> Sequence[Any]:
+    """While it converts, jax2onnx has its own `relu` and `max_pool` in the usual ones' place."""
+    primitive, how = equation.primitive, equation.params
+    if primitive.name == "jit" and how["name"] == "relu":  # a runtime fuses this, but no maximum
+        return [jax.nn.relu(*given)]
+    if primitive.name in _CALLS:
+        inner = how.get("jaxpr", how.get("call_jaxpr"))
+        return _replayed(getattr(inner, "jaxpr", inner), getattr(inner, "consts", ()), given)
+    if primitive.name == "reduce_window_max" and given[0].ndim == 4:
+        window, strides = how["window_dimensions"][1:3], how["window_strides"][1:3]
+        x = _padded(given[0], np.finfo(np.float32).min, how["padding"])
+        return [nn.max_pool(x, window_shape=window, strides=strides)]
+    if primitive.name == "pad" and all(min(own) == own[2] == 0 for own in how["padding_config"]):
+        return [_padded(given[0], given[1], how["padding_config"])]
+    result = primitive.bind(*given, **how)
+    return result if primitive.multiple_results else [result]
+
+
+def _padded(x: Any, value: Any, widths: Sequence[Sequence[int]]) -> Any:
+    """jax2onnx cannot pad a batch of unknown size."""
+    for axis, (before, after, *_) in enumerate(widths):
+        first, last = (
+            [jax.lax.broadcast(value, (*x.shape[:axis], size, *x.shape[axis + 1 :]))]
+            if size
+            else []
+            for size in (before, after)
+        )
+        x = jax.lax.concatenate([*first, x, *last], axis) if first or last else x
+    return x

@@ -75,9 +75,7 @@ def flatten(x: jax.Array) -> jax.Array:
 def max_pool(x: jax.Array) -> jax.Array:
     """The largest of each 2x2 window."""
     _check_room(x, 2, "pooling")
-    if tactics().own_kernels:
-        return _max_pool(x)
-    return nn.max_pool(x, window_shape=(2, 2), strides=(2, 2))  # jax2onnx needs the keywords
+    return _max_pool(x) if tactics().own_kernels else nn.max_pool(x, (2, 2), (2, 2))
 
 
 @jax.custom_jvp
