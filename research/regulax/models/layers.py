@@ -77,7 +77,7 @@ def activate(x: jax.Array, name: str) -> jax.Array:
 
 
 def flatten(x: jax.Array) -> jax.Array:
-    return x.reshape(len(x), -1)
+    return x.reshape(x.shape[0], -1)
 
 
 def max_pool(x: jax.Array) -> jax.Array:

@@ -45,6 +45,8 @@ _FACTORS = ("dropout", "batch_norm", "weight_decay", "affine", "early_stopping")
 _MOST_CROPPED = 500  # images; with flips, the bank of crops takes each through the stem six times
 _STEPS, _EPOCHS, _LARGE = 1500, (10, 60), 10_000
 _TUNING_STEPS, _TUNING_EPOCHS, _TUNING_RATES = 300, (3, 20), LogUniform(1e-5, 3e-4)
+# A head does about as well at any of these, and a few validation examples would pick worse ones.
+_HEAD_RATES = LogUniform(2e-4, 2e-3)
 
 
 def ablation(
@@ -92,12 +94,17 @@ def ablation(
     fields: dict[str, Any] = {"schedule": Constant() if "swa" in chosen else WarmupCosine()}
     if is_tuning:
         fields["learning_rate"] = _TUNING_RATES.opened() if trials else _TUNING_RATES.at(0.5)
+    elif isinstance(network, models.Pretrained) and trials:
+        fields["learning_rate"] = _HEAD_RATES
+        # Its values matter less than the examples that were held out to choose them.
+        refit = refit or not any(method.has("stopping") for method in chosen.values())
     return Study(
         data=data,
         model=network,
         training=Training((Adam.tuned if trials else Adam)(**fields), epochs, batch),
         arms=_arms(chosen, design, network),
         trials=trials,
+        refit=refit,
         recipe=bool(trials) and len(chosen) > 1,
     )
 
