@@ -3,9 +3,9 @@
 python experiments/benchmarks/kernels.py
 """
 
+import functools
 import itertools
 import timeit
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ NETS = {
 ON_CPU = jax.default_backend() == "cpu"
 FORMS = {"own": ("cpu", {}), "plain": ("gpu", {})}
 FORMS |= {} if ON_CPU else {"deterministic": ("gpu", {"xla_gpu_deterministic_ops": True})}
-PACKS, STEPS = ((1,), 2) if ON_CPU else ((1, 16), 20)
+PACKS, STEPS = ((1,), 2) if ON_CPU else ((1, 8), 20)
 
 
 def lowered(net, pack, form):
@@ -46,12 +46,11 @@ def lowered(net, pack, form):
 
 
 if __name__ == "__main__":
-    cases = {case: lowered(*case) for case in itertools.product(NETS, PACKS, FORMS)}
-    with ThreadPoolExecutor() as threads:
-        compiled = [*threads.map(lambda own: own[0].compile(own[1]), cases.values())]
-    print(f"Milliseconds a step at batch 32, on {jax.devices()[0].device_kind}")
-    for (case, (*_, given)), run in zip(cases.items(), compiled, strict=True):
-        seconds = timeit.repeat(
-            lambda f=run, a=given: jax.block_until_ready(f(*a)), number=1, repeat=8
-        )
-        print(*case, f"{1000 * np.median(seconds[1:]) / STEPS:.2f}", sep="\t")
+    print(f"On {jax.devices()[0].device_kind}: seconds to compile, and ms a step at batch 32")
+    for pack, net, form in itertools.product(PACKS, NETS, FORMS):
+        program, options, given = lowered(net, pack, form)
+        began, run = timeit.default_timer(), program.compile(options)
+        compiling = timeit.default_timer() - began
+        work = functools.partial(lambda run, given: jax.block_until_ready(run(*given)), run, given)
+        step = 1000 * np.median(timeit.repeat(work, number=1, repeat=8)[1:]) / STEPS
+        print(net, pack, form, f"{compiling:.1f}", f"{step:.2f}", sep="\t", flush=True)

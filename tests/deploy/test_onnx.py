@@ -22,7 +22,6 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 WITHOUT_JAX = """
 import sys
 sys.modules["jax"] = sys.modules["regulax"] = None
-import made_up
 import numpy as np, onnxruntime
 for name in sys.argv[1:]:
     session, given = onnxruntime.InferenceSession(name), np.load("wanted.npz")

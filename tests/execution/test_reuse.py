@@ -178,12 +178,16 @@ def test_code_that_a_trace_only_calls_is_never_mistaken_for_another(tmp_path):
         class OnHost(rx.Regularizer):
             def on_batch(self, batch):
                 x = batch.inputs
-                return batch._replace(inputs=jax.pure_callback(lambda x: factor * x, x, x))
+                return batch._replace(
+                    inputs=jax.pure_callback(lambda x: factor * np.array(x), x, x)
+                )
 
         return OnHost()
 
     study = tiny.study(rx.add_one(same=scaling(1), blind=scaling(0)), seeds=1)
-    plain, same, blind = tiny.run(study, tmp_path).runs.test_loss
+    runs = tiny.run(study, tmp_path).runs
+    plain, same, blind = runs.test_loss
+    assert list(runs.error) == [""] * 3
     assert plain == pytest.approx(same, rel=1e-4) != blind
 
 
