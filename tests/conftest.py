@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -10,6 +11,21 @@ os.environ["KERAS_BACKEND"] = "jax"
 # Tests compare with NumPy, which a GPU's default products are too coarse for.
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["NO_GCE_CHECK"] = "true"
+# Programs here are tiny and run for a few steps, so optimizing them costs far more than it saves.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+)
+# There is a pytest worker for each core already.
+for name in ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[name] = "1"
+
+# Tracing makes millions of objects, and each full collection would visit every imported module.
+gc.set_threshold(50_000, 20, 20)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -20,11 +36,17 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compiled_once(private_cache):
-    """Many tests compile the same tiny programs."""
-    from regulax.devices.engine import use_cache
+def compiled_once(tmp_path_factory):
+    """Many tests compile the same programs. The workers of one command share a new cache.
 
-    use_cache()
+    It has no size limit, under which JAX would look at every entry before it adds one.
+    """
+    import jax
+
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    jax.config.update("jax_compilation_cache_dir", str(shared / "programs"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture
