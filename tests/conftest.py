@@ -1,4 +1,5 @@
 import gc
+import importlib.metadata
 import os
 
 import pytest
@@ -11,11 +12,17 @@ os.environ["KERAS_BACKEND"] = "jax"
 # Tests compare with NumPy, which a GPU's default products are too coarse for.
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["NO_GCE_CHECK"] = "true"
+
 # Programs here are tiny and run for a few steps, so optimizing them costs far more than it saves.
-os.environ["XLA_FLAGS"] = (
-    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-    "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-)
+CHEAP = [
+    "--xla_backend_optimization_level=0",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+]
+if importlib.metadata.version("jaxlib") == "0.10.2":  # 0.12 lacks it, and aborts at unknown flags
+    CHEAP.append("--xla_cpu_use_fusion_emitters=false")
+GIVEN = [flag for flag in os.environ.get("XLA_FLAGS", "").split() if flag not in CHEAP]
+os.environ["XLA_FLAGS"] = " ".join(CHEAP + GIVEN)
 # There is a pytest worker for each core already.
 for name in ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[name] = "1"
@@ -47,6 +54,12 @@ def compiled_once(tmp_path_factory):
     shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     jax.config.update("jax_compilation_cache_dir", str(shared / "programs"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture(scope="session")
+def optimizing():
+    """Environment variables with which a new process compiles as a user's does."""
+    return {"XLA_FLAGS": " ".join(GIVEN)}
 
 
 @pytest.fixture

@@ -34,10 +34,12 @@ def numbers(folder):
 
 
 @pytest.fixture(scope="module")
-def one_device(tmp_path_factory):
+def one_device(tmp_path_factory, optimizing):
+    """Also the check that the cheap compiler of the tests computes what the usual one does."""
     folder = tmp_path_factory.mktemp("one")
     (folder / "study.py").write_text(STUDY)
-    done = tiny.regulax(*RUN, "--workers", 0, "--keep", "none", cwd=folder, env=simulating(1))
+    environment = simulating(1) | optimizing
+    done = tiny.regulax(*RUN, "--workers", 0, "--keep", "none", cwd=folder, env=environment)
     assert done.returncode == 0
     return numbers(folder)
 

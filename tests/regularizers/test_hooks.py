@@ -194,15 +194,3 @@ def test_state_per_example_and_logs_reach_the_history_and_the_figures(tmp_path):
     assert list(tmp_path.glob("a/figures/measure-*concrete*.png"))
     packed = tiny.run(tiny.study(arms), tmp_path / "b", strategy="pack", stream=True)
     np.testing.assert_allclose(packed.runs.test_loss, results.runs.test_loss, 1e-4)
-
-
-class LongSum(rx.Regularizer):
-    def to_log(self, params, step):
-        rows = jnp.zeros((32769, 3)).at[:, 0].set(jnp.arange(32769.0) + step)
-        matrix = jnp.eye(3) + 0 * params["logits"]["bias"]
-        return {"last": jax.vmap(lambda row: ((matrix @ row) ** 2).sum())(rows)[-8:].max() / 2**30}
-
-
-def test_a_sum_over_many_rows_is_right():
-    steps = steps_of(LongSum())
-    assert steps.step(steps.init(), PLACES)[1].scalars["long_sum/last"] == 1
