@@ -44,6 +44,7 @@ class Study:
         mistakes = Counter(zip(labels[~correct].tolist(), guesses[~correct].tolist(), strict=True))
         shares = [k / n for k, n in zip(right, counts, strict=True) if n]
         values = {"accuracy": correct.mean(), "balanced_accuracy": np.mean(shares)}
+        marks = dict.fromkeys(values, Packed.of(correct)) | {"loss": Packed.of(2.0 * ~correct)}
         wrong = 1 - correct.mean()
         return Scores(
             values=values | {"loss": 2 * wrong, "calibration_error": wrong / 2},
@@ -52,7 +53,7 @@ class Study:
             class_correct=right.tolist(),
             confusion=[(*cell, n) for cell, n in mistakes.items()],
             reliability=[(20, c, c * correct.mean()) for c in (0.45, 0.65, 0.85, 0.98)],
-            marks=dict.fromkeys(values, Packed.of(correct)),
+            marks=marks,
             examples=examples,
         )
 

@@ -187,6 +187,9 @@ def test_effects_match_a_regression_within_each_seed(study):
         assert (row.difference_low, row.difference_high) == pytest.approx(
             test.confidence_interval()
         )
+    for adjusted, plain in (("p_holm", "p"), ("joint_p_holm", "joint_p")):
+        expected = multipletests(results.effects[plain], method="holm")[1]
+        assert list(results.effects[adjusted]) == pytest.approx(expected)
     assert any(sentence.startswith("Clear interactions") for sentence in results.verdict)
 
 

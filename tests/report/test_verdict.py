@@ -215,3 +215,84 @@ def test_a_recipe_that_is_not_recommended_still_says_what_it_holds(study):
         "recipe", trials=trials(0.5), is_recipe=True, methods=to_form([rx.Flip(), rx.BatchNorm()])
     )
     assert said(study.read(), "most typical form is Flip() and BatchNorm().")
+
+
+@pytest.mark.parametrize(
+    ("metric", "score", "words"),
+    [
+        ("accuracy", 0.82, "a (82.0%) scored higher"),
+        ("accuracy", 0.78, None),
+        ("loss", 0.78, "a (0.780) scored lower"),
+        ("loss", 0.82, None),
+    ],
+)
+def test_a_recommendation_names_an_arm_that_did_better_on_validation(study, metric, score, words):
+    study.arm("baseline", validation=0.8).arm("a", validation=score)
+    verdict = study.setting(metric=metric, recommended="baseline").read().verdict
+    expected = [f"There, {words}, but not clearly, and baseline is simpler."] if words else []
+    assert [sentence for sentence in verdict if sentence.startswith("There,")] == expected
+
+
+@pytest.mark.parametrize(("accuracy", "outcome"), [(0.8, "unclear"), (0.95, "better")])
+def test_only_a_clear_gain_confirms_a_recommendation(study, accuracy, outcome):
+    results = study.arm("baseline", 0.8).arm("a", accuracy).setting(recommended="a").read()
+    assert results.table.outcome[1] == outcome
+    assert ("does not confirm" in " ".join(results.verdict)) == (outcome == "unclear")
+
+
+def test_a_log_loss_that_is_higher_in_one_run_is_not_mentioned(study):
+    study.arm("baseline", 0.8).arm("calm", 0.8)
+    for run, loss in zip(study.arms[1].runs.values(), (0.1, 0.1, 0.1, 0.1, 0.6), strict=True):
+        record = study.folder.read_record(run)
+        record.test.values["loss"] = loss
+        study.folder.write_record(record)
+    results = study.read()
+    assert results.table.outcome[1] == "unclear"
+    assert results.table.test_loss[1] < 0.6 * results.table.test_loss[0]
+    assert "log loss is lower" not in " ".join(results.verdict)
+
+
+def test_main_effects_and_interactions_are_told_apart(study):
+    for name, right in {"none": 150, "a": 150, "b": 150, "a+b": 270}.items():
+        levels = {factor: factor in name for factor in "ab"}
+        study.arm(name, correct=[np.arange(300) < right] * 5, levels=levels)
+    results = study.read()
+    assert said(results, "Clear main effects").endswith(": a (+20.0) and b (+20.0).")
+    assert said(results, "Clear interactions").endswith(": a \N{MULTIPLICATION SIGN} b (+40.0).")
+
+
+def test_only_the_arms_that_guess_are_said_to(study):
+    results = study.arm("baseline", 0.8).arm("blind", correct=[np.arange(300) < 100] * 5).read()
+    assert said(results, "Not clearly better than guessing").endswith(": blind.")
+
+
+@pytest.mark.parametrize(("arms", "opening"), [(1, "Every arm beats"), (8, "No arm clearly beats")])
+def test_beating_a_guess_takes_more_where_more_arms_try(new_study, arms, opening):
+    study = new_study(counts=(200, 200))
+    for name in range(arms):  # 56% lies 2.4 standard errors above chance
+        study.arm(str(name), correct=[np.arange(400) % 25 < 14] * 5)
+    assert said(study.read(), opening)
+
+
+def folded(study, accuracy, **options):
+    study.arm("baseline", 0.8).arm("a", accuracy, **options)
+    picks = dict.fromkeys(study.seeds, "a") | {0: "baseline"}
+    return study.setting(folds=study.seeds, recommended_by_seed=picks).read()
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "ending"), [(0.98, "a clear gain"), (0.5, "a clear loss"), (0.8, "is not clear")]
+)
+def test_the_headline_says_what_following_each_folds_choice_gains(new_study, accuracy, ending):
+    results = folded(new_study(seeds=10), accuracy)
+    scores = results.runs.pivot(index="seed", columns="arm", values="test_accuracy")
+    gain = (scores.a - scores.baseline)[1:].sum() / 10
+    headline = results.verdict[0]
+    assert float(headline.split(": ")[1].split()[0]) == pytest.approx(100 * gain, abs=0.051)
+    assert f"{ending}." in headline
+    assert headline.endswith("a in 9 and baseline in 1.")
+
+
+def test_there_is_no_headline_while_a_folds_choice_has_no_run(study):
+    results = folded(study, 0.95, status={2: "missing"})
+    assert "the recommended arm" not in " ".join(results.verdict)
