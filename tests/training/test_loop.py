@@ -94,6 +94,28 @@ def test_standardization_is_fitted_on_training_data_alone(tmp_path):
     assert record.status == "ok" and record.measures["seen"] == 1
 
 
+def test_each_feature_is_centred_and_scaled():
+    x, labels = tiny.blobs(16, features=2, classes=2)
+    x = x * [3, 0.5] + [10, -4]
+    steps = rx.Steps(Given(), [], x, labels)
+    tiny.assert_close(steps.logits(steps.weights(steps.init()), x), (x - x.mean(0)) / x.std(0))
+
+
+def test_an_infinite_logit_leaves_no_score_though_training_went_well(tmp_path):
+    class Bottomless(rx.Regularizer):
+        def predict(self, model, inputs):
+            return model(inputs).at[:, 2].add(jnp.where(inputs[:, 0] > 99, -jnp.inf, 0))
+
+    x, labels = tiny.blobs(31, seed=1)
+    x[0, 0] = 100  # of class 0, so that its loss is finite
+    study = tiny.study({"a": Bottomless()}, data=tiny.data(x_test=x, y_test=labels), seeds=1)
+    record = tiny.run(study, tmp_path).record("a", 0)
+    assert (record.status, record.error) == (
+        "diverged",
+        "accuracy is not finite on the test examples",
+    )
+
+
 def test_history_and_measures_follow_the_evaluations(tmp_path):
     measures = {
         "size": rx.Measure(lambda m: jnp.abs(m.params["dense1"]["kernel"]).sum(), every_epoch=True),

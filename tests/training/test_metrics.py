@@ -5,10 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import tiny
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn import metrics
 
 import regulax as rx
+from regulax.execution.identity import metric_entry
 from regulax.training.metrics import Loss
 from regulax.training.tasks import Classification
 
@@ -75,6 +76,24 @@ def test_the_breakdown_is_the_confusion_matrix():
     assert found["class_counts"] == matrix.sum(1).tolist()
 
 
+@pytest.mark.parametrize(("largest", "name"), [(20, "accuracy"), (21, "balanced_accuracy")])
+def test_classes_are_unequal_once_one_is_more_than_twice_another(largest, name):
+    assert Classification.default_metric(np.array([15, largest, 10])).name == name
+
+
+def test_a_single_output_is_the_logit_of_the_second_class():
+    task, outputs = Classification(2), LOGITS[:, :1]
+    tiny.assert_close(task.predict(task.logits(outputs, 500, "net"))[:, 1:], expit(outputs))
+
+
+@pytest.mark.parametrize("change", [{"balanced": True}, {"higher_is_better": True}])
+def test_a_metric_that_is_averaged_or_read_otherwise_reads_no_old_scores(change):
+    def key(**attributes):
+        return metric_entry(type("Errors", (Errors,), attributes)(), Classification(4)).key
+
+    assert key() == key() != key(**change)
+
+
 def test_the_loss_of_a_sure_model_is_not_rounded_to_zero():
     assert Loss().per_example(jnp.array([30.0, 0]), 0) == pytest.approx(np.exp(-30), 1e-5, 0)
 
@@ -124,6 +143,7 @@ def test_a_verdict_does_not_depend_on_the_unit_of_a_metric(tmp_path, no_figures)
     assert rows[1e3].joint_high / 1e3 == pytest.approx(rows[1e-4].joint_high / 1e-4, 1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
 def test_a_metric_without_a_value_judges_nothing(tmp_path, no_figures):
     class Undefined(Errors):
         def from_means(self, means):

@@ -57,7 +57,7 @@ def test_the_exported_model_had_all_the_data_and_no_test(results):
     (setting,) = results.manifest.settings
     arm = setting.arms[1]
     final = Folder(results.path).read_record(arm.runs[setting.final_seed])
-    assert final.test is None
+    assert final.scores.keys() == {"train", "validation"}
     assert sum(final.train.class_counts) + sum(final.validation.class_counts) == 90
     assert rx.load(results.path, "l2").seed == final.seed
     assert arm.methods == final.settings["regularizers"]

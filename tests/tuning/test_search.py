@@ -1,5 +1,6 @@
 """Searches on made-up scores."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -135,3 +136,58 @@ def test_the_typical_choice_is_the_middle_one():
     spec = space({"a": ()}).specs["a"]
     choices = [Trial({}, spec, {"rate": position}) for position in (0, 1, 0.25, 0.5, 1.5)]
     assert typical(choices) is choices[3]
+
+
+def test_the_loss_breaks_ties_and_nothing_else():
+    spec = space({"a": ()}).specs["a"]
+    trials = [
+        Trial({}, spec, marks=[dataclasses.replace(marks([score]), losses=np.array([loss]))])
+        for score, loss in ((0.8, 0.1), (0.9, 0.7), (0.9, 0.5), (0.9, 0.6))
+    ]
+    assert Judge(Scoring()).best(trials) is trials[2]
+
+
+def test_without_validation_data_each_half_of_the_trials_scores_the_others_choice():
+    """The trials are opposites with a mean of 0, so the one that wins a half loses the other."""
+    (replicate,) = replicates(space({"a": ()}, trials=2), [(0, None)], lambda *_: ROWS)
+    luck = np.random.default_rng(0).normal(size=len(ROWS))
+    luck, signs = luck - luck.mean(), iter((1, -1))
+    finished(replicate.search, lambda _: next(signs) * luck)
+    crossed = replicate.crossed("a").values
+    assert (abs(crossed) == abs(luck)).all() and (crossed == luck).sum() == 20
+    assert crossed[crossed == luck].sum() < 0 and crossed[crossed != luck].sum() < 0
+
+
+@pytest.mark.parametrize(("lead", "expected"), [(0.15, "plain"), (0.18, "more")])
+def test_a_lead_is_clear_at_five_percent_on_one_side(lead, expected):
+    """The standard error is 0.1: the bar is 0.166, and would be 0.2 on both sides."""
+    runs = {"plain": [marks(np.zeros(100))], "more": [marks(lead + np.resize([1, -1], 100))]}
+    assert recommend(runs, {"plain": 0, "more": 1}, Scoring()) == expected
+
+
+def test_of_arms_that_are_as_simple_the_better_is_recommended():
+    runs = {name: [marks(right > ROWS)] for name, right in (("a", 20), ("b", 21), ("c", 19))}
+    assert recommend(runs, dict.fromkeys(runs, 1), Scoring()) == "b"
+
+
+def adding(**gains):
+    return lambda trial: sum(gains[method.method_name()] for method in trial.spec.regularizers)
+
+
+def test_the_recipe_adds_the_most_promising_methods_first():
+    arms = rx.add_one(l1=rx.L1(), l2=rx.L2(), flip=rx.Flip())
+    search = searched(arms, adding(l1=0.1, l2=0.3, flip=0.2), recipe=True)
+    tried = [[m.method_name() for m in t.spec.regularizers] for t in search.trials["recipe"]]
+    assert tried[:3] == [["l2"], ["l2", "flip"], ["l2", "flip", "l1"]]
+
+
+def test_the_recipe_keeps_to_a_written_range_of_rates():
+    optimizer, arms = rx.Adam(rx.LogUniform(1e-3, 1e-2)), rx.add_one(l2=rx.L2())
+    search = searched(arms, peak(learning_rate=1), optimizer=optimizer, recipe=True)
+    assert {trial.values["learning_rate"] for trial in search.trials["recipe"]} == {5e-3, 1e-2}
+
+
+def test_a_search_halves_the_gaps_beside_its_best_trial():
+    arms = {"a": rx.L2(rx.Uniform(1, 9))}
+    trials = searched(arms, peak(strength=5.2), trials=7, optimizer=rx.Adam()).trials["a"]
+    assert [trial.values["l2.strength"] for trial in trials] == [1, 3, 5, 7, 9, 6, 4]

@@ -71,7 +71,16 @@ def test_trials_see_no_test_data_and_no_reported_seed(results):
     folder, arms = Folder(results.path), results.manifest.settings[0].arms
     trials = [folder.read_record(run) for arm in arms for t in arm.trials for run in t.runs]
     assert len(trials) > 12
-    assert all(record.test is None and record.seed not in (0, 1) for record in trials)
+    for record in trials:
+        assert record.scores.keys() - {"crossed"} == {"train", "validation"}
+        assert record.seed not in (0, 1)
+
+
+def test_a_trial_is_watched_at_every_epoch_only_if_a_rule_may_stop_it(results):
+    folder, (plain, _, stop, _) = Folder(results.path), results.manifest.settings[0].arms
+    for arm, first in ((plain, [4]), (stop, [1, 2])):
+        records = [folder.read_record(run) for trial in arm.trials for run in trial.runs]
+        assert [record.history["epoch"][:2] for record in records] == [first] * 8
 
 
 def test_other_test_labels_change_no_choice(results, tmp_path):
@@ -108,6 +117,15 @@ def test_a_table_gives_its_values_to_a_study_with_other_ranges(results, tmp_path
         results.table.methods.str.count("L2")
     )
     assert set(shorter.runs.epochs_trained) == {1}
+
+
+def test_a_seed_without_a_search_gets_the_exported_values_and_the_table_says_so(results, tmp_path):
+    more = tiny.run(tiny.study(ARMS, training=TUNED, seeds=3), tmp_path, values=results.path)
+    for arm in results.manifest.settings[0].arms[:3]:
+        assert (
+            more.record(arm.name, 2).settings == more.record(arm.name, arm.exported_seed).settings
+        )
+    assert more.manifest.settings[0].search == "once"
 
 
 def test_a_chosen_value_that_is_no_number_is_found_again(tmp_path):
@@ -151,19 +169,30 @@ def test_no_test_scores_none(tmp_path):
     assert (
         results.runs.test_accuracy.isna().all() and results.runs.validation_accuracy.notna().all()
     )
-    assert all(record.test is None for record in Folder(tmp_path).records())
+    # A stored record has its test scores under a digest, and so never a `test`.
+    assert [set(own.scores) for own in Folder(tmp_path).records()] == [{"train", "validation"}] * 2
 
 
 def test_a_best_of_many_epochs_does_not_flatter_a_choice(tmp_path):
+    """Exact, whatever the rounding. test_monitor.py shows that this score is unbiased."""
     rng = np.random.default_rng(0)
     noise = rx.Data.from_arrays(rng.normal(size=(125, 4)), np.arange(125) % 2)
     stop = rx.EarlyStopping("validation_accuracy", patience=40)
     how = tiny.training(optimizer=rx.Adam(0.3), epochs=40)
-    results = tiny.run(tiny.study({"a": stop}, data=noise, training=how, seeds=20), tmp_path)
-    records = [results.record("a", seed) for seed in range(20)]
-    typical = np.mean([record.history["validation_accuracy"] for record in records])
-    assert np.mean([record.validation.accuracy for record in records]) > typical + 0.1
-    assert np.mean([record.selection.accuracy for record in records]) < typical + 0.04
+    study = tiny.study({"a": stop}, data=noise, training=how, seeds=5)
+    results = tiny.run(study, tmp_path)
+    records = [results.record("a", seed) for seed in range(5)]
+    for record in records:
+        first, second = (half["validation_accuracy"] for half in record.rulings.halves)
+        whole = record.history["validation_accuracy"]
+        assert np.add(first, second) / 2 == pytest.approx(whole), "the halves are of one size"
+        assert record.validation.accuracy == max(whole)
+        crossed = (first[np.argmax(second)] + second[np.argmax(first)]) / 2
+        assert record.selection.accuracy == pytest.approx(crossed)
+    honest = [record.selection.accuracy for record in records]
+    assert np.mean(honest) < np.mean([record.validation.accuracy for record in records])
+    assert results.table.validation_score[0] == pytest.approx(np.mean(honest))
+    assert list(tiny.run(study, tmp_path, test=False).runs.validation_accuracy) == honest
 
 
 def test_unequal_classes_are_judged_by_balanced_accuracy(tmp_path):
