@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import tiny
 from PIL import Image
 
 from regulax.cli.main import main
+from regulax.store.folder import Folder
 
 
 @pytest.fixture
@@ -81,8 +83,12 @@ def test_from_a_folder_to_a_table_and_predictions(call, tmp_path):
     assert status == 0 and "Verdict" in out and "runs: about" in error
     folder = tmp_path / "runs" / "my_photos"
     table, runs = pd.read_csv(folder / "table.csv"), pd.read_csv(folder / "runs.csv")
-    recipe = [] if "the recipe has no row" in " ".join(out.split()) else ["recipe"]
-    assert list(table.arm) == ["baseline", "l2", "flip", *recipe]
+    # Which recipe wins depends on rounding. It has a row unless its runs are those of an arm.
+    *arms, recipe = Folder(folder).read_manifest().settings[0].arms
+    assert recipe.is_recipe and recipe.trials and recipe.runs.keys() == {0, 1}
+    twins = [arm.name for arm in arms if arm.runs == recipe.runs]
+    assert list(table.arm) == ["baseline", "l2", "flip", *["recipe"] * (not twins)]
+    assert re.findall(r"best combination found is (\w+) itself", " ".join(out.split())) == twins[:1]
     assert list(table.test_accuracy) == pytest.approx(
         list(runs.groupby("arm", sort=False).test_accuracy.mean())
     )

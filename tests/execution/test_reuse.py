@@ -11,7 +11,8 @@ import pytest
 import tiny
 
 import regulax as rx
-from regulax.execution.identity import engine_files, source_digest, trace_digest
+from regulax.data import Part, load
+from regulax.execution.identity import engine_files, examples_digest, source_digest, trace_digest
 from regulax.execution.sources import PACKAGE
 from regulax.study.files import read_study
 from regulax.training.blueprint import Blueprint, RunValues
@@ -71,6 +72,8 @@ def test_only_what_an_edit_touches_is_trained_again(tmp_path, monkeypatch, capsy
         {"data": tiny.data(label_noise=0.1)},
         {"training": tiny.training(epochs=2)},
         {"training": tiny.training(order="fixed")},
+        {"training": tiny.training(evaluate_every=2)},
+        {"training": tiny.training(train_sample=5)},
         {"training": tiny.training(standardize="none")},
         {"training": tiny.training(optimizer=rx.Adam(0.021))},
         {"model": rx.models.MLP((8,), "tanh")},
@@ -83,6 +86,25 @@ def test_another_setting_is_another_run(change, tmp_path_factory):
     out = tmp_path_factory.getbasetemp() / "settings"
     first = tiny.run(tiny.study(seeds=1), out).runs.record[0]
     assert tiny.run(tiny.study(seeds=1, **change), out).runs.record[0] != first
+
+
+def test_other_validation_examples_are_another_run(tmp_path):
+    def run(seed):
+        x, y = tiny.blobs(30, seed=seed)
+        study = tiny.study(data=tiny.data(x_validation=x, y_validation=y), seeds=1)
+        return tiny.run(study, tmp_path).record("baseline", 0)
+
+    first, other = run(2), run(3)
+    assert first.id != other.id and first.validation.loss != other.validation.loss
+
+
+def test_groups_are_a_part_of_what_examples_are_and_their_names_are_not():
+    def digest(groups):
+        dataset = load(rx.Data.from_arrays(*tiny.blobs(), groups=groups))
+        return examples_digest(dataset, Part(np.arange(90), np.arange(90) % 3))
+
+    pairs = np.arange(90) // 2
+    assert digest(pairs) == digest(50 - pairs) != digest(np.arange(90) // 3)
 
 
 def test_a_renamed_measure_or_class_is_not_shown_under_its_old_name(tmp_path):

@@ -8,6 +8,7 @@ import tiny
 
 import regulax as rx
 from regulax.execution.worker import Worker
+from regulax.store.folder import Folder
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 ARMS = rx.add_one(own=(rx.BatchNorm(), rx.Dropout(), rx.MCDropout(2), rx.SpectralNorm(), rx.EMA()))
@@ -48,6 +49,32 @@ def test_a_new_or_edited_metric_is_scored_from_stored_weights(tmp_path, monkeypa
     np.testing.assert_allclose(by_loss.test_log_loss, first.test_loss, 1e-6)
     monkeypatch.delattr(Worker, "score")
     assert tiny.run(tiny.study(ARMS, metric=margin(1)), tmp_path).runs.equals(found[0])
+
+
+def test_an_edited_metric_trains_again_where_a_rule_watched_it(tmp_path):
+    arms = {"a": rx.EarlyStopping("validation_metric")}
+    studies = (tiny.study(arms, metric=margin(factor), seeds=1) for factor in (1, -1))
+    first, second = (tiny.run(study, tmp_path, keep="all").record("a", 0) for study in studies)
+    assert (first.chosen_epoch, second.chosen_epoch) == (3, 1)
+
+
+def test_damaged_weights_are_trained_again_and_not_scored(tmp_path):
+    tiny.run(tiny.study(seeds=1), tmp_path / "out", keep="all", test=False)
+    next(tmp_path.glob("out/weights/*/about.json")).write_text("{")
+    found, direct = (tiny.run(tiny.study(seeds=1), tmp_path / name) for name in ("out", "direct"))
+    assert tiny.outcomes(found) == tiny.outcomes(direct)
+
+
+@pytest.mark.parametrize("alike", [True, False])
+def test_a_run_that_is_trained_again_keeps_old_scores_only_if_it_ends_alike(alike, tmp_path):
+    study, folder = tiny.study(seeds=1), Folder(tmp_path)
+    tiny.run(study, tmp_path, test=False)
+    (record,) = folder.records()
+    loss = record.train.loss
+    record.train.values["loss"] += 0 if alike else 0.01  # as another device might round
+    folder.write_record(record.but(scores=record.scores | {"older test": record.validation}))
+    assert tiny.run(study, tmp_path).record("baseline", 0).train.loss == loss
+    assert ("older test" in folder.read_record(record.id).scores) == alike
 
 
 def test_another_test_set_is_no_other_run(tmp_path):

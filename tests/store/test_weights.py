@@ -16,10 +16,15 @@ def log_loss(classifier):
     return -np.log(classifier.probabilities(X)[np.arange(31), LABELS]).mean()
 
 
-def test_each_arms_best_seed_is_kept_and_repeats_its_test_score(tmp_path):
+def test_each_arms_best_seed_is_kept_and_repeats_its_test_score(tmp_path, monkeypatch):
+    train, trained = Worker._train, []
+    monkeypatch.setattr(
+        Worker, "_train", lambda own, jobs: trained.extend(jobs) or train(own, jobs)
+    )
     noisy = (rx.Dropout(0.3), rx.MCDropout(3), rx.InputNoise(), rx.BatchNorm(), rx.EMA(0.5))
     results = tiny.run(tiny.study(rx.add_one(noisy=noisy), seeds=3), tmp_path, keep="best")
     assert len(list(tmp_path.glob("weights/*"))) == 2
+    assert len(trained) == 6, "the best weights are saved as they come, and not trained again"
     assert rx.load(tmp_path).arm == results.manifest.settings[0].recommended
     for arm, runs in results.runs.groupby("arm"):
         classifier = rx.load(tmp_path, arm)
