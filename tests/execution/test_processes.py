@@ -13,7 +13,7 @@ import pytest
 import tiny
 
 import regulax as rx
-from regulax.cache import sweep
+from regulax.cache import cache_folder, sweep
 
 # Defined in the study file, so it reaches workers by value. It holds training while a file exists.
 GATE = """
@@ -145,10 +145,21 @@ def test_a_script_needs_no_guard_and_its_workers_see_its_modules_as_it_does(tmp_
     assert len(tiny.stamps(tmp_path / "out")) == 2, "a worker must find the same identity"
 
 
-def test_a_cut_entry_is_swept_from_the_compilation_cache(undisturbed, tmp_path):
-    from regulax.cache import cache_folder
+CACHING = """
+import jax
+from regulax.devices.engine import use_cache
 
-    # Copied from the real cache, so that this fails if JAX changes its layout.
+use_cache()
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # however fast the machine
+jax.jit(abs)(1.0)
+"""
+
+
+def test_a_cut_entry_is_swept_from_the_compilation_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGULAX_CACHE", str(tmp_path / "real"))
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
+    subprocess.run([sys.executable, "-c", CACHING], check=True)
+    # Copied from a real cache, so that this fails if JAX changes its layout.
     used = sorted(cache_folder("programs").glob("*-atime"))[0]
     whole = used.with_name(used.name.replace("-atime", "-cache"))
     for path in (used, whole):

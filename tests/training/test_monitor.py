@@ -17,7 +17,7 @@ ONE_STEP = Log(*np.ones((4, 1)), {})
 
 
 def run_of(count, epochs, *rules):
-    """With `count` validation examples of one class, so that its halves are the even and the odd."""
+    """With `count` validation examples of one class, whose halves are the even and the odd."""
     blueprint, leaves = Blueprint.of(tiny.MODEL, tiny.TRAINING, [], Classification(2), (1,), "f4")
     values = RunValues.of(0, count, epochs, 1.0, 0.0, 1.0, leaves)
     part = Part(np.arange(count), np.zeros(count, int))
