@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-all lint packaging docs catalogue pages pins
+.PHONY: demo test quick test-all lint packaging docs catalogue pages pins
 
 demo: $(VENV)/installed
 	$(BIN)/regulax run experiments/demo.py
 
-test: lint
+# mypy uses one core, so the tests start beside it.
+test: $(VENV)/installed-dev
+	$(MAKE) --no-print-directory -j 2 lint quick
+
+quick: $(VENV)/installed-dev
 	$(PYTEST) -m "not slow"
 
 test-all: lint packaging
