@@ -54,7 +54,8 @@ def test_a_new_or_edited_metric_is_scored_from_stored_weights(tmp_path, monkeypa
 def test_an_edited_metric_trains_again_where_a_rule_watched_it(tmp_path):
     arms = {"a": rx.EarlyStopping("validation_metric")}
     studies = (tiny.study(arms, metric=margin(factor), seeds=1) for factor in (1, -1))
-    first, second = (tiny.run(study, tmp_path, keep="all").record("a", 0) for study in studies)
+    first, second = (tiny.run(study, tmp_path).record("a", 0) for study in studies)
+    assert first.id != second.id
     assert (first.chosen_epoch, second.chosen_epoch) == (3, 1)
 
 

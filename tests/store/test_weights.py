@@ -16,15 +16,10 @@ def log_loss(classifier):
     return -np.log(classifier.probabilities(X)[np.arange(31), LABELS]).mean()
 
 
-def test_each_arms_best_seed_is_kept_and_repeats_its_test_score(tmp_path, monkeypatch):
-    train, trained = Worker._train, []
-    monkeypatch.setattr(
-        Worker, "_train", lambda own, jobs: trained.extend(jobs) or train(own, jobs)
-    )
+def test_each_arms_best_seed_is_kept_and_repeats_its_test_score(tmp_path):
     noisy = (rx.Dropout(0.3), rx.MCDropout(3), rx.InputNoise(), rx.BatchNorm(), rx.EMA(0.5))
     results = tiny.run(tiny.study(rx.add_one(noisy=noisy), seeds=3), tmp_path, keep="best")
     assert len(list(tmp_path.glob("weights/*"))) == 2
-    assert len(trained) == 6, "the best weights are saved as they come, and not trained again"
     assert rx.load(tmp_path).arm == results.manifest.settings[0].recommended
     for arm, runs in results.runs.groupby("arm"):
         classifier = rx.load(tmp_path, arm)
@@ -32,6 +27,19 @@ def test_each_arms_best_seed_is_kept_and_repeats_its_test_score(tmp_path, monkey
         assert record.validation.accuracy == runs.validation_accuracy.max()
         assert (classifier.predict(X) == LABELS.astype(str)).mean() == record.test.accuracy
         assert log_loss(classifier) == pytest.approx(record.test.loss, rel=1e-5)
+
+
+@pytest.mark.parametrize("seeds", [(0, 1), (1, 0)])
+def test_the_best_seed_is_trained_once_whether_it_comes_first_or_last(seeds, tmp_path, monkeypatch):
+    train, trained = Worker._train, []
+
+    def spy(self, jobs):
+        trained.extend(job.run.seed for job in jobs)
+        train(self, jobs)
+
+    monkeypatch.setattr(Worker, "_train", spy)
+    tiny.run(tiny.study(seeds=seeds), tmp_path, keep="best")
+    assert tuple(trained) == seeds and len(list(tmp_path.glob("weights/*"))) == 1
 
 
 def test_weights_that_are_wanted_and_missing_are_trained_again(tmp_path):
