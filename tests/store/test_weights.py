@@ -29,6 +29,19 @@ def test_each_arms_best_seed_is_kept_and_repeats_its_test_score(tmp_path):
         assert log_loss(classifier) == pytest.approx(record.test.loss, rel=1e-5)
 
 
+@pytest.mark.parametrize("seeds", [(0, 1), (1, 0)])
+def test_the_best_seed_is_trained_once_whether_it_comes_first_or_last(seeds, tmp_path, monkeypatch):
+    train, trained = Worker._train, []
+
+    def spy(self, jobs):
+        trained.extend(job.run.seed for job in jobs)
+        train(self, jobs)
+
+    monkeypatch.setattr(Worker, "_train", spy)
+    tiny.run(tiny.study(seeds=seeds), tmp_path, keep="best")
+    assert tuple(trained) == seeds and len(list(tmp_path.glob("weights/*"))) == 1
+
+
 def test_weights_that_are_wanted_and_missing_are_trained_again(tmp_path):
     tiny.run(tiny.study(), tmp_path, keep="best")
     shutil.rmtree(tmp_path / "weights")
