@@ -71,8 +71,9 @@ class Config(Printable):
 
     def __new__(cls, *_: Any, **given: Any) -> Self:
         known = [field.name for field in dataclasses.fields(cls)]
-        for name in given.keys() - set(known):
-            raise unknown(f"annotated field of {cls.__name__} named", name, known or ["(none)"])
+        if strays := given.keys() - set(known):
+            kind = f"annotated field of {cls.__name__} named"
+            raise unknown(kind, strays.pop(), known or ["(none)"])
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -92,14 +93,14 @@ class Config(Printable):
         Args:
             fields: Values or ranges for some fields, in place of those.
         """
-        ranges = {name: found.opened() for name, found in cls.declared("search").items()}
+        ranges = {name: search.opened() for name, search in cls.declared("search").items()}
         return cls(**{**ranges, **fields})
 
     @classmethod
     def declared(cls, what: str) -> dict[str, Any]:
         """The `search` ranges or `neutral` values of the fields that have one."""
-        found = {field.name: field.metadata.get(what) for field in dataclasses.fields(cls)}
-        return {name: value for name, value in found.items() if value is not None}
+        by_field = {field.name: field.metadata.get(what) for field in dataclasses.fields(cls)}
+        return {name: value for name, value in by_field.items() if value is not None}
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
@@ -113,9 +114,7 @@ def changed(value: Any, change: Any) -> Any:
     if value is None or not isinstance(change, Mapping):
         return change
     is_mapping = isinstance(value, Mapping)
-    old = (
-        value if is_mapping else {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
-    )
+    old = value if is_mapping else _fields(value)
     new = dict(change)
     for name, item in change.items():
         if not is_mapping and name not in old:
@@ -124,6 +123,10 @@ def changed(value: Any, change: Any) -> Any:
         if has_fields and isinstance(item, Mapping):
             new[name] = changed(old[name], item)
     return {**value, **new} if is_mapping else dataclasses.replace(value, **new)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 def _items(value: Any) -> Iterator[Any]:
@@ -157,7 +160,8 @@ def _checked(cls: type, field: dataclasses.Field, value: Any) -> Any:
         (value,) = _adapter(cls, field.name).validate_python((value,))
     except pydantic.ValidationError as error:
         reason = error.errors()[0]["msg"].replace("Input should", "it must")
-        reason += ", such as rx.Adam() or rx.Optax(...)" * (field.name == "optimizer")
+        if field.name == "optimizer":
+            reason += ", such as rx.Adam() or rx.Optax(...)"
         raise InputError(f"{label} is not valid: {reason}.") from None
     limits = field.metadata.get("limits", {})
     for number in (item for item in _items(value) if isinstance(item, int | float)):
@@ -169,14 +173,12 @@ def _checked(cls: type, field: dataclasses.Field, value: Any) -> Any:
 
 
 def _is_traced(value: Any) -> bool:
-    items = list(_items(value))
-    return bool(items) and all(
-        isinstance(i, float | np.ndarray | jax.Array | Config) for i in items
-    )
+    items, kinds = list(_items(value)), float | np.ndarray | jax.Array | Config
+    return bool(items) and all(isinstance(item, kinds) for item in items)
 
 
 def _flatten(value: Config) -> tuple[list[Any], Any]:
-    fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    fields = _fields(value)
     # After unflattening, leaves may be anything, so the split is remembered.
     traced = vars(value).get("_traced") or tuple(n for n, v in fields.items() if _is_traced(v))
     static = tuple((name, item) for name, item in fields.items() if name not in traced)

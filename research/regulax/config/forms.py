@@ -29,14 +29,14 @@ class Printable:
 def fields_of(value: Any) -> dict[str, dataclasses.Field]:
     """The constructor's arguments, for regulax's values and linen modules. Others have none."""
     is_linen = hasattr(type(value), "lazy_init")
-    found = dataclasses.fields(value) if is_linen or isinstance(value, Printable) else ()
-    return {f.name: f for f in found if f.init and not (is_linen and f.name in ("parent", "name"))}
+    fields = dataclasses.fields(value) if is_linen or isinstance(value, Printable) else ()
+    return {f.name: f for f in fields if f.init and not (is_linen and f.name in ("parent", "name"))}
 
 
 def to_form(
     value: Any, complete: bool = False, name: Callable[[Any], str] = lambda code: code.__name__
 ) -> Form:
-    """Fields at their defaults are left out, unless it is to be `complete`, for `from_form`.
+    """A value's form. Fields at their defaults are left out, unless it is to be `complete`.
 
     `name` says what to call a class or a function.
     """
@@ -65,14 +65,13 @@ def to_form(
     if isinstance(value, Printable) or hasattr(type(value), "lazy_init"):
         declared = fields_of(value)
         fields = {key: form(getattr(value, key)) for key in declared}
+        if complete:  # with every field by its name
+            built_in = type(value).__module__.startswith("regulax.")
+            return call(name(type(value)), [], fields) | {"built_in": built_in}
         args: list[Form] = []
         for key in getattr(value, "_by_position", ()):
             args += fields.pop(key[1:]) if key[0] == "*" else [fields.pop(key)]
-        if complete:  # with every field by its name
-            fields, args = {key: form(getattr(value, key)) for key in declared}, []
-            built_in = type(value).__module__.startswith("regulax.")
-            return call(name(type(value)), args, fields) | {"built_in": built_in}
-        given = {k: own for k, own in fields.items() if own != to_form(declared[k].default)}
+        given = {k: item for k, item in fields.items() if item != to_form(declared[k].default)}
         return call(name(type(value)), args, given)
     if callable(value):  # its repr would hold an address, which differs in every process
         code = value if hasattr(value, "__name__") else type(value)
@@ -106,7 +105,7 @@ def from_form(form: Form, built_in: Mapping[str, type], own: Mapping[str, Any]) 
 def written(form: Form) -> str:
     """A form as Python, for people to read."""
     if isinstance(form, list):
-        return f"({', '.join(map(written, form))}{',' * (len(form) == 1)})"
+        return f"({', '.join(map(written, form))}{',' if len(form) == 1 else ''})"
     if not isinstance(form, dict):
         return repr(form)
     if "items" in form:

@@ -159,9 +159,9 @@ class Slot:
 
 def slots_in(value: Any) -> dict[str, Slot]:
     """Every range in a value, by a dotted path."""
-    found: dict[str, Slot] = {}
-    _visit(value, "", lambda path, slot: found.setdefault(path, slot).range)
-    return found
+    slots: dict[str, Slot] = {}
+    _visit(value, "", lambda path, slot: slots.setdefault(path, slot).range)
+    return slots
 
 
 def fixed(value: Any, chosen: Mapping[str, Any]) -> Any:

@@ -65,7 +65,7 @@ def recipe_file(study: Study, settings: Sequence[Winners]) -> str:
         if package != "regulax":
             own.add(code.__name__)
             return code.__name__
-        return f"rx.{'models.' * rest.startswith('models.')}{code.__name__}"
+        return f"rx.models.{code.__name__}" if rest.startswith("models.") else f"rx.{code.__name__}"
 
     def python(value: Any) -> str:
         source = getattr(value, "source", None) if isinstance(value, Data) else ""
@@ -79,7 +79,7 @@ def recipe_file(study: Study, settings: Sequence[Winners]) -> str:
     lines, kinds = [], ("data", "model", "training")
     for number, (specs, metric) in enumerate(settings, 1):
         recipe = specs[RECIPE]
-        lines += ["", f"study{f'_{number}' * (number > 1)} = rx.Study("]
+        lines += ["", "study = rx.Study(" if number == 1 else f"study_{number} = rx.Study("]
         lines += [*(f"    {kind}={python(getattr(recipe, kind))}," for kind in kinds), "    arms={"]
         for name, spec in specs.items():
             methods = "".join(f"{'':16}{python(method)},\n" for method in spec.regularizers)
@@ -93,5 +93,5 @@ def recipe_file(study: Study, settings: Sequence[Winners]) -> str:
     body = "".join(f"{line}\n" for line in lines)
     imports = "".join(f"import {name}\n" for name in ("functools", "optax") if f"{name}." in body)
     needs = f"\n# Import or define: {', '.join(sorted(own))}\n" if own else ""
-    flattered = any(specs[RECIPE].data.folds for specs, _ in settings)
-    return _HEADER.format(imports=imports) + needs + _FLATTERED * flattered + body
+    warning = _FLATTERED if any(specs[RECIPE].data.folds for specs, _ in settings) else ""
+    return _HEADER.format(imports=imports) + needs + warning + body
