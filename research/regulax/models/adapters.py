@@ -1,5 +1,6 @@
 """Calling a user's model, whatever it names its training flag, and be it linen or NNX."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -36,6 +37,27 @@ def in_mode(model: nn.Module, training: bool) -> tuple[nn.Module, dict[str, Any]
     return (dataclasses.replace(model, **changes) if changes else model), passed  # type: ignore[arg-type]
 
 
+def call_model(
+    model: nn.Module, variables: Any, x: jax.Array, key: jax.Array, training: bool, dropping: bool
+) -> tuple[jax.Array, Any]:
+    """The outputs and the new batch statistics. Its own dropout heeds `dropping`, not the mode."""
+    model, mode = in_mode(model, training)
+    if isinstance(model, FromNNX):
+        mode["dropping"] = dropping
+
+    def switch(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        if not (isinstance(context.module, nn.Dropout) and context.method_name == "__call__"):
+            return call(*args, **kwargs)
+        object.__setattr__(context.module, "deterministic", None)
+        return call(*args[:1], **kwargs | {"deterministic": not dropping})
+
+    with nn.intercept_methods(switch) if dropping != training else contextlib.nullcontext():
+        outputs, changed = model.apply(
+            variables, x, rngs={"dropout": key}, mutable=["batch_stats"], **mode
+        )
+    return outputs, changed.get("batch_stats", {})
+
+
 class FromNNX(nn.Module):
     """An NNX module as a linen one. NNX is imported only for those who use it.
 
@@ -64,8 +86,8 @@ class FromNNX(nn.Module):
             else:
                 stored = flatten_dict(self.variables.get(collection, {}))
                 paths = flatten_dict(nnx.to_pure_dict(state))
-                found = {path: stored[tuple(map(str, path))] for path in paths}
-                nnx.replace_by_pure_dict(state, unflatten_dict(found))
+                leaves = {path: stored[tuple(map(str, path))] for path in paths}
+                nnx.replace_by_pure_dict(state, unflatten_dict(leaves))
                 nnx.update(module, state)
         module.train() if train else module.eval()
         fields = {name: train == on for name, on in FLAGS.items() if name != "train"}
@@ -88,11 +110,11 @@ class FromNNX(nn.Module):
 
         module = nnx.eval_shape(lambda: self.built(nnx.Rngs(0)))
         parts = [part for _, part in nnx.iter_graph(module)]
-        found = {"dropout" for part in parts if isinstance(part, nnx.Dropout) and part.rate}
-        found |= {
+        kinds = {"dropout" for part in parts if isinstance(part, nnx.Dropout) and part.rate}
+        kinds |= {
             "dropout" for p in parts if isinstance(p, nnx.MultiHeadAttention) and p.dropout_rate
         }
-        return frozenset(found | {"batch_norm" for p in parts if isinstance(p, nnx.BatchNorm)})
+        return frozenset(kinds | {"batch_norm" for p in parts if isinstance(p, nnx.BatchNorm)})
 
     @nn.nowrap
     def _store(self, collection: str, state: Any) -> None:

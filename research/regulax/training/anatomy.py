@@ -82,13 +82,11 @@ def anatomy(model: nn.Module, shape: tuple[int, ...]) -> Anatomy:
 
 def following(jaxpr: Any, sources: Iterable[Any], without: Any = None) -> set[Any]:
     """The variables that are computed from any of the sources. A nested call counts as a whole."""
-    found = set(sources)
+    reached = set(sources)
     for equation in jaxpr.eqns:
-        if equation is not without and any(
-            is_among(variable, found) for variable in equation.invars
-        ):
-            found.update(equation.outvars)
-    return found
+        if equation is not without and any(is_among(v, reached) for v in equation.invars):
+            reached.update(equation.outvars)
+    return reached
 
 
 def is_among(variable: Any, variables: set[Any]) -> bool:
@@ -96,7 +94,7 @@ def is_among(variable: Any, variables: set[Any]) -> bool:
 
 
 def equations(jaxpr: Any, around: tuple[str, ...] = ()) -> Iterator[tuple[Any, tuple[str, ...]]]:
-    """Nested ones too, each with the names of the primitives that it lies in."""
+    """All equations, nested ones too, each with the names of the primitives around it."""
     for equation in getattr(jaxpr, "jaxpr", jaxpr).eqns:
         yield equation, around
         for nested in jax.tree.leaves(equation.params):
@@ -118,9 +116,8 @@ def _reads_ids(jaxpr: Any, plain: set[Any]) -> bool:
         inner = getattr(nested := equation.params.get("jaxpr"), "jaxpr", nested)
         if inner is not None and len(inner.invars) == len(among):
             pairs = list(zip(inner.invars, among, strict=True))
-            ours, others = (
-                following(inner, (v for v, on in pairs if on == side)) for side in (True, False)
-            )
+            ours = following(inner, (variable for variable, is_plain in pairs if is_plain))
+            others = following(inner, (variable for variable, is_plain in pairs if not is_plain))
             if _reads_ids(inner, ours - others):
                 return True
     return False

@@ -34,7 +34,7 @@ class RunValues(NamedTuple):
 
     @classmethod
     def of(cls, seed: int, *others: Any) -> "RunValues":
-        """With the 32-bit types that a compiled program expects."""
+        """The values, in the 32-bit types that a compiled program expects."""
 
         def narrowed(leaf: Any) -> np.ndarray:
             return np.asarray(leaf, jax.dtypes.canonicalize_dtype(np.asarray(leaf).dtype))
@@ -83,18 +83,29 @@ class Blueprint:
         # A rule that only stops training is left out, so it shares the baseline's program.
         traced = in_order(m for m in methods if any(map(m.has, HOOKS.keys() - {"stopping"})))
         leaves, layout = jax.tree.flatten((training.optimizer, tuple(traced.values())))
-        how = standardize, training.precision, layout, tuple(traced)
-        return cls(model, task, *how, shape, dtype, training.batch_size, live=live), leaves
+        blueprint = cls(
+            model=model,
+            task=task,
+            standardize=standardize,
+            precision=training.precision,
+            layout=layout,
+            names=tuple(traced),
+            shape=shape,
+            dtype=dtype,
+            batch_size=training.batch_size,
+            live=live,
+        )
+        return blueprint, leaves
 
     def with_labels(self, values: RunValues, labels: np.ndarray) -> tuple[Self, RunValues]:
-        """Only where a method wants them, since each size of data then needs its own program."""
+        """Add the labels, but only if a method wants them: each size of data then compiles."""
         if not any(method.wants("labels") for method in self.methods):
             return self, values
         sized = dataclasses.replace(self, labelled=len(labels))
         return sized, values._replace(labels=np.asarray(labels, np.int32))
 
     def completed(self, values: RunValues) -> RunValues:
-        """With the published weights that the run reads. As constants, they would be compiled."""
+        """Add the published weights that the run reads. As constants, they would be compiled."""
         if not isinstance(self.model, Pretrained) or values.published:
             return values
         published = {"trained": self.model.variables_of("trained")}

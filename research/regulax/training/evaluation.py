@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from regulax.regularizers.base import Params, Weights
+from regulax.regularizers.dropout import Dropout
 from regulax.training.blueprint import Blueprint, RunValues
-from regulax.training.step import State, apply_model, batch_of, hooks_at
+from regulax.training.step import OWN_DROPOUT, State, apply_model, batch_of, hooks_at
 
 STATISTICS_BATCHES = 8
 
@@ -100,9 +101,12 @@ def _logits(blueprint: Blueprint, weights: Weights, values: RunValues, inputs: A
 
     def model(x: jax.Array, key: jax.Array | None = None, only: type | None = None) -> jax.Array:
         drawn = hooks if key is None else dataclasses.replace(hooks, key=key)
-        return apply_model(blueprint, weights, x, drawn, noise=key is not None and (only or True))[
-            0
-        ]
+        sources = None
+        if isinstance(only, type):
+            sources = {name for name, method in hooks.methods.items() if isinstance(method, only)}
+            if issubclass(Dropout, only):
+                sources.add(OWN_DROPOUT)
+        return apply_model(blueprint, weights, x, drawn, noise=key is not None, only=sources)[0]
 
     return hooks.around("predict", model)(inputs)
 
@@ -116,12 +120,13 @@ def measure(
     labels: jax.Array,
 ) -> dict[str, jax.Array]:
     model = Trained(
-        *weights,
-        batch_of(blueprint, values, inputs, labels, None).inputs,
-        labels,
+        params=weights.params,
+        batch_stats=weights.batch_stats,
+        inputs=batch_of(blueprint, values, inputs, labels, None).inputs,
+        labels=labels,
         predict=lambda x: blueprint.task.predict(_logits(blueprint, weights, values, x)),
         activations=lambda x: apply_model(blueprint, weights, x, blueprint.hooks(values))[1],
     )
     due = {name: m for name, m in blueprint.measures.items() if m.every_epoch == every_epoch}
-    found = flatten_dict({name: m.function(model) for name, m in due.items()})
-    return {"/".join(map(str, path)): jnp.asarray(v, jnp.float32) for path, v in found.items()}
+    taken = flatten_dict({name: m.function(model) for name, m in due.items()})
+    return {"/".join(map(str, path)): jnp.asarray(v, jnp.float32) for path, v in taken.items()}

@@ -55,7 +55,7 @@ class Metric(Config):
         return float(means if self._is_mean else self.from_means(jnp.asarray(means)))
 
     def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """A number per example whose mean is the value, and whose spread gives its error."""
+        """Marks are a number per example: their mean is the value, their spread gives its error."""
         if self._is_mean:
             return results
         means = self._means(results, labels)
@@ -110,7 +110,7 @@ NAMED = {metric.name: metric for metric in (Accuracy(), BalancedAccuracy(), LogL
 
 
 def odds_against_first(logits: jax.Array) -> jax.Array:
-    """Summed without the likeliest class, so that float32 resolves the loss of a sure model."""
+    """The odds against the likeliest class. From them, float32 resolves a sure model's loss."""
     others = jnp.arange(len(logits)) != logits.argmax()
     return jnp.where(others, jnp.exp(logits - logits.max()), 0).sum()
 
@@ -118,5 +118,5 @@ def odds_against_first(logits: jax.Array) -> jax.Array:
 def reliability(results: np.ndarray) -> list[tuple[int, float, float]]:
     """The count, confidence and accuracy of each bin that `CalibrationError`'s results fall in."""
     bins = np.minimum(np.floor(results[:, 0] * _CALIBRATION_BINS), _CALIBRATION_BINS - 1)
-    used = (results[bins == number] for number in np.unique(bins[np.isfinite(bins)]))
-    return [(len(own), own[:, 0].mean(dtype=float), own[:, 1].mean(dtype=float)) for own in used]
+    used = (results[bins == number].T for number in np.unique(bins[np.isfinite(bins)]))
+    return [(len(sure), sure.mean(dtype=float), right.mean(dtype=float)) for sure, right in used]

@@ -56,20 +56,19 @@ class Program:
 
     @property
     def activations(self) -> int:
-        """Numbers at all sites, for one example."""
+        """How many numbers one example has at all sites."""
         return sum(math.prod(site.shape) for site in self.blueprint.anatomy.sites)
 
     @property
     def held(self) -> int:
-        """Numbers that a run keeps on the device."""
+        """How many numbers a run keeps on the device."""
         return sum(leaf.size for leaf in jax.tree.leaves((self.state, self._values.published)))
 
     @property
     def convolves(self) -> bool:
         """Whether some kernel has spatial axes."""
-        return any(
-            leaf.ndim > 3 for leaf in jax.tree.leaves((self.state.params, self._values.published))
-        )
+        leaves = jax.tree.leaves((self.state.params, self._values.published))
+        return any(leaf.ndim > 3 for leaf in leaves)
 
     def _examples(self, *count: int) -> tuple[jax.ShapeDtypeStruct, jax.ShapeDtypeStruct]:
         inputs = jax.ShapeDtypeStruct((*count, *self.blueprint.shape), self.blueprint.dtype)

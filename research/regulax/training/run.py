@@ -73,20 +73,20 @@ class Run:
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        """The task's, and the study's if that is another."""
+        """The task's metrics, and the study's if that is another."""
         usual = self.blueprint.task.metrics
         return usual if self.metric in usual else (*usual, self.metric)
 
     @property
     def tracked(self) -> list[Metric]:
-        """Those of the history. Only a stopping rule makes the study's a part of training."""
+        """The history's metrics. Only a stopping rule makes the study's a part of training."""
         named = {metric.name: metric for metric in self.metrics}
-        names = [*self.blueprint.task.tracked, *[self.metric.name] * bool(self.stoppers)]
-        return [named[name] for name in dict.fromkeys(names)]
+        judged = [self.metric.name] if self.stoppers else []
+        return [named[name] for name in dict.fromkeys([*self.blueprint.task.tracked, *judged])]
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Of the history."""
+        """The names of the history's columns."""
         sizes = {"train_": self.train_sample, "validation_": len(self.validation)}
         empty = tuple(part for part, size in sizes.items() if not size)
         columns = history_columns([metric.name for metric in self.tracked])
@@ -120,9 +120,10 @@ class Run:
         return {"train": self.sample(self.train, count), "validation": self.validation}
 
     def halves(self) -> tuple[np.ndarray, ...]:
-        """Of the validation data. Groups are dealt in turn, whole, and class by class."""
+        """The validation examples as two sets of places. Whole groups are dealt class by class."""
         order = by_class(self.validation)
-        _, firsts, group = np.unique(self.validation_groups[order], True, True)
+        groups = self.validation_groups[order]
+        _, firsts, group = np.unique(groups, return_index=True, return_inverse=True)
         second = (firsts.argsort().argsort() % 2 == 1)[group]
         return (order[~second], order[second]) if second.any() else ()
 
@@ -131,8 +132,8 @@ class Run:
         schedule, steps = self.blueprint.unpack(self.values)[0].schedule, self.steps_per_epoch
 
         def factor(epoch: int) -> float:
-            moment = epoch * steps, epoch, steps * self.epochs
-            return float(schedule.factor(*map(jnp.asarray, moment)))
+            step, total_steps = jnp.asarray(epoch * steps), jnp.asarray(steps * self.epochs)
+            return float(schedule.factor(step, jnp.asarray(epoch), total_steps))
 
         return next((e for e in range(self.epochs) if factor(e + 1) <= factor(e)), self.epochs)
 
@@ -151,6 +152,8 @@ class Totals:
 
 @dataclass
 class Notes:
+    """All that a monitor has written down about its run, as a checkpoint stores it."""
+
     history: History
     rulings: Rulings | None  # if the run has stopping rules
     totals: Totals = field(default_factory=Totals)
@@ -163,14 +166,13 @@ class Monitor:
     """Keeps a run's history, and decides when it ends and which weights it reports.
 
     The best of many validation scores flatters a run. So a stopping rule is also applied to each
-    half of the validation data, and `crossed` holds the other half's outcomes at that choice.
-    A checkpoint needs only that, `notes` and the `kept` weights.
+    half of the validation data. A checkpoint needs only `notes`, `kept` and `crossed`.
     """
 
     def __init__(self, run: Run) -> None:
         self.run, self.watched = run, run.watched()
         self.kept: Weights | None = None
-        self.crossed: Outcomes | None = None
+        self.crossed: Outcomes | None = None  # of each half, at the epoch that the other chose
         self.notes = Notes({name: [] for name in run.columns}, None)
         if run.stoppers:
             self._halves, warmup = run.halves(), run.warmup()
@@ -179,7 +181,6 @@ class Monitor:
             self.notes.rulings = Rulings(warmup, halves, [[] for _ in self._deciders])
 
     def add(self, log: Log) -> None:
-        """Count some steps."""
         totals = self.notes.totals
         examples, objective, penalty, norm = np.array(log[:4], np.float64)
         totals.examples += float(examples.sum())
@@ -203,8 +204,8 @@ class Monitor:
         row = {name: getattr(totals, name) / totals.examples for name in ("objective", "penalty")}
         row |= {"epoch": epoch, "gradient_norm": totals.gradient_norm / totals.steps}
         row |= {name: total / totals.steps for name, total in totals.scalars.items()}
-        for part, own in outcomes.items():
-            row |= self._scores(part, own)
+        for part, scored in outcomes.items():
+            row |= self._scores(part, scored)
         for name, value in row.items():
             notes.history.setdefault(name, []).append(value)
         for name, array in measures.items():
@@ -246,5 +247,5 @@ class Monitor:
 
 
 def as_lists(measure: np.ndarray) -> Any:
-    """With the 6 digits that are worth storing."""
+    """A measure as nested lists, with the 6 digits that are worth storing."""
     return np.vectorize(lambda v: float(f"{v:.6g}"), otypes=[float])(measure).tolist()

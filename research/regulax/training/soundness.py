@@ -25,11 +25,11 @@ HOW_TO_TELL = f"Let it take its mode as an argument or a field named {', '.join(
 def check_methods(
     blueprint: Blueprint, methods: Sequence[Regularizer], columns: tuple[str, ...]
 ) -> None:
-    """Before tracing: whether each method can act."""
+    """Refuse a method that cannot act, before any tracing."""
     sites, layers = blueprint.anatomy.sites, blueprint.anatomy.layers
-    facts = (blueprint.shape, blueprint.task.classes, blueprint.batch_size, sites)
+    shape, classes, batch_size = blueprint.shape, blueprint.task.classes, blueprint.batch_size
     for method in methods:
-        method.check(Task(*facts, tuple(methods), columns, layers))
+        method.check(Task(shape, classes, batch_size, sites, tuple(methods), columns, layers))
         mapped = [site.id for site in sites if site.mapped and method.acts_at(site)]
         if mapped and method.has("at_site"):
             raise InputError(
@@ -65,11 +65,10 @@ def _check_ids(program: Program) -> None:
     def trace(state: Any, values: Any, inputs: Any, labels: Any, indices: Any) -> None:
         hooks = step.hooks_at(blueprint, state, values, indices)
         batch = step.batch_of(blueprint, values, inputs, labels, None)
-        changing = [
-            n for n, hook in hooks.each("on_batch") if hook(batch).inputs is not batch.inputs
-        ]
-        for name in (*changing, *dict(hooks.each("at_site", site=blueprint.anatomy.sites[0]))):
-            raise InputError(f"{opening} {name} would change into others.")
+        names = [n for n, hook in hooks.each("on_batch") if hook(batch).inputs is not batch.inputs]
+        names += [name for name, _ in hooks.each("at_site", site=blueprint.anatomy.sites[0])]
+        if names:
+            raise InputError(f"{opening} {names[0]} would change into others.")
 
     jax.eval_shape(trace, *program.step_arguments)
 
@@ -102,7 +101,7 @@ def _check_losses(program: Program) -> None:
 
 
 def _check_own_layers(blueprint: Blueprint, values: RunValues) -> None:
-    """Its dropout must draw in training and where it is sampled, and its batch norm must learn."""
+    """A model's dropout must draw in training and when sampled, and its batch norm must learn."""
     layers = blueprint.anatomy.layers
 
     def outputs(seed: jax.Array, inputs: jax.Array, values: RunValues) -> Any:
@@ -111,18 +110,15 @@ def _check_own_layers(blueprint: Blueprint, values: RunValues) -> None:
         hooks = dataclasses.replace(hooks, key=jax.random.fold_in(hooks.key, seed))
         apply = functools.partial(step.apply_model, blueprint, weights, inputs, hooks)
         logits, _, stats = apply(training=True, noise=True)
-        return logits, apply(noise=Dropout)[0], stats
+        return logits, apply(noise=True, only={step.OWN_DROPOUT})[0], stats
 
-    jaxpr = jax.make_jaxpr(outputs)(
-        0, np.zeros((2, *blueprint.anatomy.sites[0].shape), "f4"), values
-    ).jaxpr
+    inputs = np.zeros((2, *blueprint.anatomy.sites[0].shape), "f4")
+    jaxpr = jax.make_jaxpr(outputs)(0, inputs, values).jaxpr
     drawn, seen = (following(jaxpr, [source]) for source in jaxpr.invars[:2])
     trained, sampled, *stats = jaxpr.outvars
     name = "The model" if isinstance(blueprint.model, FromNNX) else type(blueprint.model).__name__
-    working = {
-        "dropout": is_among(trained, drawn),
-        "batch_norm": any(is_among(s, seen) for s in stats),
-    }
+    learns = any(is_among(statistic, seen) for statistic in stats)
+    working = {"dropout": is_among(trained, drawn), "batch_norm": learns}
     for layer in sorted(layers):
         if not working[layer]:
             raise InputError(

@@ -1,23 +1,22 @@
 """The start of a run, one step of it, and the model's pass. None knows a method by name."""
 
-import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from regulax.models.adapters import FromNNX, in_mode
+from regulax.models.adapters import call_model, in_mode
 from regulax.models.sites import Site, filled
 from regulax.regularizers.base import Batch, Params, Pass, Weights
-from regulax.regularizers.dropout import Dropout
 from regulax.regularizers.hooks import Hooks, stream
 from regulax.training.blueprint import Blueprint, RunValues
+
+OWN_DROPOUT = "model/dropout"  # names the model's own, among the sources of noise
 
 
 class State(NamedTuple):
@@ -45,10 +44,8 @@ def init(blueprint: Blueprint, values: RunValues) -> State:
     hooks = blueprint.hooks(values, zero)
     params, batch_stats = init_model(blueprint, hooks)
     if start := (values.published or {}).get("trained"):
-        params, batch_stats = (
-            _over(params, start["params"]),
-            _over(batch_stats, start.get("batch_stats", {})),
-        )
+        params = _overlaid(params, start["params"])
+        batch_stats = _overlaid(batch_stats, start.get("batch_stats", {}))
     states = {name: hook(params) for name, hook in hooks.each("init_state")}
     own = {name: hook(params) for name, hook in hooks.each("init_own")}
     optimizer, plain = _optimizers(blueprint, values, hooks)
@@ -66,7 +63,7 @@ def step(
     labels: jax.Array,
     indices: jax.Array | None = None,
 ) -> tuple[State, Log]:
-    """`indices` are the examples' places in the training split."""
+    """One update on one batch. `indices` are the examples' places in the training split."""
     hooks = hooks_at(blueprint, state, values, indices)
     batch = batch_of(blueprint, values, inputs, labels, hooks)
 
@@ -102,12 +99,14 @@ def step(
 
     # An epoch's last batch is filled up with repeats, which the history does not count.
     size = len(labels)
-    fresh = jnp.minimum(size, values.examples - state.step % -(-values.examples // size) * size)
-    objective = jnp.where(jnp.arange(size) < fresh, output.losses, 0).sum() / fresh + penalty
+    steps_per_epoch = -(-values.examples // size)
+    left_in_epoch = values.examples - state.step % steps_per_epoch * size
+    counted = jnp.minimum(size, left_in_epoch)
+    objective = jnp.where(jnp.arange(size) < counted, output.losses, 0).sum() / counted + penalty
     # As dot products, no array of squares is written out.
     norm = jnp.sqrt(sum(jnp.vdot(leaf, leaf) for leaf in jax.tree.leaves(gradients)))
     new = State(state.step + 1, params, output.batch_stats, optimizer_state, states, own, own_state)
-    return new, Log(fresh, objective, penalty, norm, scalars)
+    return new, Log(counted, objective, penalty, norm, scalars)
 
 
 def batch_of(
@@ -120,7 +119,7 @@ def batch_of(
 
 
 def hooks_at(blueprint: Blueprint, state: State, values: RunValues, indices: Any) -> Hooks:
-    """With the methods' state, and the extras that only a step has."""
+    """The hooks of a step, with the methods' state and the extras that only a step has."""
     hooks = blueprint.hooks(values, state.step)
     hooks = dataclasses.replace(hooks, states=state.methods, own=state.own)
 
@@ -159,68 +158,55 @@ def apply_model(
     hooks: Hooks,
     *,
     training: bool = False,
-    noise: bool | type = False,
+    noise: bool = False,
+    only: Container[str] | None = None,
     draw: str = "",
 ) -> tuple[jax.Array, dict[str, jax.Array], Any]:
-    """From unstandardized inputs: logits, activations by site, and the new batch statistics.
+    """The logits, the activations by site and the new batch statistics, of unstandardized inputs.
 
-    `noise` may be a class, for the noise of those methods alone.
+    `only` limits the noise to some sources: methods by their names, and `OWN_DROPOUT`.
     """
     activations: dict[str, jax.Array] = {}
     uses: Counter[str] = Counter()
     known = {site.id: site for site in blueprint.anatomy.sites}
-    noisy = noise if isinstance(noise, type) else object if noise else ()
 
     def fill(x: jax.Array, site: Site) -> jax.Array:
         # Only the whole model's trace shows where a site lies.
         site = dataclasses.replace(known.get(site.id, site), shape=site.shape)
         uses[site.id] += 1
-        again = f"#{uses[site.id]}" * (uses[site.id] > 1)  # in a module that is called twice
+        again = f"#{uses[site.id]}" if uses[site.id] > 1 else ""  # a module may be called twice
         activations[site.id + again] = x = hooks.normalize(x, site, training)
         for name, hook in hooks.each("at_site", draw + again, site) if noise else ():
-            if isinstance(hooks.methods[name], noisy):
+            if only is None or name in only:
                 x = hook(x, site).astype(x.dtype)
         return x
 
     params = jax.tree.map(lambda p: p.astype(blueprint.precision), weights.params)
-    if blueprint.standardize == "example":
+    x = _standardized(x, blueprint.standardize, hooks).astype(blueprint.precision)
+    x = fill(x, Site("input", "input", x.shape[1:]))
+
+    model, key = blueprint.model, stream(hooks.key, f"model/{draw}")
+    variables = {"params": params, "batch_stats": weights.batch_stats}
+    dropping = noise and (only is None or OWN_DROPOUT in only)
+    with filled(fill):
+        outputs, batch_stats = call_model(model, variables, x, key, training, dropping)
+    logits = blueprint.task.logits(outputs, x.shape[0], type(model).__name__)
+    return logits, activations, batch_stats
+
+
+def _standardized(x: jax.Array, by: str, hooks: Hooks) -> jax.Array:
+    if by == "example":
         axes = tuple(range(1, x.ndim))
         spread = jnp.maximum(x.std(axes, keepdims=True), x[0].size ** -0.5 / 255)
-        x = (x - x.mean(axes, keepdims=True)) / spread
-    elif blueprint.standardize == "dataset":
-        x = (x - hooks.extras["mean"]) / hooks.extras["deviation"]
-    x = fill(x.astype(blueprint.precision), Site("input", "input", x.shape[1:]))
-
-    model, mode = in_mode(blueprint.model, training)
-    # The model's own dropout follows that of the sites, whatever its other layers do.
-    dropping = issubclass(Dropout, noisy)
-    if isinstance(model, FromNNX):
-        mode["dropping"] = dropping
-
-    def switch(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-        if not (isinstance(context.module, nn.Dropout) and context.method_name == "__call__"):
-            return call(*args, **kwargs)
-        object.__setattr__(context.module, "deterministic", None)
-        return call(*args[:1], **kwargs | {"deterministic": not dropping})
-
-    switched = nn.intercept_methods(switch) if dropping != training else contextlib.nullcontext()
-    with filled(fill), switched:
-        outputs, changed = model.apply(
-            {"params": params, "batch_stats": weights.batch_stats},
-            x,
-            rngs={"dropout": stream(hooks.key, f"model/{draw}")},
-            mutable=["batch_stats"],
-            **mode,
-        )
-    logits = blueprint.task.logits(outputs, x.shape[0], type(model).__name__)
-    return logits, activations, changed.get("batch_stats", {})
+        return (x - x.mean(axes, keepdims=True)) / spread
+    return (x - hooks.extras["mean"]) / hooks.extras["deviation"] if by == "dataset" else x
 
 
-def _over(fresh: Any, published: Any) -> Any:
+def _overlaid(fresh: Any, published: Any) -> Any:
     return unflatten_dict(flatten_dict(fresh) | flatten_dict(published))
 
 
 def _optimizers(blueprint: Blueprint, values: RunValues, hooks: Hooks) -> tuple[Any, Any]:
-    """For the model's parameters, and for the methods' own, which no other method may decay."""
+    """One optimizer for the model's parameters, and one without decay for the methods' own."""
     plain = blueprint.unpack(values)[0].build(hooks.extras["learning_rate"])
     return optax.chain(plain, *(hook() for _, hook in hooks.each("transformation"))), plain

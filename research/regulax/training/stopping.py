@@ -12,7 +12,7 @@ Ruling = tuple[bool, bool]  # whether to stop, and whether to report the present
 
 @dataclass
 class Rulings:
-    """What a run's rules saw besides its history, and what they decided at each row."""
+    """What a run's stopping rules decided at each row, and what they saw besides its history."""
 
     warmup: int  # epochs
     halves: list[History]  # the validation columns, on each half of the validation data
@@ -20,7 +20,7 @@ class Rulings:
 
 
 def decider(rules: Sequence[Any], metric: Any, warmup: int) -> Callable[[History], Ruling]:
-    """For one history as it grows."""
+    """The rules as one function, to be called on one history as it grows."""
     hooks = []
     for rule in rules:
         # A memory only saves work, so a resumed run can start with an empty one.

@@ -39,15 +39,14 @@ class Classification:
     tracked = ("loss", "accuracy", "balanced_accuracy")  # in the history, and per example
 
     @staticmethod
-    def default_metric(counts: np.ndarray) -> Metric:
-        """For classes of these sizes."""
-        return BalancedAccuracy() if counts.max() > 2 * counts.min() else Accuracy()
+    def default_metric(class_sizes: np.ndarray) -> Metric:
+        return BalancedAccuracy() if class_sizes.max() > 2 * class_sizes.min() else Accuracy()
 
     def targets(self, labels: jax.Array) -> jax.Array:
         return jax.nn.one_hot(labels, self.classes)
 
     def logits(self, outputs: jax.Array, count: int, model: str) -> jax.Array:
-        """From what the model gave for `count` examples."""
+        """The logits, from what the model gave for `count` examples."""
         if outputs.shape == (count, 1) and self.classes == 2:
             # A sigmoid is a softmax whose other logit is 0.
             outputs = jnp.pad(outputs, ((0, 0), (1, 0)))
@@ -61,7 +60,7 @@ class Classification:
     def losses(
         self, logits: jax.Array, targets: jax.Array, change: Callable[..., Any]
     ) -> jax.Array:
-        """One per example. `change` gets the loss under each class, for methods to alter."""
+        """A loss per example. `change` gets the loss under each class, for methods to alter."""
         by_class = change(-jax.nn.log_softmax(logits))
         return jnp.where(targets == 0, 0, targets * by_class).sum(1)
 
@@ -69,7 +68,7 @@ class Classification:
         return jax.nn.softmax(logits)
 
     def outcomes(self, by: tuple[Metric, ...], logits: Any, labels: Any) -> Outcomes:
-        """On the device, for a chunk of examples and the metrics `by`."""
+        """Reduce a chunk's logits, on the device, to predictions and the metrics `by`."""
         odds = jax.vmap(odds_against_first)(logits)
         predicted = logits.argmax(1).astype(np.min_scalar_type(self.classes))
         return Outcomes(
