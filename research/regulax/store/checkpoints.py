@@ -17,7 +17,6 @@ from regulax.store.folder import Folder
 from regulax.training.run import Monitor, Notes, Run
 from regulax.training.step import State
 from regulax.training.stopping import replay
-from regulax.training.tasks import Outcomes
 
 
 def save(path: Path, state: State, monitor: Monitor) -> None:
@@ -27,14 +26,14 @@ def save(path: Path, state: State, monitor: Monitor) -> None:
 
 
 def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
-    """Raises `InputError` if it is damaged, or if the run's stopping rules now decide otherwise."""
+    """The saved state and monitor. Damage, or rules that now decide otherwise, raise InputError."""
     (leaves, about), monitor = arrays.load(path), Monitor(run)
     is_old, notes = about["format"] == 1, about["notes"]
 
     def tree(name: str, like: Any) -> Any:
         places, layout = jax.tree.flatten_with_path({name: like})
         # Format 1 numbered the leaves.
-        names = [f"{name}_{n}" if is_old else _name(own[0]) for n, own in enumerate(places)]
+        names = [f"{name}_{n}" if is_old else _name(at) for n, (at, _) in enumerate(places)]
         return jax.tree.unflatten(layout, [leaves[n] for n in names])[name]
 
     has = {name.partition("_" if is_old else "/")[0] for name in leaves}
@@ -43,8 +42,8 @@ def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
     if "crossed" in has:
         task, labels = run.blueprint.task, run.validation.labels
         logits = leaves["crossed_0"] if is_old else np.zeros((1, task.classes), np.float32)
-        found: Outcomes = task.outcomes(run.metrics, logits, labels[: len(logits)])
-        monitor.crossed = jax.tree.map(np.array, found if is_old else tree("crossed", found))
+        outcomes = task.outcomes(run.metrics, logits, labels[: len(logits)])
+        monitor.crossed = jax.tree.map(np.array, outcomes if is_old else tree("crossed", outcomes))
     if is_old:
         notes = migrations.checkpoint_notes(notes)
         rulings = {"warmup": run.warmup(), "halves": notes["halves"], "decisions": []}

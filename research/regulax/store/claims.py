@@ -63,7 +63,7 @@ def tally(path: Path) -> tuple[dict[tuple[str, str], Counter[str]], list[str]]:
     counts: dict[tuple[str, str], Counter[str]] = {}
     problems: dict[str, None] = {}
     for setting in manifest.settings:
-        seeds = manifest.seeds_of(setting) + [setting.final_seed or 0] * bool(setting.folds)
+        seeds = [*setting.folds, setting.final_seed or 0] if setting.folds else manifest.seeds
         for arm in setting.arms:
             name = f"{setting.name}: {arm.name}" if len(manifest.settings) > 1 else arm.name
             runs = [("trials", run) for trial in arm.trials for run in trial.runs]

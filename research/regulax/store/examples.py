@@ -57,14 +57,14 @@ class StudyExamples(Stored):
     settings: list[SettingExamples]
 
     def of(self, setting: SettingEntry) -> SettingExamples | None:
-        """None if they were stored for another table."""
+        """A setting's examples, or None if they were stored for another table."""
         wanted = basis(setting)
-        return next((own for own in self.settings if own.basis == wanted), None)
+        return next((stored for stored in self.settings if stored.basis == wanted), None)
 
 
 def basis(setting: SettingEntry) -> str:
     """A digest of the data, runs and choices that a setting's examples follow from."""
-    arms = [(a.name, a.runs, [own.get("test") for own in a.tests.values()]) for a in setting.arms]
+    arms = [(a.name, a.runs, [keys.get("test") for keys in a.tests.values()]) for a in setting.arms]
     choices = setting.metric.key, setting.recommended, setting.recommended_by_seed
     text = json.dumps([setting.name, setting.fingerprint, arms, choices])
     return hashlib.sha256(text.encode()).hexdigest()[:20]

@@ -116,7 +116,7 @@ class Folder:
         return manifest
 
     def write_examples(self, examples: StudyExamples) -> None:
-        """Like a table, so that it is withdrawn with the table that it belongs to."""
+        """Publish the examples like a table, so that they are withdrawn with theirs."""
         self.publish(_EXAMPLES, _encoded(examples, separators=(",", ":")))
 
     def examples(self) -> StudyExamples | None:
@@ -146,8 +146,8 @@ class Folder:
     def _derived(self) -> list[Path]:
         # A figure counts under its own name only: a copy that a user made has the same digest.
         figures = filter(Path.is_file, self.path.glob("figures/*"))
-        own = [p for p in figures if stamp(p.stem).encode() in p.read_bytes()]
-        return [*filter(Path.is_file, (self.path / name for name in _DERIVED)), *own]
+        stamped = [p for p in figures if stamp(p.stem).encode() in p.read_bytes()]
+        return [*filter(Path.is_file, (self.path / name for name in _DERIVED)), *stamped]
 
     def _is_ours(self, path: Path) -> bool:
         return self._ledger.exists() and _digest(path.read_bytes()) in self._ledger.read_bytes()
@@ -168,7 +168,7 @@ def _encoded(document: Stored, **layout: Any) -> bytes:
 
 
 def _write(target: Path, content: bytes) -> None:
-    """Whole or not at all."""
+    """Write a file whole or not at all."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

@@ -146,20 +146,12 @@ class Manifest(Stored):
 
     def _cells(self) -> set[tuple[object, ...]]:
         how = (self.format, self.trials, self.tested, self.refit)
-        return {
-            (
-                *how,
-                own.name,
-                json.dumps([own.data, own.model, own.training]),
-                own.metric.name,
-                arm.name,
-                seed,
-            )
-            for own in self.settings
-            for arm in own.arms
-            for seed in self.seeds_of(own)
-        }
+        cells: set[tuple[object, ...]] = set()
+        for setting in self.settings:
+            forms = json.dumps([setting.data, setting.model, setting.training])
+            column, seeds = (setting.name, forms, setting.metric.name), self.seeds_of(setting)
+            cells |= {(how, column, arm.name, seed) for arm in setting.arms for seed in seeds}
+        return cells
 
     def seeds_of(self, setting: SettingEntry) -> list[int]:
-        """Those of its table."""
         return setting.folds or self.seeds

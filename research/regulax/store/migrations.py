@@ -26,11 +26,11 @@ _NUMBERS = dict.fromkeys(("seeds", "epochs", "trials", "per_class"), int)
 def record(old: Json) -> Json:
     scores = {}
     for part in filter(old.get, ("train", "validation", "test")):
-        own = old[part]
-        bits = {"dtype": "|b1", "text": own["correct_bits"]}
-        scores[part] = own | {
-            "values": {name: own[name] for name, *_ in _METRICS},
-            "count": sum(own["class_counts"]),
+        stored = old[part]
+        bits = {"dtype": "|b1", "text": stored["correct_bits"]}
+        scores[part] = stored | {
+            "values": {name: stored[name] for name, *_ in _METRICS},
+            "count": sum(stored["class_counts"]),
             "marks": {"accuracy": bits, "balanced_accuracy": bits} if bits["text"] else {},
         }
     if (chosen := old["selection"]) and chosen.items() - scores["validation"]["values"].items():
@@ -41,15 +41,14 @@ def record(old: Json) -> Json:
 
 def manifest(old: Json, read: Callable[[str], Record | None]) -> Json:
     fields = ("name", "title", "heading", "higher_is_better", "is_fraction", "balanced")
-    metrics = {own[0]: dict(zip(fields, own, strict=True)) for own in _METRICS}
+    metrics = {row[0]: dict(zip(fields, row, strict=True)) for row in _METRICS}
     for setting in old["settings"]:
         if groups := setting["test_groups"]:
             # They were those of the setting's own test set, which an arm without changes has.
             arms = sorted(setting["arms"], key=lambda arm: bool(arm["changes"]))
             records = (read(run) for arm in arms for run in arm["runs"].values())
-            setting["groups"] = {
-                next((r.test.examples for r in records if r and r.test), ""): groups
-            }
+            examples = next((r.test.examples for r in records if r and r.test), "")
+            setting["groups"] = {examples: groups}
         if setting["base"] and setting["base"][-1].endswith(" unless replaced"):
             setting["normalization"] = _form(setting["base"].pop().removesuffix(" unless replaced"))
         setting |= {name: _form(setting[name]) for name in ("data", "model", "training", "base")}
@@ -86,14 +85,14 @@ def implied_values(arm: ArmEntry) -> Json:
 
 
 def checkpoint_notes(old: Json) -> Json:
-    """The decisions of stopping rules were not stored, and are left for a replay to fill in."""
+    """A checkpoint's notes. They held no decisions of stopping rules: a replay fills those in."""
     names = ("examples", "objective", "penalty", "steps", "gradient_norm")
-    halves = [{f"validation_{n}": own[n] for n, *_ in _METRICS[:3]} for own in old["halves"]]
+    halves = [{f"validation_{n}": half[n] for n, *_ in _METRICS[:3]} for half in old["halves"]]
     return old | {"totals": dict(zip(names, old["sums"], strict=True)), "halves": halves}
 
 
 def _form(text: Any) -> Form:
-    """Format 1 wrote values as Python. It is parsed, and never run."""
+    """The form of a value that format 1 wrote as Python, which is parsed and never run."""
 
     def form(node: Any) -> Form:
         if isinstance(node, ast.Call):
@@ -110,8 +109,8 @@ def _form(text: Any) -> Form:
     if isinstance(text, list):
         return [*map(_form, text)]
     with contextlib.suppress(SyntaxError, ValueError, TypeError):
-        if written(found := form(ast.parse(text, mode="eval").body)) == text:
-            return found
+        if written(parsed := form(ast.parse(text, mode="eval").body)) == text:
+            return parsed
     return {"code": text}
 
 

@@ -50,7 +50,7 @@ class Scores(Stored):
     count: int
     examples: str = ""  # equal for two runs exactly when they speak of the same examples
     # These two have an entry for each example, sorted by class. The training split has neither.
-    marks: dict[str, Packed] = {}  # its share of each metric
+    marks: dict[str, Packed] = {}  # by metric: the example's share of it
     predictions: dict[str, Packed] = {}
     class_counts: list[int] = []
     class_correct: list[int] = []
@@ -125,7 +125,7 @@ class Record(Stored):
         return [p for p in parts if p not in self.scores or metric not in self.scores[p].values]
 
     def scored(self, more: Mapping[str, Scores]) -> Self:
-        """With further scores of the same weights. Those that it has stay as they are."""
+        """The record with further scores of the same weights. Those that it has stay."""
         scores = {**more, **self.scores}
         for part in more.keys() & self.scores.keys():
             new, old = more[part], self.scores[part]
@@ -133,7 +133,7 @@ class Record(Stored):
         return self.but(scores=scores)
 
     def shown(self, metric: str, tests: Mapping[str, str]) -> Self | None:
-        """As one table sees it: with that metric and those test sets, under their plain names."""
+        """The record as a table sees it: with that metric and those test sets, by plain names."""
         if self.lacks(metric, tests.values()):
             return None
 
@@ -145,10 +145,10 @@ class Record(Stored):
         if not tests and self.selection and self.selection.marks:
             # The table then shows validation data, which must not flatter a stopped run.
             keys["validation"] = "crossed" if "crossed" in self.scores else "validation"
-        found = {name: self.scores[key] for name, key in keys.items() if key in self.scores}
-        scores = {n: s.but(values=named(s.values), marks=named(s.marks)) for n, s in found.items()}
-        for name, own in found.items():
-            if name != "train" and not math.isfinite(own.values[metric]):
+        parts = {name: self.scores[key] for name, key in keys.items() if key in self.scores}
+        scores = {n: s.but(values=named(s.values), marks=named(s.marks)) for n, s in parts.items()}
+        for name, part in parts.items():
+            if name != "train" and not math.isfinite(part.values[metric]):
                 error = f"{metric.partition('@')[0]} is not finite on the {name} examples"
                 return self.but(scores={}, status="diverged", error=error)
         return self.but(scores=scores)

@@ -28,7 +28,7 @@ def contents(weights: Weights, run: Run) -> tuple[dict[str, Any], dict[str, Any]
     """The arrays to store, and what predicting must know of the run."""
     blueprint, methods = run.blueprint, run.blueprint.unpack(run.values)[1]
     # Noise acts at evaluation only if some method predicts with it.
-    hooks = ["normalize", "predict"] + ["at_site"] * blueprint.uses("predict")
+    hooks = ["normalize", "predict", "at_site"] if blueprint.uses("predict") else ["normalize"]
     needed = [method for method in methods.values() if any(map(method.has, hooks))]
     tree = {**weights._asdict(), "mean": run.values.mean, "deviation": run.values.deviation}
     description = {
@@ -52,14 +52,15 @@ def prune(folder: Folder, arms: Iterable[tuple[MetricEntry, list[str]]], keep: s
     wanted: set[str] = set()
     beaten: set[str] = set()
     for metric, runs in arms if keep != "none" else ():
-        good = [own for own in map(folder.read_record, runs) if own and own.status == "ok"]
-        kept = [own.id for own in sorted(good, key=metric.merit)][0 if keep == "all" else -1 :]
+        good = [r for r in map(folder.read_record, runs) if r and r.status == "ok"]
+        ranked = [record.id for record in sorted(good, key=metric.merit)]
+        kept = ranked if keep == "all" else ranked[-1:]
         wanted.update(kept)
         for path in map(folder.weights, kept):
             if not arrays.is_intact(path):
                 shutil.rmtree(path, ignore_errors=True)
         if all(folder.weights(run).exists() for run in kept):
-            beaten.update(own.id for own in good)
+            beaten.update(ranked)
     for run in beaten - wanted:
         if not (folder.weights(run) / _PIN).exists():
             shutil.rmtree(folder.weights(run), ignore_errors=True)
