@@ -78,7 +78,7 @@ class Compiled:
         self.measure = {every: reading(function) for every, function in program.measure.items()}
 
     def _lift(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
-        """The first argument is shared by all runs."""
+        """Compile a function of one run for the pack. All runs share its first argument."""
 
         def lifted(pool: Any, *packed: Any) -> Any:
             one = functools.partial(function, pool)
@@ -124,7 +124,7 @@ class Engine:
             columns = self._stack(parts)
             if self._compiled.scan:
                 return [self._examples(*columns)]
-            return [self._examples(*(own[:, i] for own in columns)) for i in range(len(parts[0]))]
+            return [self._examples(*(c[:, i] for c in columns)) for i in range(len(parts[0]))]
 
         if not self._feed.streams:
             yield from map(prepare, chunks)
@@ -149,14 +149,13 @@ class Engine:
         return self._compiled.weights(pool, state, self._values, *columns)
 
     def evaluate(self, weights: Weights, parts: list[dict[Any, Part]]) -> dict[Any, Outcomes]:
-        """On each run's named parts, but for the empty ones. Only a chunk's logits ever exist."""
-        found = {}
+        """The outcomes on each run's named parts, but for empty ones, found chunk by chunk."""
+        outcomes = {}
         for name in filter(lambda name: len(parts[0][name]), parts[0]):
             count, chunks = len(parts[0][name]), []
             padding = (0, 0), (0, -count % self._scored)
-            columns = [
-                np.pad(c, padding, "edge") for c in self._stack([own[name] for own in parts])
-            ]
+            stacked = self._stack([named[name] for named in parts])
+            columns = [np.pad(column, padding, "edge") for column in stacked]
             for first in range(0, count, self._scored):
                 pool, *some = self._examples(*(c[:, first : first + self._scored] for c in columns))
                 chunks.append(self._compiled.outcomes(pool, weights, self._values, *some))
@@ -164,18 +163,17 @@ class Engine:
                     # Otherwise the host would read ahead, and queue the whole split on the device.
                     jax.block_until_ready(chunks[-1])
             joined = jax.tree.map(lambda *each: np.concatenate(each, 1), *self.fetch(chunks))
-            found[name] = jax.tree.map(operator.itemgetter(np.s_[:, :count]), joined)
-        return found
+            outcomes[name] = jax.tree.map(operator.itemgetter(np.s_[:, :count]), joined)
+        return outcomes
 
     def measure(self, weights: Weights, runs: list[Run], every_epoch: bool) -> dict[str, Any]:
         blueprint = runs[0].blueprint
-        if all(measure.every_epoch != every_epoch for measure in blueprint.measures.values()):
+        if all(m.every_epoch != every_epoch for m in blueprint.measures.values()):
             return {}
         parts = [run.sample(run.validation or run.train, blueprint.measured) for run in runs]
         pool, *examples = self._examples(*self._stack(parts))
-        return self.fetch(
-            self._compiled.measure[every_epoch](pool, weights, self._values, *examples)
-        )
+        measure = self._compiled.measure[every_epoch]
+        return self.fetch(measure(pool, weights, self._values, *examples))
 
     def fetch(self, tree: Any) -> Any:
         return jax.tree.map(lambda leaf: leaf[: self._count], self._devices.fetch(tree))

@@ -73,8 +73,8 @@ def _evaluate(position: Position, engine: Engine, epoch: int) -> None:
     fetched = functools.cache(lambda: engine.fetch(weights))
     for index, monitor in enumerate(position.monitors):
         if not monitor.notes.ended:
-            own = functools.partial(lambda index: member(fetched(), index), index)
-            monitor.observe(epoch, member(outcomes, index), member(measures, index), own)
+            fetch = functools.partial(lambda index: member(fetched(), index), index)
+            monitor.observe(epoch, member(outcomes, index), member(measures, index), fetch)
 
 
 def member(tree: Any, index: int) -> Any:

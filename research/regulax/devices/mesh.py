@@ -17,18 +17,16 @@ class Devices:
     """Runs are spread over the first axis, and each run's batch over the second."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
-        devices = jax.devices()
-        if math.prod(shape) > len(devices) or (
-            jax.process_count() > 1 and math.prod(shape) < len(devices)
-        ):
+        devices, wanted = jax.devices(), math.prod(shape)
+        if wanted > len(devices) or (jax.process_count() > 1 and wanted < len(devices)):
             raise InputError(
                 f"A {shape[0]}x{shape[1]} mesh does not fit the {len(devices)} devices here."
             )
-        self.shape, self.several = shape, math.prod(shape) > 1
+        self.shape, self.several = shape, wanted > 1
         if self.several and jax.__version_info__ < (0, 12):
             # Before 0.12, Shardy cannot partition the multiplication that Philox is made of.
             jax.config.update("jax_use_shardy_partitioner", False)
-        self.mesh = Mesh(np.reshape(devices[: math.prod(shape)], shape), ("runs", "data"))
+        self.mesh = Mesh(np.reshape(devices[:wanted], shape), ("runs", "data"))
         self.by_run = NamedSharding(self.mesh, PartitionSpec("runs")) if self.several else None
 
     def everywhere(self, array: np.ndarray) -> jax.Array:
@@ -38,12 +36,11 @@ class Devices:
         return jax.tree.map(lambda array: self._put(array, PartitionSpec("runs")), tree)
 
     def split_batch(self, array: jax.Array) -> jax.Array:
-        """Inside `jit`, the axis need not divide evenly: XLA pads, and masks what it sums."""
+        """Spread a batch, inside `jit`. It need not divide evenly: XLA pads, and masks sums."""
         if self.shape[1] == 1:
             return array
-        return jax.lax.with_sharding_constraint(
-            array, NamedSharding(self.mesh, PartitionSpec("data"))
-        )
+        sharding = NamedSharding(self.mesh, PartitionSpec("data"))
+        return jax.lax.with_sharding_constraint(array, sharding)
 
     def fetch(self, tree: Any) -> Any:
         if jax.process_count() > 1:

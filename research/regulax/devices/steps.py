@@ -51,12 +51,12 @@ class Steps:
             raise InputError("y must have a class number, from 0, for each example of x.")
         if slots_in({"model": model, "training": training, **dict(enumerate(methods))}):
             raise InputError("Only a study tunes ranges: give rx.Steps a value for each field.")
-        facts = (Classification(int(self._y.max()) + 1), self._x.shape[1:], "float32")
-        blueprint, leaves = Blueprint.of(model, training, methods, *facts)
+        task, shape = Classification(int(self._y.max()) + 1), self._x.shape[1:]
+        blueprint, leaves = Blueprint.of(model, training, methods, task, shape, "float32")
         channels = self._x.reshape(-1, self._x.shape[-1])
         mean, deviation = channels.mean(0, float), channels.std(0, float)
-        moments = mean, np.where(deviation > 0, deviation, 1)
-        values = RunValues.of(seed, len(self._y), training.epochs, 1.0, *moments, leaves)
+        deviation = np.where(deviation > 0, deviation, 1)
+        values = RunValues.of(seed, len(self._y), training.epochs, 1.0, mean, deviation, leaves)
         blueprint, self.values = blueprint.with_labels(values, self._y)
         self.values = blueprint.completed(self.values)
         soundness.check_methods(blueprint, methods, history_columns())
