@@ -29,11 +29,10 @@ def combine(
     arms = sorted((arm for arm in arms if arm[1].marks), key=lambda a: merit(a[1]), reverse=True)
     if not arms:
         return
-    owned = [(_own(spec, trial, base), merit(trial)[0]) for spec, trial in arms]
-    methods = {name: found for own, _ in reversed(owned) for name, found in own.items()}
-    ranked = sorted(
-        methods, key=lambda name: -statistics.fmean(score for own, score in owned if name in own)
-    )
+    added = [(_added(spec, trial, base), merit(trial)[0]) for spec, trial in arms]
+    methods = {name: ones for by_name, _ in reversed(added) for name, ones in by_name.items()}
+    promise = {n: statistics.fmean(score for names, score in added if n in names) for n in methods}
+    ranked = sorted(methods, key=lambda name: -promise[name])
     ranged, top = arms[0]
     pairs = zip(ranged.regularizers, top.spec.regularizers, strict=True)
     shared = tuple(fixed for method, fixed in pairs if method in base)
@@ -49,7 +48,7 @@ def combine(
         return [tried[key] for key in new]
 
     rate = top.spec.training.optimizer.learning_rate
-    firsts = [set(owned[0][0]), *(set(ranked[:count]) for count in range(2, len(ranked) + 1))]
+    firsts = [set(added[0][0]), *(set(ranked[:count]) for count in range(2, len(ranked) + 1))]
     yield untried([(on, rate) for on in firsts])
     for _ in range(ROUNDS):
         leader = max((t for t in tried.values() if t.marks), key=merit, default=None)
@@ -66,9 +65,9 @@ def variant(spec: Spec, regularizers: tuple[Regularizer, ...], rate: float) -> S
     return dataclasses.replace(spec, training=training, regularizers=regularizers)
 
 
-def _own(spec: Spec, trial: Trial, base: Sequence[Regularizer]) -> dict[str, list[Regularizer]]:
-    own: dict[str, list[Regularizer]] = {}
+def _added(spec: Spec, trial: Trial, base: Sequence[Regularizer]) -> dict[str, list[Regularizer]]:
+    by_name: dict[str, list[Regularizer]] = {}
     for ranged, fixed in zip(spec.regularizers, trial.spec.regularizers, strict=True):
         if ranged not in base:
-            own.setdefault(fixed.method_name(), []).append(fixed)
-    return own
+            by_name.setdefault(fixed.method_name(), []).append(fixed)
+    return by_name

@@ -32,7 +32,7 @@ class Replicate:
     chosen: dict[str, Trial] = field(default_factory=dict)  # by arm
 
     def choose(self) -> None:
-        """Once its search has ended."""
+        """Choose each arm's values, once the search has ended."""
         names = dict.fromkeys([*self.search.space.specs, *self.search.trials])
         self.chosen = {name: self.search.choice(name, self.judge) for name in names}
 
@@ -42,7 +42,7 @@ class Replicate:
         return rest if len(rest) else marks
 
     def crossed(self, name: str) -> Marks | None:
-        """For runs without validation data: each half of the trials' scores the other's choice."""
+        """Marks in place of a run's: on each half of the trials' examples, the other's choice."""
         trials = [trial for trial in self.search.trials.get(name, ()) if trial.marks]
         if not trials:
             return None
@@ -61,14 +61,14 @@ def replicates(
     trial_seeds: int = 1,
     shared: int | None = None,
 ) -> list[Replicate]:
-    """One for each seed and fold. With `shared`, a trial seed, all choose from one search."""
+    """A replicate for each seed and fold. With `shared`, a trial seed, all use one search."""
     common = None
     if shared is not None:
         common = Search(space, list(range(shared, shared + trial_seeds)), Judge(space.scoring))
 
     def replicate(seed: int, fold: int | None) -> Replicate:
-        own = host_stream(seed, "trial seeds").integers(FIRST_TRIAL_SEED, size=trial_seeds)
-        seeds = common.seeds if common else (FIRST_TRIAL_SEED + own).tolist()
+        drawn = host_stream(seed, "trial seeds").integers(FIRST_TRIAL_SEED, size=trial_seeds)
+        seeds = common.seeds if common else (FIRST_TRIAL_SEED + drawn).tolist()
 
         def tried_on(data: Data) -> np.ndarray:
             return np.concatenate([held_out(data, trial_seed, fold) for trial_seed in seeds])
@@ -95,7 +95,7 @@ def recommend(
 
     `marks` are those of validation examples that chose no values, a set for each replicate.
     """
-    scores = {name: scoring.merit(own) for name, own in marks.items()}
+    scores = {name: scoring.merit(runs) for name, runs in marks.items()}
     if not scores:
         return None
     best = max(scores, key=scores.__getitem__)
@@ -117,9 +117,8 @@ def typical(choices: Sequence[Trial]) -> Trial:
         return trial.point | {method.method_name(): 1 for method in trial.spec.regularizers}
 
     points = [places(trial) for trial in choices]
-    table = np.array(
-        [[point.get(key, 0) for key in sorted(set().union(*points))] for point in points]
-    )
+    keys = sorted(set().union(*points))
+    table = np.array([[point.get(key, 0) for key in keys] for point in points])
     return choices[int(abs(table[:, None] - table).sum((1, 2)).argmin())]
 
 

@@ -14,8 +14,6 @@ from regulax.study.study import RECIPE, Spec
 from regulax.tuning import recipe
 from regulax.tuning.staged import Merit, Point, Trial, staged
 
-Barred = Callable[[Data], np.ndarray]  # the validation groups that may take no part in a choice
-
 
 @dataclass(frozen=True)
 class SearchSpace:
@@ -33,10 +31,11 @@ class Judge:
     """Ranks trials by their mean score, and breaks ties by the loss."""
 
     scoring: Scoring
-    barred: Barred = lambda data: np.empty(0, int)
+    # The validation groups that may take no part in a choice.
+    barred: Callable[[Data], np.ndarray] = lambda data: np.empty(0, int)
 
     def merit(self, trial: Trial) -> Merit:
-        runs = [own.among(self.barred(trial.spec.data), invert=True) for own in trial.marks or ()]
+        runs = [m.among(self.barred(trial.spec.data), invert=True) for m in trial.marks or ()]
         runs = [run for run in runs if len(run)] or trial.marks or []
         losses = (float(run.losses.mean()) if run.losses is not None else 0.0 for run in runs)
         return self.scoring.merit(runs), -statistics.fmean(losses)
@@ -46,17 +45,14 @@ class Judge:
 
 
 class Search:
-    """`trials` fills up, by arm, as the rounds are taken."""
+    """All arms' searches on one draw of seeds. `trials` fills up, by arm, round by round."""
 
     def __init__(self, space: SearchSpace, seeds: list[int], judge: Judge) -> None:
         self.space, self.seeds, self.judge = space, seeds, judge
         tuned = [name for name, spec in space.specs.items() if spec.slots and space.trials]
         self.trials: dict[str, list[Trial]] = {name: [] for name in tuned}
-        self._untuned = {
-            name: Trial({}, spec.fixed({}))
-            for name, spec in space.specs.items()
-            if name not in tuned
-        }
+        untuned = (name for name in space.specs if name not in tuned)
+        self._untuned = {name: Trial({}, space.specs[name].fixed({})) for name in untuned}
 
     def rounds(self) -> Iterator[list[tuple[str, Trial]]]:
         """Trials with the names of their arms. Each round needs the marks of the one before."""
@@ -75,7 +71,7 @@ class Search:
                 yield [(RECIPE, trial) for trial in trials]
 
     def choice(self, name: str, judge: Judge | None = None) -> Trial:
-        """Where every trial was lost the first stands in, and the table flags the arm."""
+        """An arm's best trial. If all were lost the first stands in, and the table flags it."""
         if name in self._untuned:
             return self._untuned[name]
         # Without any combination to try, the recipe is the reference.
@@ -94,9 +90,9 @@ class Search:
 
     def _follows(self, name: str) -> bool:
         """Whether an arm only adds tuned methods to the reference, and so starts at its rate."""
-        lead, own = next(iter(self.space.specs.values())), self.space.specs[name]
-        alike = all(getattr(lead, n) == getattr(own, n) for n in ("data", "model", "training"))
-        return alike and bool(lead.slots) and not lead.strengths and bool(own.strengths)
+        lead, spec = next(iter(self.space.specs.values())), self.space.specs[name]
+        alike = all(getattr(lead, n) == getattr(spec, n) for n in ("data", "model", "training"))
+        return alike and bool(lead.slots) and not lead.strengths and bool(spec.strengths)
 
 
 def together(searches: Iterable[Iterator[list]]) -> Iterator[list]:

@@ -77,9 +77,9 @@ def staged(
         near = _around(leader.point, [trial.point for trial in trials], spec) if leader else []
         # Where the neighbourhood is used up, as that of a `Choice` soon is, look anywhere.
         points = itertools.chain(near, _scattered(list(spec.slots), 4 * budget))
-        if not (found := add(points, max(2, budget // 8))):
+        if not (added := add(points, max(2, budget // 8))):
             return
-        yield found
+        yield added
 
 
 def openings(spec: Spec, budget: int) -> list[Trial]:
