@@ -16,6 +16,7 @@ from regulax.stats.paired import Contrast, Tally, adjusted, contrast
 from regulax.store.record import Scores
 
 Terms = dict[ArmResults, float]
+Block = dict[tuple[bool, ...], ArmResults]  # by which of some factors are on
 Flag = Literal["at_edge", "untuned", "saturated", "lost_trials"]
 
 
@@ -45,8 +46,8 @@ class Analysis:
 
 def analyse(setting: SettingResults) -> Analysis:
     def gain(arm: ArmResults) -> Contrast:
-        found = estimate(setting, {arm: 1, setting.reference: -1})
-        return replace(found, incomplete=bool(arm.lost))
+        difference = estimate(setting, {arm: 1, setting.reference: -1})
+        return replace(difference, incomplete=bool(arm.lost))
 
     # Arms with the same runs are one comparison.
     distinct = {arm.runs or arm: arm for arm in setting.arms[1:]}
@@ -67,13 +68,13 @@ def flags(setting: SettingResults) -> dict[Flag, list[ArmResults]]:
 
     arms, has_ceiling = setting.arms, setting.metric.is_fraction and setting.metric.higher_is_better
     any_tuned = any(arm.entry.trials for arm in arms)
-    found: dict[Flag, list[ArmResults]] = {
-        "at_edge": [arm for arm in arms if any(own.at_edge for own in arm.entry.ranges.values())],
+    by_flag: dict[Flag, list[ArmResults]] = {
+        "at_edge": [arm for arm in arms if any(r.at_edge for r in arm.entry.ranges.values())],
         "untuned": [arm for arm in arms if any_tuned and arm.entry.runs and not arm.entry.trials],
         "saturated": [arm for arm in arms if has_ceiling and is_saturated(arm)],
         "lost_trials": [arm for arm in arms if arm.lost_trials],
     }
-    return {flag: own for flag, own in found.items() if own}
+    return {flag: flagged for flag, flagged in by_flag.items() if flagged}
 
 
 def effects(setting: SettingResults) -> list[Effect]:
@@ -83,20 +84,18 @@ def effects(setting: SettingResults) -> list[Effect]:
         return []
     factors = list(dict.fromkeys(factor for arm in arms for factor in arm.entry.levels))
     incomplete = any(arm.lost for arm in arms)
-    found = []
+    raw = []
     for chosen in [*itertools.combinations(factors, 1), *itertools.combinations(factors, 2)]:
         if blocks := factorial_blocks(setting, chosen):
-            own = replace(estimate(setting, effect_terms(blocks)), incomplete=incomplete)
-            found.append(Effect(chosen, len(blocks), own))
-    judged = adjusted([effect.contrast for effect in found])
-    return [replace(effect, contrast=own) for effect, own in zip(found, judged, strict=True)]
+            size = replace(estimate(setting, effect_terms(blocks)), incomplete=incomplete)
+            raw.append(Effect(chosen, len(blocks), size))
+    judged = adjusted([effect.contrast for effect in raw])
+    return [replace(effect, contrast=size) for effect, size in zip(raw, judged, strict=True)]
 
 
-def factorial_blocks(
-    setting: SettingResults, factors: Sequence[str]
-) -> list[dict[tuple[bool, ...], ArmResults]]:
+def factorial_blocks(setting: SettingResults, factors: Sequence[str]) -> list[Block]:
     """Sets of arms that differ in these factors alone, and hold every combination of them."""
-    blocks: dict[frozenset[str], dict[tuple[bool, ...], ArmResults]] = defaultdict(dict)
+    blocks: dict[frozenset[str], Block] = defaultdict(dict)
     for arm in setting.arms:
         if arm.entry.levels and arm.scores(setting.split):
             on = frozenset(factor for factor, level in arm.entry.levels.items() if level)
@@ -104,7 +103,7 @@ def factorial_blocks(
     return [block for block in blocks.values() if len(block) == 2 ** len(factors)]
 
 
-def effect_terms(blocks: list[dict[tuple[bool, ...], ArmResults]]) -> Terms:
+def effect_terms(blocks: list[Block]) -> Terms:
     """Each arm's weight in the effect that those blocks hold."""
     return {
         arm: (-1) ** corner.count(False) / len(blocks)
@@ -126,18 +125,16 @@ def estimate(setting: SettingResults, terms: Terms) -> Contrast:
         totals[arm.records[seed].id, scores[arm][seed].examples] += weight
     if all(abs(total) < 1e-12 for total in totals.values()):
         none = Interval(0.0, ()) if len(seeds) > 1 else None
-        p = 1.0 if none else np.nan
-        return Contrast(
-            (0.0,) * len(seeds), 0.0, none, none, p_holm=p, joint_p_holm=p, identical=True
-        )
-    step = min(map(abs, terms.values())) / max(own[0].count for own in runs.values())
+        p, zeros = 1.0 if none else np.nan, (0.0,) * len(seeds)
+        return Contrast(zeros, 0.0, none, none, p_holm=p, joint_p_holm=p, identical=True)
+    step = min(map(abs, terms.values())) / max(by_seed[0].count for by_seed in runs.values())
     limit = sum(w for w in terms.values() if w > 0) if setting.metric.is_fraction else math.inf
     sets, scoring = _example_sets(setting, terms, runs), setting.scoring
     shared = setting.entry.search == "shared"
-    found = contrast(values, sets, scoring, step * scoring.grain, limit, shared)
+    result = contrast(values, sets, scoring, step * scoring.grain, limit, shared)
     # Seeds alone would count each example of a group as evidence of its own.
     unsound = setting.has_too_few_classes or (bool(setting.entry.groups) and not sets)
-    return replace(found, joint=None, thin=True) if unsound and found.seeds else found
+    return replace(result, joint=None, thin=True) if unsound and result.seeds else result
 
 
 def guessing(setting: SettingResults, arm: ArmResults) -> tuple[float, bool | None]:
@@ -159,8 +156,8 @@ def _example_sets(
 ) -> list[list[Marks]]:
     """The terms summed over each set of examples; none unless all examples can be told apart."""
     sets: dict[tuple[str, ...], list[ArmResults]] = defaultdict(list)
-    for arm, own in runs.items():
-        sets[tuple(run.examples for run in own)].append(arm)
+    for arm, scores in runs.items():
+        sets[tuple(run.examples for run in scores)].append(arm)
     groups = setting.entry.groups
     if not all(groups.keys() >= set(names) if groups else len(set(names)) == 1 for names in sets):
         return []

@@ -29,7 +29,7 @@ class ArmResults:
 
     @property
     def runs(self) -> frozenset[tuple[Any, ...]]:
-        """Those of its row. They are equal for arms that came to the same thing."""
+        """The runs behind its row, which are equal for arms that came to the same thing."""
         runs, tests = self.entry.runs, self.entry.tests
         seeds = runs.keys() - {self.final_seed}
         return frozenset((seed, runs[seed], *tests.get(seed, {}).values()) for seed in seeds)
@@ -58,8 +58,8 @@ class ArmResults:
         return {seed: record for seed, record in self.records.items() if record.status != "ok"}
 
     def scores(self, split: Split) -> dict[int, Scores]:
-        """By seed, for the runs that ended well and were scored on that split."""
-        return {seed: own.scores[split] for seed, own in self.ok.items() if split in own.scores}
+        """The scores on that split, by seed, of the runs that ended well and have some."""
+        return {seed: run.scores[split] for seed, run in self.ok.items() if split in run.scores}
 
     def sizes(self, split: Split) -> set[int]:
         """The numbers of examples that its runs had. An arm may have its own data."""
@@ -90,6 +90,9 @@ class SettingResults:
     def recommended(self) -> ArmResults | None:
         return self.named(self.entry.recommended)
 
+    def recommended_for(self, seed: int) -> ArmResults | None:
+        return self.named(self.entry.recommended_by_seed.get(seed, self.entry.recommended))
+
     @functools.cached_property
     def procedure(self) -> ArmResults | None:
         """With folds, the run of the arm that each fold recommended without its test part."""
@@ -98,19 +101,17 @@ class SettingResults:
         picks = {seed: self.named(name) for seed, name in self.entry.recommended_by_seed.items()}
         records = {s: arm.records[s] for s, arm in picks.items() if arm and s in arm.records}
         planned = self.reference.planned
-        return (
-            ArmResults(ArmEntry(name=""), planned, records, Counter())
-            if len(records) == planned
-            else None
-        )
+        if len(records) != planned:
+            return None
+        return ArmResults(ArmEntry(name=""), planned, records, Counter())
 
     def named(self, name: str | None) -> ArmResults | None:
-        found = next((arm for arm in self.arms if arm.name == name), None)
-        return found or (self.recipe_is if name == self.entry.arms[-1].name else None)
+        match = next((arm for arm in self.arms if arm.name == name), None)
+        return match or (self.recipe_is if name == self.entry.arms[-1].name else None)
 
     @property
     def recipe(self) -> ArmResults | None:
-        """If it has a row of its own."""
+        """The recipe, if it has a row of its own."""
         return next((arm for arm in self.arms if arm.entry.is_recipe), None)
 
     @property
@@ -129,12 +130,12 @@ class SettingResults:
 
     @property
     def metrics(self) -> list[MetricEntry]:
-        return [*{own.name: own for own in (*self.entry.task_metrics, self.metric)}.values()]
+        return [*{m.name: m for m in (*self.entry.task_metrics, self.metric)}.values()]
 
     def sizes(self, split: Split) -> list[int]:
-        """Those of all runs, in order, or else the planned one."""
-        found = set().union(*(arm.sizes(split) for arm in self.arms))
-        return sorted(found or {self.entry.sizes.get(split, 0)})
+        """The numbers of examples that runs had, in order, or else the planned one."""
+        sizes = set().union(*(arm.sizes(split) for arm in self.arms))
+        return sorted(sizes or {self.entry.sizes.get(split, 0)})
 
     def values(self, arm: ArmResults) -> np.ndarray:
         """The metric of each of an arm's good runs."""
@@ -146,10 +147,9 @@ class SettingResults:
         return scores.values[self.metric.name]
 
     def marks(self, scores: Scores, metric: MetricEntry | None = None) -> Marks:
-        labels = np.repeat(range(len(scores.class_counts)), scores.class_counts)
         groups = self.entry.groups.get(scores.examples, range(scores.count))
         values = scores.marks[(metric or self.metric).name].array(scores.count)
-        return Marks(values, labels, np.asarray(groups))
+        return Marks(values, labels_of(scores), np.asarray(groups))
 
     @functools.cached_property
     def scoring(self) -> Scoring:
@@ -157,7 +157,7 @@ class SettingResults:
 
     @functools.cached_property
     def small_classes(self) -> tuple[int, ...]:
-        """Those that were scored on too few examples to judge."""
+        """The classes that were scored on too few examples to judge."""
         return small_classes(self._examples) if self._examples else ()
 
     @property
@@ -167,9 +167,13 @@ class SettingResults:
 
     @functools.cached_property
     def _examples(self) -> list[Marks]:
-        """Those of the first arm that has the most runs."""
+        """The marks of the first arm that has the most runs."""
         runs = max((arm.scores(self.split) for arm in self.arms), key=len)
         return [*map(self.marks, runs.values())]
+
+
+def labels_of(scores: Scores) -> np.ndarray:
+    return np.repeat(np.arange(len(scores.class_counts)), scores.class_counts)
 
 
 def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[SettingResults]:
@@ -180,12 +184,12 @@ def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[Sett
             return (record := read(run)) and record.shown(setting.metric.key, tests)
 
         seeds = manifest.seeds_of(setting)
-        found = {s: shown(arm.runs[s], arm.tests.get(s, {})) for s in seeds if s in arm.runs}
+        by_seed = {s: shown(arm.runs[s], arm.tests.get(s, {})) for s in seeds if s in arm.runs}
         lost: Counter[str] = Counter()
         for trial in filter(lambda trial: trial.score is None, arm.trials):
             records = filter(None, (shown(run, {}) for run in trial.runs))
             lost.update([record.status for record in records if record.status != "ok"][:1])
-        done = {seed: record for seed, record in found.items() if record}
+        done = {seed: record for seed, record in by_seed.items() if record}
         return ArmResults(arm, len(seeds), done, lost, setting.final_seed)
 
     settings = []

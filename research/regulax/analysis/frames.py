@@ -38,10 +38,7 @@ def runs(settings: list[SettingResults]) -> pd.DataFrame:
             "record": record.id,
             "error": record.error or "",
             "fold": setting.entry.folds.index(seed) if setting.entry.folds else None,
-            "recommended": arm
-            is setting.named(
-                setting.entry.recommended_by_seed.get(seed, setting.entry.recommended)
-            ),
+            "recommended": arm is setting.recommended_for(seed),
         }
         for setting in settings
         for arm in setting.arms
@@ -50,7 +47,7 @@ def runs(settings: list[SettingResults]) -> pd.DataFrame:
     last = ["chosen_epoch", "seconds", "record", "error", "fold", "recommended", "with_copies"]
     usual = [f"{split}_{settings[0].usual.name}" for split in _SPLITS]
     first = ["setting", "arm", "seed", "status", "epochs_trained", *usual, "test_loss"]
-    scores = [f"{split}_{m.name}" for split in _SPLITS for own in settings for m in own.metrics]
+    scores = [f"{split}_{m.name}" for split in _SPLITS for s in settings for m in s.metrics]
     return _frame(rows, [*first, *scores, *last]).astype({"fold": "Int64"})
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from regulax.analysis.evidence import ArmResults, SettingResults
+from regulax.analysis.evidence import ArmResults, SettingResults, labels_of
 from regulax.store.examples import SettingExamples
 from regulax.store.record import Scores
 
@@ -35,16 +35,10 @@ def once_each(setting: SettingResults, runs: list[ArmRun]) -> list[ArmRun]:
     return sorted(runs, key=lambda run: metric.merit(run[0].ok[run[1]]))[-1:]
 
 
-def labels_of(scores: Scores) -> np.ndarray:
-    return np.repeat(np.arange(len(scores.class_counts)), scores.class_counts)
-
-
 def predicted_by(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
     """Each example's likeliest class, and the probability of that class."""
-    classes, sure = (
-        scores.predictions[name].array(scores.count) for name in ("predicted", "probability")
-    )
-    return classes.astype(int), sure
+    classes, sure = scores.predictions["predicted"], scores.predictions["probability"]
+    return classes.array(scores.count).astype(int), sure.array(scores.count)
 
 
 def frame(settings: list[tuple[SettingResults, SettingExamples]]) -> pd.DataFrame:
@@ -59,15 +53,13 @@ def frame(settings: list[tuple[SettingResults, SettingExamples]]) -> pd.DataFram
 def _by_arm(setting: SettingResults, stored: SettingExamples) -> list[pd.DataFrame]:
     reference = [(setting.reference, seed) for seed in setting.reference.ok]
     runs = [*once_each(setting, reference), *once_each(setting, advised_runs(setting))]
-    found: dict[ArmResults, list[pd.DataFrame]] = {}
+    frames: dict[ArmResults, list[pd.DataFrame]] = {}
     for arm, seed in dict.fromkeys(runs):
         if (scores := arm.ok[seed].test) is None:
             continue
-        names = next(own for own in stored.names if arm.name in own.arms)
+        names = next(group for group in stored.names if arm.name in group.arms)
         classes, (predicted, sure) = np.array(names.classes, object), predicted_by(scores)
-        columns = (
-            *(setting.name, arm.name, names.examples[scores.examples]),
-            *(classes[labels_of(scores)], classes[predicted], sure.round(4)),
-        )
-        found.setdefault(arm, []).append(pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))))
-    return [pd.concat(folds).sort_values("example", kind="stable") for folds in found.values()]
+        examples, labels = names.examples[scores.examples], classes[labels_of(scores)]
+        columns = setting.name, arm.name, examples, labels, classes[predicted], sure.round(4)
+        frames.setdefault(arm, []).append(pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))))
+    return [pd.concat(folds).sort_values("example", kind="stable") for folds in frames.values()]

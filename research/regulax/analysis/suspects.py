@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from regulax.analysis.predictions import labels_of, predicted_by
+from regulax.analysis.evidence import labels_of
+from regulax.analysis.predictions import predicted_by
 from regulax.store.record import Scores
 
 
@@ -28,28 +29,28 @@ class HeldOut:
 
     @classmethod
     def of(cls, scored: Iterable[tuple[Scores, np.ndarray]], labels: np.ndarray) -> Self:
-        """From scores with their rows in the data set, whose own `labels` are the ones to check."""
+        """Join scores, each with its rows in the data set, whose `labels` are to be checked."""
         parts = []
         for scores, rows in scored:
             (predicted, sure), given = predicted_by(scores), labels[rows]
             losses = scores.marks["loss"].array(scores.count)
             # Where label noise changed a label, the loss says nothing about the data's own.
             kept = labels_of(scores) == given
-            parts.append([own[kept] for own in (rows, predicted, sure, losses, predicted != given)])
+            parts.append([c[kept] for c in (rows, predicted, sure, losses, predicted != given)])
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def suspects(self) -> Iterable[Finding]:
-        """Those that most runs got wrong, from the lowest mean probability of their label."""
+        """The examples that most runs got wrong, by the rising mean probability of their label."""
         rows, index, runs = np.unique(self.rows, return_inverse=True, return_counts=True)
         chances = np.bincount(index, np.exp(-self.losses)) / runs
         doubted = np.flatnonzero(2 * np.bincount(index, self.wrong) > runs)
-        for own in doubted[np.argsort(chances[doubted], kind="stable")]:
-            votes = (index == own) & self.wrong
+        for place in doubted[np.argsort(chances[doubted], kind="stable")]:
+            votes = (index == place) & self.wrong
             rival = np.bincount(self.predicted[votes], self.sure[votes]).argmax()
-            yield Finding(int(rows[own]), int(rival), float(chances[own]))
+            yield Finding(int(rows[place]), int(rival), float(chances[place]))
 
     def mistakes(self) -> Iterable[Finding]:
-        """From the surest. In 16 bits many probabilities are 1, and the loss then decides."""
+        """The mistakes, surest first. In 16 bits many probabilities are 1: the loss decides."""
         order = np.lexsort((-self.losses, -self.sure))
-        for own in order[self.wrong[order]]:
-            yield Finding(int(self.rows[own]), int(self.predicted[own]), float(self.sure[own]))
+        for at in order[self.wrong[order]]:
+            yield Finding(int(self.rows[at]), int(self.predicted[at]), float(self.sure[at]))
