@@ -55,7 +55,7 @@ class Datasets:
         return DataFile(dataset.fingerprint, path, about, stem)
 
     def class_sizes(self, data: Data) -> tuple[np.ndarray, tuple[int, ...]]:
-        """Of the classes that can be chosen by, and which are too small. No test label counts."""
+        """The sizes of the classes to choose by, and those too small. No test label counts."""
         clean = dataclasses.replace(data, label_noise=0.0)
         parts = self.split(clean, 0, None if data.folds else 0, False)
         counts = np.bincount(np.r_[parts.train.labels, parts.validation.labels])

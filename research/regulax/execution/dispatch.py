@@ -44,7 +44,7 @@ class Dispatcher:
         return bool(record and record.scores) and arrays.is_intact(self._folder.weights(job.id))
 
     def complete(self, jobs: list[Job], wait: bool = True, again: bool = False) -> None:
-        """Runs that another command is working on are waited for, or else left to it."""
+        """Get each job its record. Runs that another command has are waited for, or left to it."""
 
         def starting(call: Call[Job, None]) -> bool:
             taken = [job for job in call.pack if self._claims.take(job.id)]
@@ -86,15 +86,14 @@ class Dispatcher:
             time.sleep(1 if jobs else 0)
 
     def packs(self, jobs: Iterable[Job]) -> list[list[Job]]:
-        """Jobs that can be traced share a pack if they have one rhythm and one position."""
+        """The jobs that can be traced, in packs that each have one rhythm and one saved step."""
         machine, traced = self._pool.machine, [job for job in jobs if not job.trace.failure]
         if not machine.packs:
             return [[job] for job in traced]
         groups: dict[tuple[object, ...], list[Job]] = {}
         for job in traced:
-            groups.setdefault((*job.rhythm, *saved_steps(self._folder, job.id)[-1:]), []).append(
-                job
-            )
+            last_saved = max(saved_steps(self._folder, job.id), default=None)
+            groups.setdefault((job.rhythm, last_saved), []).append(job)
         packs = []
         for group in groups.values():
             fitting = int(_MEMORY_SHARE * group[0].trace.fitting * machine.mesh[1])
@@ -111,19 +110,15 @@ class Dispatcher:
         closest: dict[str, list[str]] = {}
         for record in self._folder.records():
             if job := wanted.get(digest(record.seed, record.settings)):
-                found = [
-                    v for k, v in REASONS.items() if record.identity.get(k) != job.identity.get(k)
-                ]
+                before = record.identity
+                causes = [v for k, v in REASONS.items() if before.get(k) != job.identity.get(k)]
+                is_same = record.id == job.id
                 if record.status == "failed":
-                    found = ["the last attempt failed"]
-                elif record.id == job.id and record.status == "ok":
-                    found = ["new scores need weights, which were not kept (see --keep)"]
-                if (
-                    record.id == job.id
-                    or job.id not in closest
-                    or len(found) < len(closest[job.id])
-                ):
-                    closest[job.id] = found
+                    causes = ["the last attempt failed"]
+                elif is_same and record.status == "ok":
+                    causes = ["new scores need weights, which were not kept (see --keep)"]
+                if is_same or job.id not in closest or len(causes) < len(closest[job.id]):
+                    closest[job.id] = causes
         arms: dict[str, dict[str, None]] = {}
         for job in filter(lambda job: closest.get(job.id), jobs):
             arms.setdefault(closest[job.id][0], {})[job.label] = None
@@ -144,7 +139,7 @@ class Dispatcher:
 
 
 class RunProgress(Progress):
-    """`expected` counts the runs still to end, those in `running` included."""
+    """A bar for all runs. `expected` counts those still to end, the `running` ones included."""
 
     def __init__(self, console: Console, claims: Claims) -> None:
         self.expected = 0

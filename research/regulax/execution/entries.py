@@ -19,7 +19,7 @@ def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
     setting, first, datasets = plan.setting, plan.replicates[0], plan.datasets
     dataset = datasets.load(setting.data)
     parts = datasets.split(setting.data, first.seed, first.fold, study.refit and test)
-    names = [*plan.arms, *[RECIPE] * bool(plan.space.ingredients)]
+    names = [*plan.arms, RECIPE] if plan.space.ingredients else [*plan.arms]
     arms = [_arm(study, plan, name) for name in names]
     return SettingEntry(
         name=setting.name,
@@ -48,15 +48,15 @@ def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
 
 
 def _groups(plan: SettingPlan, test: bool) -> dict[str, list[int]]:
-    found, needed = {}, False
+    by_examples, needed = {}, False
     # The reference's data comes last, so that its numbers stand wherever examples are shared.
     for data in reversed(dict.fromkeys(spec.data for spec in plan.space.specs.values())):
         dataset, parts = plan.datasets.load(data), plan.scored_parts(data, test)
-        for name, part in {examples_digest(dataset, own): own for own in parts}.items():
-            found[name] = groups = dataset.groups_of(part.rows[by_class(part)]).tolist()
-            fixed = all(np.array_equal(own, vars(parts[0])[n]) for n, own in vars(part).items())
+        for name, part in {examples_digest(dataset, p): p for p in parts}.items():
+            by_examples[name] = groups = dataset.groups_of(part.rows[by_class(part)]).tolist()
+            fixed = all(np.array_equal(c, vars(parts[0])[n]) for n, c in vars(part).items())
             needed |= len(set(groups)) < len(groups) or not fixed
-    return found if needed else {}
+    return by_examples if needed else {}
 
 
 def _arm(study: Study, plan: SettingPlan, name: str) -> ArmEntry:
@@ -76,6 +76,7 @@ def _arm(study: Study, plan: SettingPlan, name: str) -> ArmEntry:
         changes = ["training"]
     jobs, levels = plan.jobs.get(name, {}), arm.levels if arm else {}
     sites = jobs[exported.seed].trace.sites if exported and jobs else ()
+    in_words = [method.in_words(sites) for method in spec.methods] if sites else []
     return ArmEntry(
         name=name,
         is_recipe=arm is None,
@@ -88,19 +89,16 @@ def _arm(study: Study, plan: SettingPlan, name: str) -> ArmEntry:
         trials=_trials(plan, name),
         exported_seed=exported.seed if exported else None,
         validation=plan.validation.get(name),
-        in_words=[*(m.in_words(sites) for m in spec.methods), spec.training.in_words()]
-        if sites
-        else [],
+        in_words=[*in_words, spec.training.in_words()] if sites else [],
     )
 
 
 def _ranges(plan: SettingPlan, name: str) -> dict[str, RangeEntry]:
     exported = plan.exported.get(name)
-    chosen = {own.seed: own.chosen[name] for own in plan.replicates if exported}
+    chosen = {replicate.seed: replicate.chosen[name] for replicate in plan.replicates if exported}
     if name not in plan.arms:
-        rates = {
-            s: value_form(own.spec.training.optimizer.learning_rate) for s, own in chosen.items()
-        }
+        optimizers = {seed: trial.spec.training.optimizer for seed, trial in chosen.items()}
+        rates = {seed: value_form(used.learning_rate) for seed, used in optimizers.items()}
         rate = rates[exported.seed] if exported else None
         return {"learning_rate": RangeEntry(chosen=rate, by_seed=rates)}
     return {
@@ -108,7 +106,7 @@ def _ranges(plan: SettingPlan, name: str) -> dict[str, RangeEntry]:
             range=to_form(slot.range),
             open=slot.range.is_open,
             chosen=value_form(chosen[exported.seed].values[path]) if exported else None,
-            by_seed={seed: value_form(own.values[path]) for seed, own in chosen.items()},
+            by_seed={seed: value_form(trial.values[path]) for seed, trial in chosen.items()},
             at_edge=bool(exported) and _is_at_edge(plan, name, path, slot),
         )
         for path, slot in plan.space.specs[name].slots.items()
@@ -126,7 +124,8 @@ def _is_at_edge(plan: SettingPlan, name: str, path: str, slot: Slot) -> bool:
             tried = (trial.values[path] for trial in replicate.search.trials[name])
             # That a method is best at its weakest is a finding, and no fault of the range.
             weakest = path in plan.space.specs[name].strengths and edge == 2 * slot.weak_end - 1
-            edges[replicate] *= not (weakest or any(edge * (other - value) > 0 for other in tried))
+            if weakest or any(edge * (other - value) > 0 for other in tried):
+                edges[replicate] = 0
     edge = edges[plan.exported[name]]
     return bool(edge) and 2 * [*edges.values()].count(edge) > len(edges)
 
@@ -150,5 +149,5 @@ def _short(path: str) -> str:
 
 
 def value_form(value: Any) -> Form:
-    """None alone would say that nothing has been chosen."""
+    """A chosen value's form. None alone would say that nothing has been chosen."""
     return {"code": "None"} if value is None else to_form(value)

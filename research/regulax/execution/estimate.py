@@ -1,6 +1,5 @@
 """What a study will cost, from timing a little of each program."""
 
-import itertools
 import statistics
 from dataclasses import dataclass, field
 
@@ -19,7 +18,7 @@ _REPORT_SECONDS = 5
 
 @dataclass(frozen=True)
 class Estimate:
-    """Early stopping, and a search that ends early, only make a study shorter than this."""
+    """A study's cost at most: early stopping, or a search that ends early, makes it shorter."""
 
     runs: int
     left: int
@@ -36,12 +35,11 @@ class Estimate:
             if self.seconds >= 1.5 * size or size == 1
         )
         done = f", of which {self.left} are left" if self.left < self.runs else ""
-        workers = f"{self.workers} {self.platform.upper()} worker{'s' * (self.workers > 1)}"
+        workers = f"{self.workers} {self.platform.upper()} worker{'s' if self.workers > 1 else ''}"
         time = f"{amount:.1f}" if unit == "h" else f"{amount:.0f}"
         cost = f"Up to {self.runs} runs{done}: about {time} {unit} on {workers}, from a timing."
-        return "\n".join(
-            [cost, *itertools.starmap(_shown, self.detectable.items()), *self.problems]
-        )
+        shown = (_shown(setting, difference) for setting, difference in self.detectable.items())
+        return "\n".join([cost, *shown, *self.problems])
 
 
 def _shown(setting: str, difference: float) -> str:
@@ -58,21 +56,23 @@ def resolution(plan: SettingPlan, test: bool) -> float:
     data = plan.setting.data
     groups_of = plan.datasets.load(data).groups_of
     parts = plan.scored_parts(data, test)
-    runs = [Marks(np.zeros(len(own)), own.labels, groups_of(own.rows)) for own in parts]
+    runs = [Marks(np.zeros(len(part)), part.labels, groups_of(part.rows)) for part in parts]
     comparisons = len(plan.arms) - 1 + bool(plan.space.ingredients)
     return detectable(runs, scoring_for(runs, plan.metric_entry.scoring), max(comparisons, 1))
 
 
 def seconds_for(packs: list[list[Job]], later: int, pool: WorkerPool) -> float:
-    """`later` more runs are not planned yet; each is taken to compile, and to be the slowest."""
+    """The time for those packs, and for `later` runs that each compile and are the slowest."""
     kinds: dict[tuple[object, ...], list[list[Job]]] = {}
     for pack in packs:
-        kinds.setdefault((*pack[0].rhythm[:7], len(pack)), []).append(pack)
+        # The sizes of the test sets, which end a rhythm, hardly change the time.
+        kinds.setdefault((pack[0].rhythm[:-1], len(pack)), []).append(pack)
     groups = list(kinds.values())
     if not groups:
         return _REPORT_SECONDS
     timed = groups[:: -(-len(groups) // _TIMED_PROGRAMS)]
-    timings = pool.map([Call(Worker.time, own[0], own[0][0].identity["program"]) for own in timed])
+    firsts = [group[0] for group in timed]
+    timings = pool.map([Call(Worker.time, pack, pack[0].identity["program"]) for pack in firsts])
     compiling, typical = map(statistics.fmean, zip(*timings, strict=True))
     known = {id(group): seconds for group, (_, seconds) in zip(timed, timings, strict=True)}
     work = sum(compiling + len(group) * known.get(id(group), typical) for group in groups)

@@ -34,12 +34,11 @@ _ROW = re.compile(r"([^/]*)\[(\d+)\]")  # the place of an example in an array
 
 
 def store_examples(folder: Folder, plans: list[SettingPlan]) -> None:
-    """For the finished table of the folder's manifest."""
+    """Write examples.json for the folder's finished table."""
+    results = evidence.load(folder, folder.read_manifest(), None)
     settings = [
-        SettingExamples(basis=basis(own.entry), names=_names(plan), gallery=_gallery(plan, own))
-        for plan, own in zip(
-            plans, evidence.load(folder, folder.read_manifest(), None), strict=True
-        )
+        SettingExamples(basis=basis(shown.entry), names=_names(plan), gallery=_gallery(plan, shown))
+        for plan, shown in zip(plans, results, strict=True)
     ]
     folder.write_examples(StudyExamples(settings=settings))
 
@@ -53,29 +52,29 @@ def _rows(part: Part) -> np.ndarray:
 
 
 def _names(plan: SettingPlan) -> list[Names]:
-    """For every arm, since a later report may take any as its reference."""
-    found = []
+    """The names for every arm, since a later report may take any as its reference."""
+    names = []
     for dataset in dict.fromkeys(_dataset(plan, arm) for arm in plan.jobs):
         arms = [arm for arm in plan.jobs if _dataset(plan, arm) is dataset]
         jobs = (job for arm in arms for job in plan.jobs[arm].values() if "test" in job.tests)
         parts = {job.tests["test"]: job.examples[job.tests["test"]] for job in jobs}
         places = {key: dataset.places_of(_rows(part)) for key, part in parts.items()}
-        examples = _row_numbers(places) or {k: [*map(printable, own)] for k, own in places.items()}
-        found.append(Names(arms=arms, classes=[*dataset.classes], examples=examples))
-    return found
+        examples = _row_numbers(places) or {k: [*map(printable, p)] for k, p in places.items()}
+        names.append(Names(arms=arms, classes=[*dataset.classes], examples=examples))
+    return names
 
 
 def _row_numbers(places: dict[str, list[str]]) -> dict[str, list[int] | list[str]] | None:
-    """None for files, and where a number would not say which of several arrays is meant."""
-    arrays, found = set(), dict[str, list[int] | list[str]]()
-    for key, own in places.items():
-        found[key] = numbers = list[int]()
-        for match in map(_ROW.fullmatch, own):
+    """The places as row numbers, unless they are files or lie in several arrays."""
+    arrays, rows = set(), dict[str, list[int] | list[str]]()
+    for key, texts in places.items():
+        rows[key] = numbers = list[int]()
+        for match in map(_ROW.fullmatch, texts):
             if match is None:
                 return None
             arrays.add(match[1])
             numbers.append(int(match[2]))
-    return found if len(arrays) == 1 else None
+    return rows if len(arrays) == 1 else None
 
 
 def _gallery(plan: SettingPlan, setting: SettingResults) -> Gallery | None:
@@ -92,8 +91,8 @@ def _gallery(plan: SettingPlan, setting: SettingResults) -> Gallery | None:
                 scored.append((record.test, _rows(job.examples[job.tests["test"]])))
             if record.selection and (with_validation or not record.test):
                 scored.append((record.selection, _rows(job.run.validation)))
-        found = HeldOut.of(scored, dataset.labels) if scored else None
-        return found if found and len(found.rows) else None
+        joined = HeldOut.of(scored, dataset.labels) if scored else None
+        return joined if joined and len(joined.rows) else None
 
     every = held_out(runs, with_validation=not setting.entry.folds)
     shown = held_out(once_each(setting, runs), with_validation=False)
@@ -114,7 +113,7 @@ def _gallery(plan: SettingPlan, setting: SettingResults) -> Gallery | None:
 def _photos(
     dataset: Dataset, findings: Iterable[Finding], seen: set[tuple[int, int]]
 ) -> list[Photo]:
-    """The first whose pixels and label have not been `seen`, which they are added to."""
+    """The first findings whose pixels and label are not in `seen`, which they are added to."""
     photos: list[Photo] = []
     for row, predicted, probability in findings:
         if len(photos) == _PHOTOS:

@@ -1,7 +1,7 @@
 """What makes a run the same run: its settings, its data and the code that computes it.
 
-What JAX traces counts by its trace, and the rest of regulax by its text. A stopping rule is not
-digested at all: the planner asks it again, about the history of the stored run.
+What JAX traces counts by its trace, the rest of regulax by its text, and a stopping rule by what it
+decides: see the planner's `StoppingIdentity`.
 """
 
 import hashlib
@@ -44,7 +44,7 @@ _BY_PLATFORM = ("models/layers.py", "regularizers/normalization.py")  # traces s
 
 
 def digest(*parts: Any) -> str:
-    """Of arrays and of JSON."""
+    """A short hash of arrays and of JSON."""
     hashed = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray | np.generic):
@@ -59,8 +59,8 @@ def source_digest(files: Iterable[Path]) -> str:
 
 
 def engine_files(package: Path = PACKAGE) -> list[Path]:
-    own = [f for f in package.rglob("*.py") if f.relative_to(package).parts[0] not in _NO_PART]
-    return [*own, *(package / file for file in _BY_PLATFORM)]
+    files = [f for f in package.rglob("*.py") if f.relative_to(package).parts[0] not in _NO_PART]
+    return [*files, *(package / file for file in _BY_PLATFORM)]
 
 
 # Taken on import, so that it names the code that this process has loaded.
@@ -70,7 +70,7 @@ STEM_VERSION = source_digest([*PACKAGE.glob("models/*.py"), *PACKAGE.glob("regul
 
 
 def trace_digest(calls: Iterable[tuple[Any, tuple[Any, ...]]]) -> tuple[str, bool]:
-    """Of jitted functions with their constants, and whether they call back into Python."""
+    """A digest of jitted functions with their constants, and whether they call back to Python."""
     texts, constants = [], []
     for function, arguments in calls:
         traced = function.trace(*arguments)
@@ -79,9 +79,8 @@ def trace_digest(calls: Iterable[tuple[Any, tuple[Any, ...]]]) -> tuple[str, boo
         # From JAX 0.12, large constants are hidden arguments, and no part of the text.
         constants += traced.jaxpr.consts
         for equation, _ in equations(traced.jaxpr):
-            constants += [
-                v.val for v in equation.invars if isinstance(v, Literal) and np.ndim(v.val)
-            ]
+            literals = (v.val for v in equation.invars if isinstance(v, Literal))
+            constants += filter(np.ndim, literals)
             for nested in jax.tree.leaves(equation.params):
                 constants += getattr(nested, "consts", ())
         constants += [v.val for v in traced.jaxpr.jaxpr.outvars if isinstance(v, Literal)]
@@ -94,14 +93,14 @@ def trace_digest(calls: Iterable[tuple[Any, tuple[Any, ...]]]) -> tuple[str, boo
 
 
 def program_digest(run: Run) -> tuple[Program, str, bool]:
-    """Always as for a CPU, so that a login node and a GPU node agree."""
+    """A run's program and `trace_digest`, always for a CPU, so that login and GPU nodes agree."""
     with traced_for("cpu"):
         program = Program(run.blueprint, run.values, run.metrics)
         return program, *trace_digest(program.calls())
 
 
 def local_code_digest() -> str:
-    """For code that a trace only calls: all of the user's files. A notebook's cells have none."""
+    """A digest of the user's files, for code that a trace only calls. A notebook's is random."""
     files = {file for file in local_modules().values() if PACKAGE not in file.parents}
     if not hasattr(sys.modules["__main__"], "__file__"):
         return uuid.uuid4().hex
@@ -109,18 +108,19 @@ def local_code_digest() -> str:
 
 
 def examples_digest(dataset: Dataset, part: Part) -> str:
-    """Of their contents, labels and groups, whatever else the data set holds."""
-    _, firsts, groups = np.unique(dataset.groups_of(part.rows), True, True)
+    """A digest of some examples' contents, labels and groups, whatever else the data set holds."""
+    numbers = dataset.groups_of(part.rows)
+    _, firsts, groups = np.unique(numbers, return_index=True, return_inverse=True)
     return digest(dataset.digests[part.rows], part.labels, firsts[groups].astype("<i8"))
 
 
 def metric_entry(metric: Metric, task: Classification) -> MetricEntry:
-    """A metric that is not the task's own is checked, and gets the digest of its trace."""
+    """A metric's entry. One that is not the task's is checked, and gets its trace's digest."""
     cls, version = type(metric).__name__, ""
     if metric not in task.metrics:
         if not isinstance(getattr(metric, "higher_is_better", None), bool):
             raise InputError(f"{cls} must set `higher_is_better = True` or `False`.")
-        if any(metric.name == own.name for own in task.metrics):
+        if any(metric.name == usual.name for usual in task.metrics):
             raise InputError(f"Every run has a metric named {metric.name}: rename your {cls}.")
         example = jax.ShapeDtypeStruct((task.classes,), "f4"), jax.ShapeDtypeStruct((), "i4")
         each, whole = jax.jit(metric.per_example), jax.jit(metric.from_means)

@@ -76,7 +76,7 @@ class Job:
     held_out: str  # the digest of the validation examples
     tests: dict[str, str]  # the same for each test set, by name
     examples: dict[str, Part]  # by those digests, with the test sets of all that share the run
-    # Weights are saved unless one of the rivals has saved better ones. None: they never are.
+    # The runs that it competes with: if one has saved better weights, it saves none. None: never.
     rivals: tuple[str, ...] | None = None
 
     def is_served_by(self, record: Record) -> bool:
@@ -89,8 +89,8 @@ class Job:
 
     @property
     def rhythm(self) -> tuple[Any, ...]:
-        """Jobs can share a pack if this is equal."""
-        run = self.run
-        sizes = [len(part) for part in (run.train, run.validation, *self.examples.values())]
-        how = run.epochs, run.evaluate_every, run.train_sample
-        return self.identity["program"], self.data.path, *how, *sizes
+        """What jobs must have in common to share a pack: the program, the data and all lengths."""
+        run, tested = self.run, tuple(map(len, self.examples.values()))
+        schedule = run.epochs, run.evaluate_every, run.train_sample
+        sizes = len(run.train), len(run.validation)
+        return self.identity["program"], self.data.path, schedule, sizes, tested

@@ -43,39 +43,77 @@ class Request:
     metric_entry: MetricEntry
 
 
+class StoppingIdentity:
+    """The part of a run's identity that stands for its stopping rules.
+
+    They run on the host, so no trace shows an edit to their code. A stored run therefore counts if
+    the rules, asked again about its history, decide as they did. If not, they are a new edition.
+    """
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._variants: dict[str, dict[tuple[int, ...], object]] = {}  # by how they are written
+
+    def name(self, run: Run) -> str:
+        """A name that also tells apart rules that are written alike and hold other code."""
+        written = digest(to_form(run.stoppers))
+        held = jax.tree.leaves([(type(rule), vars(rule)) for rule in run.stoppers])
+        code = tuple(id(item) for item in held if not isinstance(item, int | float | str))
+        variants = self._variants.setdefault(written, {})
+        variants.setdefault(code, held)  # kept alive, so that no other object gets those ids
+        return digest(written, [*variants].index(code))
+
+    def added_to(self, identity: dict[str, str], run: Run, metric: MetricEntry) -> dict[str, str]:
+        """The whole identity, with the first edition that no stored run contradicts."""
+        name, watched = self.name(run), bool(run.stoppers and metric.version) and metric.key
+        editions = (identity | {"stopping": digest(name, watched, n)} for n in itertools.count())
+        return next(whole for whole in editions if self._decides_alike(run, digest(whole)))
+
+    def _decides_alike(self, run: Run, stored: str) -> bool:
+        record = self._folder.read_record(stored) if run.stoppers else None
+        if record is None or record.status == "failed":
+            return True
+        if (seen := record.rulings) is None:
+            return False
+        try:
+            return replay(run.stoppers, run.metric, record.history, seen) == seen.decisions
+        except Exception:  # training will meet the same fault, and record it
+            return False
+
+
 class Planner:
     def __init__(
         self, study: Study, datasets: Datasets, pool: WorkerPool, folder: Folder, test: bool
     ) -> None:
         self._study, self._datasets, self._pool = study, datasets, pool
-        self._folder, self._test = folder, test
+        self._stopping, self._test = StoppingIdentity(folder), test
         self._blueprints: list[Blueprint] = []  # a user's model or method need not be hashable
         self._traces: dict[Hashable, Trace | InputError] = {}
-        self._rules: dict[str, dict[Hashable, object]] = {}
         self._local_code = functools.cache(local_code_digest)
 
     def jobs(self, groups: Sequence[Sequence[Request]], strict: bool = True) -> list[list[Job]]:
-        """A request that cannot be trained raises `InputError` or, unless `strict`, gets no job."""
+        """Each group's jobs. What cannot be trained raises or, unless `strict`, gets no job."""
+        planned = []
+        new: dict[int, dict[Hashable, Run]] = {}  # by blueprint
         stems = [[self._stem(request) for request in group] for group in groups]
-        runs = [[*map(self._run, *own)] for own in zip(groups, stems, strict=True)]
-        keys = [[self._key(run) for run in group] for group in runs]
+        for number, group in enumerate(groups):
+            for request, stem in zip(group, stems[number], strict=True):
+                key = self._key(run := self._run(request, stem))
+                planned.append((number, request, stem, run, key))
+                if key not in self._traces:
+                    new.setdefault(key[0], {}).setdefault(key, run)
         # All are traced together, so that every worker has some.
-        new: dict[int, dict[Hashable, Run]] = {}
-        for key, run in zip(itertools.chain(*keys), itertools.chain(*runs), strict=True):
-            if key not in self._traces:
-                new.setdefault(key[0], {}).setdefault(key, run)
-        examined = self._pool.map([Call(Worker.examine, [*own.values()]) for own in new.values()])
-        for own, traces in zip(new.values(), examined, strict=True):
-            self._traces.update(zip(own, traces, strict=True))
+        examined = self._pool.map([Call(Worker.examine, [*runs.values()]) for runs in new.values()])
+        for keys, traces in zip(new.values(), examined, strict=True):
+            self._traces.update(zip(keys, traces, strict=True))
 
-        found: list[list[Job]] = [[] for _ in groups]
-        for jobs, *columns in zip(found, groups, stems, runs, keys, strict=True):
-            for request, stem, run, key in zip(*columns, strict=True):
-                if isinstance(trace := self._traces[key], Trace):
-                    jobs.append(self._job(request, stem, run, trace, key[1]))
-                elif strict:
-                    raise InputError(f"Arm {request.label!r}: {trace}")
-        return found
+        jobs: list[list[Job]] = [[] for _ in groups]
+        for number, request, stem, run, key in planned:
+            if isinstance(trace := self._traces[key], Trace):
+                jobs[number].append(self._job(request, stem, run, trace))
+            elif strict:
+                raise InputError(f"Arm {request.label!r}: {trace}")
+        return jobs
 
     def _place(self, request: Request) -> tuple[Data, int, int | None, bool]:
         refit = request.reported and self._study.refit and self._test
@@ -96,51 +134,44 @@ class Planner:
         parts, methods = self._datasets.split(*self._place(request)), spec.methods
         if stem:
             methods = tuple(method for method in methods if not method.views())
-            stored = stem.model.output_shape(dataset.shape), "float32"
-            blueprint, leaves = Blueprint.of(stem.model, training, methods, task, *stored, True)
-            scaling = 1.0, np.zeros(1), np.ones(1)
+            shape, dtype = stem.model.output_shape(dataset.shape), "float32"
+            scale, mean, deviation = 1.0, np.zeros(1), np.ones(1)
         else:
-            stored = dataset.shape, dataset.inputs.dtype.name
-            blueprint, leaves = Blueprint.of(spec.model, training, methods, task, *stored)
-            scaling = dataset.scale, *self._datasets.moments(*self._place(request))
+            shape, dtype = dataset.shape, dataset.inputs.dtype.name
+            scale, (mean, deviation) = dataset.scale, self._datasets.moments(*self._place(request))
+        model = stem.model if stem else spec.model
+        blueprint, leaves = Blueprint.of(model, training, methods, task, shape, dtype, bool(stem))
         measures = {**self._study.measure_map, **self._datasets.measures(spec.data)}
         if measures and request.reported:
             measured = min(_MEASURED, len(parts.validation or parts.train))
             blueprint = dataclasses.replace(blueprint, measures=measures, measured=measured)
-        if len(parts.train) < training.batch_size:
-            blueprint = dataclasses.replace(blueprint, batch_size=len(parts.train))
-        sizes = len(parts.train), training.epochs
-        values = RunValues.of(seed, *sizes, *scaling, leaves)
+        if (examples := len(parts.train)) < training.batch_size:
+            blueprint = dataclasses.replace(blueprint, batch_size=examples)
+        values = RunValues.of(seed, examples, training.epochs, scale, mean, deviation, leaves)
+        blueprint, values = blueprint.with_labels(values, parts.train.labels)
         # Nothing reads a trial's history but a stopping rule, and most runs are trials.
         watched = request.reported or any(method.has("stopping") for method in spec.methods)
         return Run(
-            *blueprint.with_labels(values, parts.train.labels),
-            methods,
-            training.order,
-            training.evaluate_every if watched else training.epochs,
-            training.train_sample,
-            parts.train,
-            parts.validation,
-            dataset.groups_of(parts.validation.rows),
-            request.metric,
-            stem.offsets(spec.methods, len(dataset.labels)) if stem else {},
+            blueprint=blueprint,
+            values=values,
+            regularizers=methods,
+            order=training.order,
+            evaluate_every=training.evaluate_every if watched else training.epochs,
+            train_sample=training.train_sample,
+            train=parts.train,
+            validation=parts.validation,
+            validation_groups=dataset.groups_of(parts.validation.rows),
+            metric=request.metric,
+            views=stem.offsets(spec.methods, len(dataset.labels)) if stem else {},
         )
 
     def _key(self, run: Run) -> tuple[int, str, tuple[str, ...]]:
         """Runs with the same key pass the same checks, and have the same code and rules."""
         if run.blueprint not in self._blueprints:
             self._blueprints.append(run.blueprint)
-        # Rules of one study may be written alike, and still differ in a class or a function.
-        written = digest(to_form(run.stoppers))
-        held = jax.tree.leaves([(type(rule), vars(rule)) for rule in run.stoppers])
-        code = tuple(id(item) for item in held if not isinstance(item, int | float | str))
-        (alike := self._rules.setdefault(written, {})).setdefault(code, held)
-        rules = digest(written, [*alike].index(code))
-        return self._blueprints.index(run.blueprint), rules, run.columns
+        return self._blueprints.index(run.blueprint), self._stopping.name(run), run.columns
 
-    def _job(
-        self, request: Request, stem: Cached | None, run: Run, trace: Trace, rules: str
-    ) -> Job:
+    def _job(self, request: Request, stem: Cached | None, run: Run, trace: Trace) -> Job:
         data, settings = self._datasets.file(request.spec.data, stem), request.spec.as_forms()
         examples_of = functools.partial(examples_digest, self._datasets.load(request.spec.data))
         held_out = examples_of(run.validation)
@@ -155,30 +186,22 @@ class Planner:
         if trace.calls_back or trace.failure:
             unseen = trace.calls_back and (self._local_code(), request.label)
             identity["program"] = digest(identity["program"], settings, unseen)
-        # A stored run counts if the rules, as they are now, decide as they did. Else try the next.
-        metric = request.metric_entry
-        for edition in itertools.count():
-            watched = bool(run.stoppers and metric.version) and metric.key
-            identity["stopping"] = digest(rules, watched, edition)
-            if not run.stoppers or self._decides_alike(run, digest(identity)):
-                break
+        identity = self._stopping.added_to(identity, run, request.metric_entry)
         tests = self._tests(request)
         keys = {name: examples_of(part) for name, part in tests.items()}
-        examples = {keys[name]: part for name, part in tests.items()}
-        about = identity, trace, settings, metric
-        return Job(digest(identity), request.label, run, data, *about, held_out, keys, examples)
-
-    def _decides_alike(self, run: Run, stored: str) -> bool:
-        record = self._folder.read_record(stored)
-        if record is None or record.status == "failed":
-            return True
-        try:
-            seen = record.rulings
-            return bool(
-                seen and replay(run.stoppers, run.metric, record.history, seen) == seen.decisions
-            )
-        except Exception:  # training will meet the same fault, and record it
-            return False
+        return Job(
+            id=digest(identity),
+            label=request.label,
+            run=run,
+            data=data,
+            identity=identity,
+            trace=trace,
+            settings=settings,
+            metric=request.metric_entry,
+            held_out=held_out,
+            tests=keys,
+            examples={keys[name]: part for name, part in tests.items()},
+        )
 
     def _tests(self, request: Request) -> dict[str, Part]:
         data = request.spec.data

@@ -58,12 +58,10 @@ class WorkerPool:
 
     def map(self, calls: Sequence[Call[Any, Result]]) -> list[Result]:
         if not self._processes and all(call.method is Worker.examine for call in calls):
-            return [
-                call.method(self._local, call.pack) for call in calls
-            ]  # no other host need know
+            return [call.method(self._local, call.pack) for call in calls]  # on this host alone
         self.perform(calls)
-        for call in filter(lambda call: call.death, calls):
-            raise OSError(call.death)
+        if deaths := [call.death for call in calls if call.death]:
+            raise OSError(deaths[0])
         return [call.result for call in calls]  # type: ignore[misc]
 
     def perform(
@@ -95,11 +93,12 @@ class WorkerPool:
                     busy[future][0].interrupt()
                 wait(saving)
                 raise signals.Interrupted
-            idle = [p for p in self._processes if all(p is not own for own, _ in busy.values())]
+            working = [process for process, _ in busy.values()]
+            idle = [process for process in self._processes if process not in working]
             while idle and waiting:
                 # A program that this worker has, else one that no worker has, else any.
-                own, known = idle[0].programs, set().union(*(p.programs for p in self._processes))
-                call = min(waiting, key=lambda c: (c.program not in own, c.program in known))
+                has, known = idle[0].programs, set().union(*(p.programs for p in self._processes))
+                call = min(waiting, key=lambda c: (c.program not in has, c.program in known))
                 waiting.remove(call)
                 if call.deaths or starting(call):
                     busy[idle[0].submit(self._setup, call)] = idle[0], call

@@ -18,19 +18,19 @@ def score(jobs: list[Job], engine: Engine, weights: Weights) -> list[dict[str, S
     """Each job's scores by part, for a pack's weights on the devices."""
     parts = [{"train": j.run.train, "validation": j.run.validation, **j.examples} for j in jobs]
     # The test sets of a pack go by their places, since each run may have other examples.
-    found = engine.evaluate(weights, [dict(enumerate(own.values())) for own in parts])
+    outcomes = engine.evaluate(weights, [dict(enumerate(named.values())) for named in parts])
     return [
         {
-            name: scores(job, name, part, member(found[place], index))
-            for place, (name, part) in enumerate(own.items())
-            if place in found
+            name: scores(job, name, part, member(outcomes[place], index))
+            for place, (name, part) in enumerate(named.items())
+            if place in outcomes
         }
-        for index, (job, own) in enumerate(zip(jobs, parts, strict=True))
+        for index, (job, named) in enumerate(zip(jobs, parts, strict=True))
     ]
 
 
 def scores(job: Job, name: str, part: Part, outcomes: Outcomes) -> Scores:
-    """Summed on the host and in float64, so that no batch or padding can weigh on them."""
+    """A part's scores, summed on the host in float64 so that no batch or padding weighs in."""
     run, task, order = job.run, job.run.blueprint.task, by_class(part)
     values, marks = {}, {}
     for metric in run.metrics:
@@ -49,7 +49,7 @@ def scores(job: Job, name: str, part: Part, outcomes: Outcomes) -> Scores:
     if name == "train":
         fields |= {"confusion": [], "reliability": []}
     else:
-        predictions = {key: Packed.of(own[order]) for key, own in outcomes.predictions.items()}
+        predictions = {key: Packed.of(array[order]) for key, array in outcomes.predictions.items()}
         examples = name if name in job.examples else job.held_out
         fields |= {"examples": examples, "predictions": predictions}
     return Scores(values=values, count=len(part), marks=marks, **fields)

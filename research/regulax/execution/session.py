@@ -33,7 +33,7 @@ from regulax.wording import counted, listed
 
 @dataclasses.dataclass(frozen=True)
 class Order:
-    """What a user asked for."""
+    """What a user asked for: a study, how to run it, and where to put it."""
 
     study: Study
     options: Options
@@ -67,7 +67,7 @@ class Session:
 
     @property
     def problems(self) -> tuple[str, ...]:
-        """The arms whose code raises when it is traced."""
+        """A line for each arm whose code raises when it is traced."""
         errors = {job.label: job.trace.failure.get("error") for job in self._stages.likely_jobs}
         return tuple(f"Arm {arm!r} will fail: {error}" for arm, error in errors.items() if error)
 
@@ -82,7 +82,7 @@ class Session:
             self._pool.machine.platform,
             seconds_for(packs, later, self._pool),
             self.problems,
-            {own.setting.name: resolution(own, self._options.test) for own in plans},
+            {plan.setting.name: resolution(plan, self._options.test) for plan in plans},
         )
 
     def announce(self) -> tuple[int, int]:
@@ -124,7 +124,7 @@ class Session:
                 self._write_manifest()
                 if finished:
                     store_examples(self._folder, stages.plans)
-                if winners := [own for plan in stages.plans if (own := plan.winners())]:
+                if winners := [*filter(None, (plan.winners() for plan in stages.plans))]:
                     text = recipe_file(self._order.study, winners)
                     self._folder.publish("recipe.py", text.encode())
                 yield
@@ -149,18 +149,15 @@ class Session:
             self._write_manifest()
         dispatcher.progress.begin(stage, len(todo) + later)
         # A shard does its own share first, then helps with whatever it needs from the others.
-        own = {job.id for job in self._share(jobs)} if wait else set()
-        dispatcher.complete(sorted(todo, key=lambda job: job.id not in own), wait)
+        share = {job.id for job in self._share(jobs)} if wait else set()
+        dispatcher.complete(sorted(todo, key=lambda job: job.id not in share), wait)
 
     def _spare_table(self) -> None:
-        """A quick trial of one arm must not cost a finished table."""
-        earlier = self._folder.manifest()
-        finished = earlier and (self._folder.path / "table.csv").exists()
-        if (
-            earlier
-            and (finished or earlier.format < FORMAT)
-            and not self._stages.manifest().covers(earlier)
-        ):
+        """Set aside a finished table, so that a quick trial of one arm does not cost it."""
+        if (earlier := self._folder.manifest()) is None:
+            return
+        is_precious = (self._folder.path / "table.csv").exists() or earlier.format < FORMAT
+        if is_precious and not self._stages.manifest().covers(earlier):
             self._console.print(
                 f"This replaces the table of `{earlier.command}`, which is kept in "
                 f"{self._folder.set_aside(earlier)}."
@@ -168,8 +165,9 @@ class Session:
             self._folder.withdraw()
 
     def _write_manifest(self) -> None:
-        origin = {"command": self._order.command, "invocation": self._order.invocation}
-        self._folder.write_manifest(self._stages.manifest().but(**origin))
+        manifest = self._stages.manifest()
+        manifest = manifest.but(command=self._order.command, invocation=self._order.invocation)
+        self._folder.write_manifest(manifest)
 
     def _tell_reused(self) -> None:
         for stage, runs in (+self._reused).items():
@@ -178,8 +176,8 @@ class Session:
 
     def _share(self, jobs: list[Job]) -> list[Job]:
         index, count = self._options.shard or (0, 1)
-        own = set([*dict.fromkeys(job.id for job in jobs)][index::count])
-        return [job for job in jobs if job.id in own]
+        share = set([*dict.fromkeys(job.id for job in jobs)][index::count])
+        return [job for job in jobs if job.id in share]
 
     def _writing(self) -> contextlib.AbstractContextManager[None]:
         return self._folder.claimed(wait=True) if self._options.shard else contextlib.nullcontext()
@@ -212,7 +210,7 @@ def follow(order: Order) -> None:
     with signals.deferred():
         while call := hosts.agreed(None):
             file = datasets.file(known[call.pack[0].data.fingerprint], call.pack[0].data.stem)
-            own = [dataclasses.replace(job, data=file) for job in call.pack]
+            pack = [dataclasses.replace(job, data=file) for job in call.pack]
             # The leader is interrupted at the same step, and then ends the study.
             with contextlib.suppress(signals.Interrupted):
-                call.method(worker, own)
+                call.method(worker, pack)

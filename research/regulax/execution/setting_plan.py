@@ -1,5 +1,6 @@
 """A setting while it runs: its replicates, their runs, and the advice that follows from them."""
 
+import itertools
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
@@ -27,18 +28,19 @@ class SettingPlan:
     def __init__(self, study: Study, setting: Setting, datasets: Datasets, way: Way | None) -> None:
         self.setting, self.datasets, self.arms = setting, datasets, study.rows
         specs = {name: Spec.of(setting, study.training, arm) for name, arm in self.arms.items()}
-        for name in (name for name, own in specs.items() if own.data.folds != setting.data.folds):
-            raise InputError(f"Arm {name!r} must have the folds of its setting, to be paired.")
+        for name, spec in specs.items():
+            if spec.data.folds != setting.data.folds:
+                raise InputError(f"Arm {name!r} must have the folds of its setting, to be paired.")
         self.task, (sizes, small) = datasets.task(setting.data), datasets.class_sizes(setting.data)
         metric = NAMED[study.metric] if isinstance(study.metric, str) else study.metric
         self.metric = metric or self.task.default_metric(sizes)
         self.metric_entry: MetricEntry = metric_entry(self.metric, self.task)
 
         first, *others = (arm.regularizers for arm in self.arms.values())
-        base = tuple(m for m in first if others and all(m in own for own in others))
+        base = tuple(m for m in first if others and all(m in methods for methods in others))
         plain = tuple(name for name, arm in self.arms.items() if arm.is_plain and study.recipe)
         scoring = replace(self.metric_entry.scoring, skipped=small)
-        self.space = SearchSpace(specs, study.trials, scoring, plain, base)
+        self.space = space = SearchSpace(specs, study.trials, scoring, plain, base)
         # A shared search is the default only where it was measured to be safe.
         can_share = len(study.seed_list) <= _MOST_SHARING_SEEDS and all(
             not data.folds
@@ -49,9 +51,7 @@ class SettingPlan:
         self.way: Way = way or study.search or ("shared" if can_share else "each")
         shared = FIRST_TRIAL_SEED if self.way == "shared" else None
         places = study.places(setting)  # with folds, the last has all the data and no test part
-        self.replicates = replicates(
-            self.space, places, datasets.held_out, study.trial_seeds, shared
-        )
+        self.replicates = replicates(space, places, datasets.held_out, study.trial_seeds, shared)
 
         # These fill up as the study goes on.
         self.adopted: dict[str, dict[str, RangeEntry]] = {}  # from another study
@@ -67,25 +67,34 @@ class SettingPlan:
 
     @property
     def scored(self) -> list[Replicate]:
-        """Those that make the table."""
+        """The replicates that make the table."""
         return [replicate for replicate in self.replicates if replicate is not self.final]
 
     @property
     def searches(self) -> dict[Search, Replicate]:
         return {replicate.search: replicate for replicate in self.replicates}
 
-    def request(self, name: str, trial: Trial, own: Replicate, seed: int | None = None) -> Request:
-        """For the replicate's reported run or, with a seed, for a trial of its search."""
-        place = seed or own.seed, own.fold, seed is None
-        return Request(name, trial.spec, *place, self.metric, self.metric_entry)
+    def request(
+        self, name: str, trial: Trial, replicate: Replicate, seed: int | None = None
+    ) -> Request:
+        """A request for the replicate's reported run or, with a seed, for a trial of its search."""
+        return Request(
+            label=name,
+            spec=trial.spec,
+            seed=seed or replicate.seed,
+            fold=replicate.fold,
+            reported=seed is None,
+            metric=self.metric,
+            metric_entry=self.metric_entry,
+        )
 
     def scored_parts(self, data: Data, test: bool) -> list[Part]:
         """The examples that each replicate adds to the table."""
-        splits = (self.datasets.split(data, own.seed, own.fold, False) for own in self.scored)
+        splits = (self.datasets.split(data, r.seed, r.fold, False) for r in self.scored)
         return [parts.test if test else parts.validation for parts in splits]
 
     def choose(self) -> None:
-        """Once the searches have ended."""
+        """Choose each arm's values and the replicate that stands for it, once searches end."""
         for replicate in self.replicates:
             replicate.choose()
         for name in self.replicates[0].chosen:
@@ -93,34 +102,34 @@ class SettingPlan:
             self.exported[name] = self.final or self.replicates[choices.index(typical(choices))]
 
     def advise(
-        self, ended_well: Callable[[Job], bool], marks: Callable[[Job], Marks | None]
+        self, ended_well: Callable[[Job], bool], marks_of: Callable[[Job], Marks | None]
     ) -> None:
-        """Recommend an arm from all replicates and, with folds, one for each from its own."""
-        data = next(iter(self.space.specs.values())).data
-        found: dict[str, dict[Replicate, Marks]] = {name: {} for name in self.jobs}
-        for name, replicate in ((name, own) for name in self.jobs for own in self.replicates):
+        """Recommend an arm from all replicates and, with folds, one for each from that alone."""
+        data, scoring = next(iter(self.space.specs.values())).data, self.space.scoring
+        arms: dict[str, dict[Replicate, Marks]] = {name: {} for name in self.jobs}
+        for name, replicate in itertools.product(self.jobs, self.replicates):
             job = self.jobs[name][replicate.seed]
             # Scores on other data do not compare.
             if ended_well(job) and replicate.chosen[name].spec.data == data:
                 # After a refit, only trials have seen validation data.
-                own = marks(job)
-                own = replicate.unspent(data, own) if own else replicate.crossed(name)
-                if own is None:
+                marks = marks_of(job)
+                marks = replicate.unspent(data, marks) if marks else replicate.crossed(name)
+                if marks is None:
                     return
-                found[name][replicate] = own
+                arms[name][replicate] = marks
 
         def among(some: list[Replicate]) -> str | None:
-            whole = {n: [own[r] for r in some] for n, own in found.items() if own.keys() >= {*some}}
+            whole = {n: [arms[n][r] for r in some] for n in arms if arms[n].keys() >= {*some}}
             parts = {n: statistics.fmean(self._parts(n, r) for r in some) for n in whole}
-            return recommend(whole, parts, self.space.scoring)
+            return recommend(whole, parts, scoring)
 
         self.validation = {
-            name: statistics.fmean(map(self.space.scoring.score, own.values()))
-            for name, own in found.items()
-            if len(own) == len(self.replicates)
+            name: statistics.fmean(map(scoring.score, by_replicate.values()))
+            for name, by_replicate in arms.items()
+            if len(by_replicate) == len(self.replicates)
         }
         self.recommended = among(self.replicates)
-        picks = {own.seed: among([own]) for own in self.scored} if self.final else {}
+        picks = {fold.seed: among([fold]) for fold in self.scored} if self.final else {}
         self.recommended_by_seed = {seed: name for seed, name in picks.items() if name}
 
     def _parts(self, name: str, replicate: Replicate) -> int:
@@ -131,5 +140,5 @@ class SettingPlan:
     def winners(self) -> Winners | None:
         """The reference, the recommended arm and the recipe, if one has been found."""
         wanted = (next(iter(self.arms)), self.recommended, RECIPE)
-        specs = {n: own.chosen[n].spec for n, own in self.exported.items() if n in wanted}
+        specs = {n: r.chosen[n].spec for n, r in self.exported.items() if n in wanted}
         return Winners(specs, self.metric) if RECIPE in specs and RECIPE not in self.arms else None

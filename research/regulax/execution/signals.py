@@ -24,7 +24,7 @@ def stop_soon(number: int, _: Any) -> None:
 
 
 def stop_now(number: int, _: Any) -> None:
-    """For moments with nothing to save. Later signals must not disturb the way out."""
+    """Stop at once, where there is nothing to save. Later signals must not disturb the way out."""
     first = not received
     received.add(number)
     if first:

@@ -83,9 +83,9 @@ def submit(order: Order, asked: Slurm, execute: Callable[[Order], Any]) -> dict[
         after = {"dependency": f"afterany:{[*submitted.values()][-1]}"} if submitted else {}
         executor.update_parameters(**_parameters(asked, stage, home / "code", after))
         shards = [None] if stage == "report" else [(index, count) for index in range(count)]
-        own = [dataclasses.replace(options, shard=shard) for shard in shards]
         staged = dataclasses.replace(order, out=out, trials_only=stage == "trials")
-        tasks = [_Task(execute, dataclasses.replace(staged, options=one)) for one in own]
+        sharded = (dataclasses.replace(options, shard=shard) for shard in shards)
+        tasks = [_Task(execute, dataclasses.replace(staged, options=one)) for one in sharded]
         try:
             with neighbours_by_value():
                 submitted[stage] = executor.submit_array(tasks)[0].job_id.partition("_")[0]
@@ -96,9 +96,7 @@ def submit(order: Order, asked: Slurm, execute: Callable[[Order], Any]) -> dict[
 
 def _parameters(asked: Slurm, stage: str, code: Path, after: dict[str, str]) -> dict[str, Any]:
     # The snapshot comes first on the path, and the working folder is not on it.
-    path = (
-        f"export PYTHONSAFEPATH=1 PYTHONPATH={shlex.quote(str(code))}${{PYTHONPATH:+:$PYTHONPATH}}"
-    )
+    path = f"{shlex.quote(str(code))}${{PYTHONPATH:+:$PYTHONPATH}}"
     parameters = {
         "job_name": f"regulax-{stage}",
         "time": asked.minutes,
@@ -108,7 +106,7 @@ def _parameters(asked: Slurm, stage: str, code: Path, after: dict[str, str]) -> 
         "gres": f"gpu:{asked.gpus}" if asked.gpus else None,
         "mem": asked.memory,
         "array_parallelism": asked.jobs,
-        "setup": [path],
+        "setup": [f"export PYTHONSAFEPATH=1 PYTHONPATH={path}"],
         "additional_parameters": {"requeue": True, **(asked.sbatch or {}), **after},
     }
     return {name: value for name, value in parameters.items() if value is not None}

@@ -26,9 +26,8 @@ from regulax.tuning.staged import Trial, openings
 
 # Gets records for jobs: (stage, jobs, how many runs may come after them).
 Train = Callable[[str, list[Job], int], None]
-Wanted = tuple[
-    SettingPlan, Replicate, str, Trial
-]  # a trial, with the search and the arm that want it
+# A trial, with the search and the arm that want it.
+Wanted = tuple[SettingPlan, Replicate, str, Trial]
 
 
 class _Untrained(Exception):
@@ -36,7 +35,7 @@ class _Untrained(Exception):
 
 
 def count_runs(study: Study, options: Options) -> int:
-    """With one search in each setting. It needs no data, so a huge plan is refused at once."""
+    """The runs with one search per setting. It needs no data, so a huge plan fails at once."""
     runs = sum(
         _trial_runs(study, setting, options, 1).total()
         + (len(study.arms) + study.recipe) * len(study.places(setting))
@@ -51,21 +50,20 @@ def count_runs(study: Study, options: Options) -> int:
 
 
 def _trial_runs(study: Study, setting: Setting, options: Options, searches: int) -> Counter[str]:
-    """The most, by arm. The search for a recipe also tries each untuned arm once."""
+    """The most trial runs, by arm. The search for a recipe also tries each untuned arm once."""
     if options.values:
         return Counter()
-    arms = study.rows
-    trials = {
-        name: study.trials * bool(Spec.of(setting, study.training, arm).slots) or study.recipe
-        for name, arm in arms.items()
-    }
+    arms, trials = study.rows, {}
+    for name, arm in arms.items():
+        is_tuned = Spec.of(setting, study.training, arm).slots and study.trials
+        trials[name] = study.trials if is_tuned else int(study.recipe)
     if study.recipe:
         trials[RECIPE] = recipe.most_trials(list(arms.values()))
     return Counter({name: n * searches * study.trial_seeds for name, n in trials.items()})
 
 
 class Stages:
-    """Building one checks every arm, and trains nothing."""
+    """A study's way from trials to a table. Building one checks every arm, and trains nothing."""
 
     def __init__(
         self, study: Study, options: Options, datasets: Datasets, planner: Planner, folder: Folder
@@ -73,6 +71,7 @@ class Stages:
         self._study, self._options, self._datasets = study, options, datasets
         self._planner, self._folder = planner, folder
         self.plans: list[SettingPlan] = []
+        self._owed: dict[SettingPlan, Counter[str]] = {}  # trial runs still to plan, by arm
         for setting in study.settings:
             source = options.values
             stored = stored_values.stored_setting(source, setting.name) if source else None
@@ -81,9 +80,7 @@ class Stages:
             if source:
                 stored_values.adopt(plan, source, study.recipe)
             self._check_validation(plan)
-        self._owed = {
-            own: _trial_runs(study, own.setting, options, len(own.searches)) for own in self.plans
-        }
+            self._owed[plan] = _trial_runs(study, setting, options, len(plan.searches))
         self.most_runs = self.trial_runs + self._reported_runs
         self._tried: set[str] = set()
         # Most runs are not known yet, so stand-ins are checked and timed.
@@ -92,7 +89,7 @@ class Stages:
 
     @property
     def trial_runs(self) -> int:
-        """The most that are still to be planned."""
+        """The most trial runs that are still to be planned."""
         return sum((+owed).total() for owed in self._owed.values())
 
     def outlook(self, missing: Callable[[list[Job]], list[Job]]) -> tuple[list[list[Job]], int]:
@@ -107,9 +104,8 @@ class Stages:
         try:
             ahead.tune(halt)
         except _Untrained as untrained:
-            trials = [
-                job for (c, n), job in ahead._probes.items() for _ in range(ahead._owed[c][n])
-            ]
+            probes, owed = ahead._probes.items(), ahead._owed
+            trials = [job for (plan, name), job in probes for _ in range(owed[plan][name])]
             later = ahead.trial_runs - len(trials) + ahead._reported_runs - len(ahead.likely_jobs)
             return [untrained.args[0], trials, missing(ahead.likely_jobs)], later
         return [missing(ahead.plan_reported())], 0
@@ -117,23 +113,23 @@ class Stages:
     def tune(self, train: Train) -> None:
         if self._options.values:
             return
-        searches = [(plan, own) for plan in self.plans for own in plan.searches.values()]
-        for wanted in filter(None, together(itertools.starmap(_rounds, searches))):
+        searches = [_rounds(plan, r) for plan in self.plans for r in plan.searches.values()]
+        for wanted in filter(None, together(searches)):
             requests = [
-                [plan.request(name, trial, own, seed) for seed in own.search.seeds]
-                for plan, own, name, trial in wanted
+                [plan.request(name, trial, replicate, seed) for seed in replicate.search.seeds]
+                for plan, replicate, name, trial in wanted
             ]
             # What is refused only now, such as two normalizations in a recipe, gets no runs.
             planned = self._planner.jobs(requests, strict=False)
-            for (plan, own, name, trial), jobs in zip(wanted, planned, strict=True):
+            for (plan, replicate, name, trial), jobs in zip(wanted, planned, strict=True):
                 trial.runs = [job.id for job in jobs]
                 self._tried.update(trial.runs)
-                self._owed[plan][name] -= len(own.search.seeds)
+                self._owed[plan][name] -= len(replicate.search.seeds)
             combining = self._study.recipe and all(name == RECIPE for _, _, name, _ in wanted)
             later = self.trial_runs + self._reported_runs
             train("Combining" if combining else "Tuning", [*itertools.chain(*planned)], later)
             for (*_, trial), jobs in zip(wanted, planned, strict=True):
-                marks = [own for own in map(self._marks, jobs) if own]
+                marks = [*filter(None, map(self._marks, jobs))]
                 trial.marks = marks if jobs and len(marks) == len(jobs) else None
         for plan in self.plans:
             plan.choose()
@@ -141,15 +137,15 @@ class Stages:
     def plan_reported(self) -> list[Job]:
         rows = [(plan, name) for plan in self.plans for name in plan.exported]
         requests = [
-            [plan.request(name, own.chosen[name], own) for own in plan.replicates]
+            [plan.request(name, replicate.chosen[name], replicate) for replicate in plan.replicates]
             for plan, name in rows
         ]
-        found = self._planner.jobs(requests)
+        by_row = self._planner.jobs(requests)
         # A run that rows share is scored on all their test sets at once, from the same weights.
         examples: dict[str, dict[str, Part]] = defaultdict(dict)
-        for job in itertools.chain(*found):
+        for job in itertools.chain(*by_row):
             examples[job.id] |= job.examples
-        for (plan, name), planned in zip(rows, found, strict=True):
+        for (plan, name), planned in zip(rows, by_row, strict=True):
             planned = [dataclasses.replace(job, examples=examples[job.id]) for job in planned]
             kept = tuple(job.id for job in self._candidates(plan, planned))
             rivals = {"best": kept, "all": (), "none": None}[self._options.keep]
@@ -161,28 +157,27 @@ class Stages:
 
     def conclude(self) -> list[Job]:
         """Recommend arms, and drop beaten weights. Returns the runs whose weights are missing."""
+        jobs: dict[str, Job] = {}
+        kept = []
         for plan in self.plans:
             plan.advise(lambda job: bool(self._sound_record(job)), self._marks)
-        rows = [(plan, [*own.values()]) for plan in self.plans for own in plan.jobs.values()]
-        jobs = {job.id: job for _, own in rows for job in own}
+            for by_seed in plan.jobs.values():
+                jobs |= {job.id: job for job in by_seed.values()}
+                candidates = self._candidates(plan, [*by_seed.values()])
+                kept.append((plan.metric_entry, [job.id for job in candidates]))
         checkpoints.discard(self._folder, self._tried | jobs.keys())
-        kept = [
-            (plan.metric_entry, [j.id for j in self._candidates(plan, own)]) for plan, own in rows
-        ]
         bare = weights.prune(self._folder, kept, self._options.keep)
         return [job for job in jobs.values() if job.id in bare]
 
     def manifest(self) -> Manifest:
         study, test = self._study, self._options.test
         settings = [entries.setting_entry(study, plan, test) for plan in self.plans]
-        searched = not self._options.values and any(
-            search.trials for plan in self.plans for search in plan.searches
-        )
+        has_trials = any(search.trials for plan in self.plans for search in plan.searches)
         return Manifest(
             name=study.title,
             command="",
             seeds=study.seed_list,
-            trials=study.trials if searched else 0,
+            trials=study.trials if has_trials and not self._options.values else 0,
             tested=test,
             refit=study.refit and test,
             settings=settings,
@@ -200,8 +195,8 @@ class Stages:
             spec, first = plan.space.specs[name], plan.replicates[0]
             tried = [] if self._options.values else openings(spec, plan.space.trials)
             likely = tried[len(tried) // 2] if tried else Trial({}, spec.fixed({}))
-            known = {own: own.chosen.get(name, likely) for own in plan.replicates}
-            reported.append([plan.request(name, trial, own) for own, trial in known.items()])
+            known = {replicate: replicate.chosen.get(name, likely) for replicate in plan.replicates}
+            reported.append([plan.request(name, trial, r) for r, trial in known.items()])
             trials = [likely, *tried] if self._owed[plan][name] else []
             probes.append([plan.request(name, t, first, first.search.seeds[0]) for t in trials])
         planned = self._planner.jobs(probes + reported)
@@ -213,21 +208,18 @@ class Stages:
         return jobs[-1:] if plan.final and self._options.keep == "best" else jobs
 
     def _sound_record(self, job: Job) -> Record | None:
-        """As validation data alone shows it, if it ended well."""
+        """A job's record as validation data alone shows it, if it ended well."""
         record = self._folder.read_record(job.id)
         record = record and record.shown(job.metric.key, {})
         return record if record and record.status == "ok" else None
 
     def _marks(self, job: Job) -> Marks | None:
-        record, order = self._sound_record(job), by_class(job.run.validation)
+        record, run, order = self._sound_record(job), job.run, by_class(job.run.validation)
         if not (record and record.validation):
             return None
-        values, losses = (
-            record.validation.marks[n].array(len(order)) for n in (job.metric.name, "loss")
-        )
-        return Marks(
-            values, job.run.validation.labels[order], job.run.validation_groups[order], losses
-        )
+        marks = record.validation.marks
+        values, losses = marks[job.metric.name].array(len(order)), marks["loss"].array(len(order))
+        return Marks(values, run.validation.labels[order], run.validation_groups[order], losses)
 
     def _check_validation(self, plan: SettingPlan) -> None:
         for name, spec in plan.space.specs.items():

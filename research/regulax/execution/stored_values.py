@@ -19,7 +19,8 @@ from regulax.tuning.staged import Trial
 
 
 def stored_setting(source: str | Path, name: str) -> SettingEntry | None:
-    return next((own for own in Folder(source).read_manifest().settings if own.name == name), None)
+    settings = Folder(source).read_manifest().settings
+    return next((setting for setting in settings if setting.name == name), None)
 
 
 def adopt(plan: SettingPlan, source: str | Path, with_recipe: bool) -> None:
@@ -29,7 +30,7 @@ def adopt(plan: SettingPlan, source: str | Path, with_recipe: bool) -> None:
     entries = {entry.name: entry for entry in setting.arms} if setting else {}
     is_old = folder.read_manifest().format == 1
     implied = {name: migrations.implied_values(entry) for name, entry in entries.items() if is_old}
-    folds = [own.seed for own in plan.scored if plan.final]
+    folds = [replicate.seed for replicate in plan.scored if plan.final]
     if setting and any(entry.ranges for entry in entries.values()):
         # Other data is dealt into other folds.
         is_alike = setting.folds == folds and (not folds or setting.fingerprint == fingerprint)
@@ -39,39 +40,40 @@ def adopt(plan: SettingPlan, source: str | Path, with_recipe: bool) -> None:
                 "values were chosen on examples that this study would test. Use the same ones, or "
                 "tune again."
             )
-    for name in [*plan.arms, *[RECIPE] * with_recipe]:
+    for name in [*plan.arms, RECIPE] if with_recipe else plan.arms:
         spec, entry = plan.space.specs.get(name), entries.get(name, ArmEntry(name=name))
         if not entry.runs and (spec is None or spec.slots or name in entries):
             raise InputError(
                 f"{source} has chosen no values for the arm {name!r} of {plan.setting.name!r}."
             )
-        for own in plan.replicates:
-            seed = own.seed if own.seed in entry.runs else entry.exported_seed
+        for replicate in plan.replicates:
+            seed = replicate.seed if replicate.seed in entry.runs else entry.exported_seed
             values = {key: r.by_seed.get(seed or 0, r.chosen) for key, r in entry.ranges.items()}
-            recorded = _recorded(entry, seed, folder)
+            runs = (run for its_seed, run in entry.runs.items() if seed in (None, its_seed))
+            recorded = next((r.settings for r in map(folder.read_record, runs) if r), {})
             if spec is None:
-                found = _recipe(_ingredients(plan, entries, seed, implied), entry, values, recorded)
+                fixed = _recipe(_ingredients(plan, entries, seed, implied), entry, values, recorded)
             else:
-                found = _fixed(spec, name, implied.get(name, {}) | values)
+                fixed = _fixed(spec, name, implied.get(name, {}) | values)
                 missing = spec.slots.keys() - {_path(spec, key) for key in values}
-                if missing and not _is_on_record(found, recorded):
+                if missing and not _is_on_record(fixed, recorded):
                     raise InputError(
                         f"{source} chose no {min(missing)} for the arm {name!r}. "
                         "Write the value that it had in place of the range."
                     )
-            own.chosen[name] = Trial({}, found)
-            if entry.ranges and own.seed not in entry.runs:
+            replicate.chosen[name] = Trial({}, fixed)
+            if entry.ranges and replicate.seed not in entry.runs:
                 plan.way = "once"
-        exported = (own for own in plan.replicates if own.seed == entry.exported_seed)
-        plan.exported[name] = own = next(exported, plan.replicates[-1])
+        exported = (r for r in plan.replicates if r.seed == entry.exported_seed)
+        plan.exported[name] = replicate = next(exported, plan.replicates[-1])
         plan.adopted[name] = {
-            key: tuned.but(chosen=tuned.by_seed.get(own.seed, tuned.chosen))
+            key: tuned.but(chosen=tuned.by_seed.get(replicate.seed, tuned.chosen))
             for key, tuned in entry.ranges.items()
         }
 
 
 def _path(spec: Spec, key: str) -> str:
-    """The manifest leaves out the optimizer's name."""
+    """A range's path, from a key of the manifest, which leaves out the optimizer's name."""
     return key if key.partition(".")[0] in spec.parts else f"optimizer.{key}"
 
 
@@ -91,7 +93,7 @@ def _ingredients(
     plan: SettingPlan, entries: Mapping[str, ArmEntry], seed: int | None, implied: dict[str, Any]
 ) -> list[Spec]:
     """The arms as they were chosen, and as the search behind that seed tried them."""
-    return [own.chosen[name].spec for own in plan.replicates for name in plan.arms] + [
+    return [r.chosen[name].spec for r in plan.replicates for name in plan.arms] + [
         _fixed(spec, name, implied.get(name, {}) | trial.values)
         for name, spec in plan.space.specs.items()
         for trial in (entries[name].trials if name in entries else ())
@@ -106,20 +108,15 @@ def _recipe(
     known = [method for spec in arms for method in spec.regularizers]
     forms = to_form(known)
     methods = tuple(known[forms.index(f)] for f in recorded.get("regularizers", ()) if f in forms)
-    rates: list[Any] = [*values.values(), *(own.values["learning_rate"] for own in entry.trials)]
+    rates: list[Any] = [*values.values(), *(t.values["learning_rate"] for t in entry.trials)]
     for rate, arm in itertools.product(dict.fromkeys(rates), arms):
         if _is_on_record(spec := variant(arm, methods, rate), recorded):
             return spec
     raise InputError("The table's recipe cannot be made from this study's arms: run its recipe.py.")
 
 
-def _recorded(entry: ArmEntry, seed: int | None, folder: Folder) -> dict[str, Any]:
-    runs = (run for own, run in entry.runs.items() if seed in (None, own))
-    return next((record.settings for record in map(folder.read_record, runs) if record), {})
-
-
 def _is_on_record(spec: Spec, recorded: dict[str, Any]) -> bool:
-    """Apart from the data and the epochs, which a rerun may change."""
+    """Whether a spec is the recorded one, but for the data and epochs, which a rerun may change."""
 
     def essence(settings: dict[str, Form]) -> list[Form]:
         training = settings.get("training", {}).get("fields", {}) | {"epochs": None}

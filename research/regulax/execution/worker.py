@@ -37,7 +37,7 @@ _PACKAGES = ("regulax", "jax", "jaxlib", "flax", "optax", "numpy")
 
 
 class Worker:
-    """It keeps programs and data between calls."""
+    """Serves the calls of a pool, and keeps programs and data between them."""
 
     def __init__(self, folder: Folder, options: Options, mesh: tuple[int, int]) -> None:
         self._folder, self._options, self._mesh = folder, options, mesh
@@ -46,7 +46,7 @@ class Worker:
         self._feed: Feed | None = None
 
     def examine(self, runs: list[Run]) -> Sequence[Trace | InputError]:
-        """For runs of one blueprint: refuse methods that cannot act, and digest the code."""
+        """Digest the code of one blueprint's runs, and refuse methods that cannot act."""
         refusals: dict[int, InputError] = {}
         try:
             sites = runs[0].blueprint.anatomy.sites
@@ -140,7 +140,7 @@ class Worker:
             return record_loss(folder, job, fields | lost)
         if monitor.crossed and monitor.crossed.finite.all():
             scores["crossed"] = scoring.scores(job, "crossed", job.run.validation, monitor.crossed)
-        measures = notes.measures | {name: as_lists(own) for name, own in measures.items()}
+        measures = notes.measures | {name: as_lists(array) for name, array in measures.items()}
         fields |= {"chosen_epoch": notes.chosen_epoch, "measures": measures, "scores": scores}
         record, earlier = _record_of(job, fields | {"status": "ok"}), folder.read_record(job.id)
         if earlier and earlier.train and earlier.train.loss == scores["train"].loss:
@@ -149,7 +149,7 @@ class Worker:
         # Weights that are there already must be those of the record, and so are always replaced.
         holders = [run for run in (*(job.rivals or ()), job.id) if folder.weights(run).exists()]
         merits = map(job.metric.merit, filter(None, map(folder.read_record, holders)))
-        is_best = job.rivals is not None and all(job.metric.merit(record) > own for own in merits)
+        is_best = job.rivals is not None and all(job.metric.merit(record) > best for best in merits)
         if agreed(is_best or job.id in holders):
             weights.save(folder.weights(job.id), monitor.kept, job.run, job.data.about)
         if is_leader():  # the record comes last: once it stands, the run is done
@@ -173,11 +173,11 @@ class Worker:
         steps = [set(checkpoints.saved_steps(self._folder, job.id)) for job in jobs]
         for step in agreed(sorted(set.intersection(*steps), reverse=True)):
             with contextlib.suppress(InputError):
-                found = [
+                loaded = [
                     checkpoints.load(self._folder.checkpoint(job.id, step), job.run, engine.shapes)
                     for job in jobs
                 ]
-                states, monitors = map(list, zip(*found, strict=True))
+                states, monitors = map(list, zip(*loaded, strict=True))
                 return loop.Position(step, engine.place(states), monitors)
         return None
 
@@ -191,11 +191,11 @@ class Worker:
     def _engine(self, jobs: list[Job]) -> Engine:
         """With the program that the jobs' identity names, and never another."""
         first, name = jobs[0], jobs[0].identity["program"]
-        found = first.trace.digests["program"]
+        traced = first.trace.digests["program"]
         if name not in self._programs:
-            program, found, _ = program_digest(first.run)
+            program, traced, _ = program_digest(first.run)
             self._keep(name, program, first.run)
-        if {"program": found, **VERSIONS} != first.trace.digests:
+        if {"program": traced, **VERSIONS} != first.trace.digests:
             raise InputError(
                 "The study's code changed while it ran, or it draws random numbers when it is "
                 "imported or traced. Run the command again; finished runs are kept."
@@ -205,9 +205,8 @@ class Worker:
             self._feed = Feed(first.data.path, self._devices, self._options.stream)
         size = len(jobs) + -len(jobs) % self._mesh[0]
         compiled = self._compiled(self._programs[name], size, self._options.strategy, self._devices)
-        return Engine(
-            compiled, self._feed, [job.run.blueprint.completed(job.run.values) for job in jobs]
-        )
+        values = [job.run.blueprint.completed(job.run.values) for job in jobs]
+        return Engine(compiled, self._feed, values)
 
     @functools.cached_property
     def _devices(self) -> Devices:
