@@ -9,10 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import LogisticRegressionCV
+from threadpoolctl import threadpool_limits
 
 import regulax as rx
 from regulax.data import Data
@@ -45,8 +46,9 @@ with tempfile.TemporaryDirectory() as cache:
     setting, scores = analysis.setting, []
     for seed, fold in study.places(study.settings[0])[: setting.reference.planned]:
         parts = datasets.split(study.data, seed, fold, True)
-        search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": np.logspace(-3, 1, 5)})
-        search.fit(features[parts.train.rows], parts.train.labels)
+        search = LogisticRegressionCV(Cs=np.logspace(-3, 1, 5), max_iter=1000)
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=FutureWarning):
+            search.fit(features[parts.train.rows], parts.train.labels)
         right = search.predict(features[parts.test.rows]) == parts.test.labels
         scores.append(setting.scoring.weights(parts.test.labels) @ right)
 ours = setting.values(setting.procedure or setting.recommended).mean()

@@ -71,7 +71,7 @@ class Bench:
             if key not in self._known:
                 run, batches = self._run_of(seed, fold)
                 blueprint, leaves = self._blueprint(spec)
-                values = RunValues.of(seed, *run.values[1:-2], leaves)
+                values = run.values._replace(leaves=[*map(np.float32, leaves)])
                 scored = getattr(self.split(seed, fold), part)
                 rows = scored.rows
                 if part == "test":

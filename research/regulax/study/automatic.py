@@ -147,7 +147,7 @@ def _model_and_size(
         raise InputError(f"{model} needs images, and the data are feature vectors.")
     else:
         network = models.Pretrained(model, "head" if train is None else train)  # type: ignore[arg-type]
-        patch = network.pinned().architecture.get("patch")
+        patch = (network.pinned().architecture or {}).get("patch")
         side, step = (_PATCHES * patch, patch) if patch else (_PIXELS, 32)
         ratio = math.sqrt(
             original[0] / original[1]

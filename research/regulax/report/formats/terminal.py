@@ -15,7 +15,7 @@ from regulax.report.formats.escape import printable
 
 _STYLES = {"better": "bold blue", "worse": "bold red", "incomplete": "yellow"}
 _GAP = 2  # between columns
-_SHORTEST_NAME = 14  # longer names wrap before a table is split
+_SHORTEST_NAME = 15  # longer names wrap before a table is split
 
 
 def render(analyses: list[Analysis], width: int) -> Iterator[RenderableType]:
