@@ -6,6 +6,7 @@ decides: see the planner's `StoppingIdentity`.
 
 import hashlib
 import json
+import re
 import sys
 import uuid
 from collections.abc import Iterable
@@ -71,11 +72,17 @@ STEM_VERSION = source_digest([*PACKAGE.glob("models/*.py"), *PACKAGE.glob("regul
 
 def trace_digest(calls: Iterable[tuple[Any, tuple[Any, ...]]]) -> tuple[str, bool]:
     """A digest of jitted functions with their constants, and whether they call back to Python."""
-    texts, constants = [], []
+    texts, constants, calls_back = [], [], False
     for function, arguments in calls:
         traced = function.trace(*arguments)
-        module = traced.lower(lowering_platforms=("cpu",)).compiler_ir().operation
-        texts.append(module.get_asm(large_elements_limit=None, enable_debug_info=False))
+        names = {equation.primitive.name for equation, _ in equations(traced.jaxpr)}
+        if any("callback" in name or name == "debug_print" for name in names):
+            # On a GPU, a callback cannot be lowered for the CPU. Its repr holds an address.
+            calls_back = True
+            texts.append(re.sub("0x[0-9a-f]+", "", str(traced.jaxpr)))
+        else:
+            module = traced.lower(lowering_platforms=("cpu",)).compiler_ir().operation
+            texts.append(module.get_asm(large_elements_limit=None, enable_debug_info=False))
         # From JAX 0.12, large constants are hidden arguments, and no part of the text.
         constants += traced.jaxpr.consts
         for equation, _ in equations(traced.jaxpr):
@@ -89,7 +96,7 @@ def trace_digest(calls: Iterable[tuple[Any, tuple[Any, ...]]]) -> tuple[str, boo
         is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
         return np.asarray(jax.random.key_data(constant) if is_key else constant)
 
-    return digest(texts, *map(plain, constants)), any("_callback" in text for text in texts)
+    return digest(texts, *map(plain, constants)), calls_back
 
 
 def program_digest(run: Run) -> tuple[Program, str, bool]:

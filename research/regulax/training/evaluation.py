@@ -102,7 +102,7 @@ def _logits(blueprint: Blueprint, weights: Weights, values: RunValues, inputs: A
     def model(x: jax.Array, key: jax.Array | None = None, only: type | None = None) -> jax.Array:
         drawn = hooks if key is None else dataclasses.replace(hooks, key=key)
         sources = None
-        if isinstance(only, type):
+        if only is not None:
             sources = {name for name, method in hooks.methods.items() if isinstance(method, only)}
             if issubclass(Dropout, only):
                 sources.add(OWN_DROPOUT)
