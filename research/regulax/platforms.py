@@ -13,7 +13,7 @@ class Tactics(NamedTuple):
     """They change the speed and the rounding of a run, and nothing else."""
 
     own_kernels: bool  # patches for a first convolution, and hand-written gradients
-    steps_convolutions: bool  # from Python, and scores them in batches that stay in the cache
+    steps_heavy_nets: bool  # from Python, and scores them in batches that stay in the cache
     packs: bool  # vectorizes runs
     stem_pixels: int  # in a batch through a frozen stem
     compiler_options: dict[str, Any]

@@ -26,6 +26,7 @@ _SCANNED_STEPS = 4096
 _SCANNED_NUMBERS = 5 * 10**10  # weights and activations that one chunk goes through
 _LOOPED_STEPS = 16  # few, so that a signal is answered soon
 _STREAMED_BYTES = 64 * 2**20  # in one chunk
+_LIGHT_ACTIVATIONS = 2**16  # for one example
 _SCORED = 256  # examples at once
 _CACHED_BYTES = 2 * 2**30
 
@@ -46,7 +47,8 @@ class Compiled:
 
     def __init__(self, program: Program, size: int, strategy: str, devices: Devices) -> None:
         self.program, self.size, self.devices = program, size, devices
-        self.stepwise = program.convolves and tactics().steps_convolutions
+        is_heavy = program.convolves or program.activations > _LIGHT_ACTIVATIONS
+        self.stepwise = is_heavy and tactics().steps_heavy_nets
         # Within a scan, JAX cannot say where a NaN arose.
         looped = jax.debug_nans.value or strategy == "steps"
         self.scan = not (looped or (strategy == "auto" and self.stepwise))

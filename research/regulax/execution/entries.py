@@ -9,6 +9,7 @@ from regulax.config.ranges import Slot
 from regulax.data import caveats, split_notes
 from regulax.execution.identity import examples_digest, metric_entry
 from regulax.execution.setting_plan import SettingPlan
+from regulax.models import Pretrained
 from regulax.regularizers.normalization import default_of
 from regulax.store.manifest import ArmEntry, Level, RangeEntry, SettingEntry, TrialEntry
 from regulax.study.study import RECIPE, Study
@@ -77,6 +78,8 @@ def _arm(study: Study, plan: SettingPlan, name: str) -> ArmEntry:
     jobs, levels = plan.jobs.get(name, {}), arm.levels if arm else {}
     sites = jobs[exported.seed].trace.sites if exported and jobs else ()
     in_words = [method.in_words(sites) for method in spec.methods] if sites else []
+    if isinstance(spec.model, Pretrained):
+        in_words.insert(0, spec.model.in_words(plan.datasets.load(spec.data).shape))
     return ArmEntry(
         name=name,
         is_recipe=arm is None,

@@ -16,6 +16,7 @@ from regulax.errors import InputError
 from regulax.models import published, resnet, vit
 from regulax.models.layers import conv, dense
 from regulax.models.sites import site
+from regulax.wording import counted
 
 
 class Pretrained(nn.Module):
@@ -80,6 +81,17 @@ class Pretrained(nn.Module):
                 f"{source} is a variant that is not built: see {'/'.join(min(odd)[0])}."
             )
         return dataclasses.replace(self, source=source, architecture=found)
+
+    @nn.nowrap
+    def in_words(self, shape: tuple[int, ...]) -> str:
+        if isinstance(self.train, int):
+            rest = f"has its last {counted(self.train, 'block')} trained too"
+        else:
+            rest = "is frozen" if self.train == "head" else "is trained too"
+        return (
+            f"A new linear layer on {self.source}, which {rest}, with images of {shape[0]} x "
+            f"{shape[1]} pixels"
+        )
 
     @property
     def cut(self) -> int:
