@@ -156,6 +156,15 @@ def test_refusals_come_before_training_and_leave_nothing(tmp_path, trained, monk
     assert not trained and not (tmp_path / "model").exists()
 
 
+def test_a_method_whose_code_was_edited_is_refused(tmp_path, monkeypatch):
+    tiny.run(study := tiny.study({"a": Shrinking()}, seeds=1), tmp_path / "study")
+    monkeypatch.setattr(
+        Shrinking, "on_update", lambda self, params: jax.tree.map(jax.numpy.tanh, params)
+    )
+    with pytest.raises(rx.InputError, match="The code of the model, a method"):
+        finalize(tmp_path, study)
+
+
 def test_an_interrupted_model_goes_on_and_a_damaged_one_is_noticed(tmp_path, monkeypatch):
     tiny.run(study := tiny.study(), tmp_path / "study")
     whole = finalize(tmp_path, study, out="whole")

@@ -24,6 +24,7 @@ from regulax.errors import InputError
 from regulax.execution import stored_values
 from regulax.execution.datasets import Datasets
 from regulax.execution.dispatch import Dispatcher
+from regulax.execution.identity import VERSIONS
 from regulax.execution.jobs import Job, Options
 from regulax.execution.machine import survey
 from regulax.execution.planner import Planner, Request
@@ -81,6 +82,21 @@ class Source:
         for kind in (kind for kind in kinds if forms[kind] != record.settings.get(kind)):
             raise self.changed(f"The {kinds[kind]} of the arm {name!r}")
         return request
+
+    def has_code_of(self, job: Job, seed: int) -> bool:
+        """Refuse a job that is not the stored run. False if its code cannot be compared."""
+        now, then = job.identity, self.records[seed].identity
+        # The manifest has no fingerprint of an arm's own data.
+        if "data" in self.arm.changes and now["data"] != then.get("data"):
+            raise self.changed("The data")
+        if now.get("pretrained") != then.get("pretrained"):
+            raise self.changed("The pretrained model")
+        # A trace differs between releases, and a callback's code is not in it.
+        if job.trace.calls_back or any(now.get(name) != then.get(name) for name in VERSIONS):
+            return False
+        if now["program"] != then.get("program"):
+            raise self.changed("The code of the model, a method or a measure")
+        return True
 
     def changed(self, what: str) -> InputError:
         return InputError(
@@ -156,16 +172,11 @@ def finalize(
     ):
         request = source.request(study, as_studied)
         spec, last = request.spec, source.last_epoch(request.spec)
-        if "data" in source.arm.changes:  # the manifest has no fingerprint of an arm's own data
-            [[then]] = Planner(study, as_studied, pool, work, source.manifest.tested).jobs(
-                [[request]]
-            )
-            if then.identity["data"] != source.records[request.seed].identity.get("data"):
-                raise source.changed("The data")
+        again = _job(Planner(study, as_studied, pool, work, source.manifest.tested), request)
+        if not source.has_code_of(again, request.seed):
+            console.print("The arm's code could not be compared with the code that was studied.")
         request = dataclasses.replace(request, spec=_ending_at(spec, last), reported=False)
-        [[job]] = Planner(study, datasets, pool, work, test=False).jobs([[request]])
-        if job.trace.failure:
-            raise InputError(f"Arm {job.label!r} fails: {job.trace.failure['error']}")
+        job = _job(Planner(study, datasets, pool, work, test=False), request)
         about = _description(source, job, spec, last)
         own = {type(part).__name__: part for part in (spec.model, *request.spec.methods)}
         dataset = datasets.load(spec.data)
@@ -192,6 +203,13 @@ def finalize(
         shutil.rmtree(work.path)
     console.print(about["origin"]["estimate"]["in_words"])
     return classifier(tree)
+
+
+def _job(planner: Planner, request: Request) -> Job:
+    [[job]] = planner.jobs([[request]])
+    if job.trace.failure:
+        raise InputError(f"Arm {job.label!r} fails: {job.trace.failure['error']}")
+    return job
 
 
 def _ending_at(spec: Spec, epoch: int) -> Spec:

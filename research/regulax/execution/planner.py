@@ -182,7 +182,8 @@ class Planner:
             "values": digest(on_host, *jax.tree.leaves(run.values)),
         }
         if isinstance(model := run.blueprint.model, Pretrained):
-            identity["pretrained"] = digest(to_form(model.architecture), model.cut, STEM_VERSION)
+            identity["pretrained"] = digest(to_form(model.architecture), model.cut)
+            identity["stem"] = STEM_VERSION
         if trace.calls_back or trace.failure:
             unseen = trace.calls_back and (self._local_code(), request.label)
             identity["program"] = digest(identity["program"], settings, unseen)
