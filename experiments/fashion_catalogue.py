@@ -31,6 +31,7 @@ LEFT_OUT = {
     *("no_normalization", "class_weights", "concrete_dropout", "early_learning", "focal_loss"),
     *("jacobian_penalty", "manifold_mixup", "mean_teacher", "rand_augment", "spectral_norm"),
     *("l2_sp", "layer_decay", "lora", "mixout", "probe_first", "wise_ft"),  # for fine-tuning
+    "crop_bank",  # for a frozen stem
 }
 methods = {
     "+".join([*(other.method_name() for other in method.requires), name]): [

@@ -14,18 +14,17 @@ import pytest
 from sklearn.datasets import load_sample_images
 
 import regulax as rx
+from regulax.models import published
 from regulax.platforms import jit
 
 PYTHON = os.environ.get("REGULAX_TEST_TORCH") or (
     importlib.util.find_spec("timm") and sys.executable
 )
-SOURCES = "timm/resnet18.a1_in1k timm/resnet50.a1_in1k microsoft/resnet-50"
-SOURCES += " google/vit-base-patch16-224 facebook/dinov2-small"
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not PYTHON, reason="needs torch, transformers and timm")
-@pytest.mark.parametrize("source", SOURCES.split())
+@pytest.mark.parametrize("source", published.CHECKED)
 def test_features_match_at_two_sizes(source, tmp_path):
     photos = np.stack(load_sample_images().images) / np.float32(255)
     sizes = {"a": photos[:, 100:324, 200:424], "b": photos[:, :400:4, :600:4]}

@@ -1,3 +1,5 @@
+import json
+import runpy
 import shutil
 
 import huggingface_hub
@@ -119,6 +121,7 @@ def test_bad_sources_and_choices_are_refused(folder, tmp_path):
     for model, message in (
         (rx.models.Pretrained(cut), "cannot be read"),
         (rx.models.Pretrained(tmp_path / "missing"), "no folder"),
+        (rx.models.Pretrained("modles/mine"), "no folder"),
         (rx.models.Pretrained(folder, 3), "from 1 to 2"),
         (rx.models.Pretrained(folder, True), "from 1 to 2"),
     ):
@@ -146,6 +149,8 @@ def test_without_a_connection_the_message_gives_the_ways_out(monkeypatch):
             {"methods": ["dropout", "flip", "weight_decay", "mc_dropout", "early_stopping"]},
             "Pretrained",
         ),
+        (64, {"methods": ["dropout", "mc_dropout", "concrete_dropout"]}, "Pretrained"),
+        (64, {"methods": ["kl_sparsity"]}, "CNN"),
         (28, {"train": 1}, "Pretrained"),
         (28, {}, "CNN"),
         (64, {"model": "cnn"}, "CNN"),
@@ -162,3 +167,53 @@ def test_ablate_starts_photos_from_published_weights(side, options, model, folde
     assert type(found.model).__name__ == model
     assert ("lora" in found.arms) == ("train" in options)
     assert model == "CNN" or found.data.image_size == 12 * made_up.PATCH
+
+
+def test_what_cannot_act_on_a_head_is_refused(folder, tmp_path):
+    with pytest.raises(rx.InputError, match="Pass --train"):
+        ablation(DATA, model=str(folder), methods=["dropout", "l2_sp"])
+    arms = rx.add_one(sparse=rx.KLSparsity())
+    with pytest.raises(rx.InputError, match="no trained weights come before"):
+        tiny.run(study(rx.models.Pretrained(folder), arms), tmp_path / "head")
+    runs = tiny.run(study(rx.models.Pretrained(folder, 1), arms), tmp_path / "block").runs
+    assert runs.test_loss.nunique() == 2
+
+
+@pytest.mark.parametrize("design", ["leave-one-out", "factorial"])
+def test_lora_is_no_default_where_it_would_share_an_arm(design, folder):
+    arms = ablation(DATA, model=str(folder), train=1, design=design).arms.values()
+    assert not any(isinstance(own, rx.LoRA) for arm in arms for own in arm.regularizers)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "dinov2-small"])
+def test_a_folder_with_a_built_in_name_is_ambiguous(name, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(folder, name)
+    with pytest.raises(rx.InputError, match=f"Write ./{name}"):
+        ablation(DATA, model=name)
+    assert ablation(DATA, model=f"./{name}").model.pinned().source == str(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("processor", "mean"), [({"do_normalize": False}, 0), ({"image_mean": 0.25}, 0.25)]
+)
+def test_pixels_are_standardized_as_the_processor_says(processor, mean, folder, tmp_path):
+    file = shutil.copytree(folder, tmp_path / "copy") / "preprocessor_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | processor))
+    assert rx.models.Pretrained(file.parent).pinned().architecture["mean"] == (mean,) * 3
+
+
+def test_the_recipe_runs_elsewhere_and_other_weights_are_not_finalized(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made_up.weights(tmp_path / "mine")
+    arms = rx.add_one(l2=rx.L2(), smooth=rx.LabelSmoothing())
+    whole = study(rx.models.Pretrained("mine"), arms, recipe=True, trials=1)
+    tiny.run(whole, tmp_path / "out")
+    recipe = runpy.run_path("out/recipe.py", {"your_data": lambda: DATA})["study"]
+    assert recipe.model.source == str(tmp_path / "mine")
+
+    options = {"study": whole, "workers": 0, "progress": False}
+    assert rx.finalize("out", "model", **options).probabilities(X_TEST).shape == (20, 2)
+    made_up.weights(tmp_path / "mine", seed=1)
+    with pytest.raises(rx.InputError, match="The pretrained model has changed"):
+        rx.finalize("out", "model", **options)

@@ -172,4 +172,6 @@ def _described(study: "Study", values: Path | None) -> str:
     )
     lines.append(f"Each arm: {', or '.join(dict.fromkeys(counts))}")
     lines.append(f"Tuning:   {tuning}, for arms with ranges")
+    if study.refit:
+        lines.append("Refit:    reported runs train on the validation examples too")
     return "\n".join(lines)

@@ -40,12 +40,21 @@ def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
         final_seed=plan.final.seed if plan.final else None,
         groups=_groups(plan, test),
         plane=datasets.plane(setting.data),
-        notes=[*dataset.notes, *split_notes(dataset, setting.data)],
+        notes=[*dataset.notes, *split_notes(dataset, setting.data), *_stem_notes(setting.model)],
         caveats=caveats(dataset, setting.data),
         arms=arms,
         recommended=plan.recommended,
         recommended_by_seed=plan.recommended_by_seed,
     )
+
+
+def _stem_notes(model: Any) -> list[str]:
+    if not isinstance(model, Pretrained) or model.train == "all":
+        return []
+    return [
+        f"The stem of {model.source} is frozen. Augmentation acts on the images, flips and the "
+        "bank of crops as cached views of them, and every other method acts on the stem's outputs."
+    ]
 
 
 def _groups(plan: SettingPlan, test: bool) -> dict[str, list[int]]:

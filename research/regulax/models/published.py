@@ -14,6 +14,9 @@ import safetensors.numpy
 from regulax.errors import InputError
 
 SHORT_NAMES = {"dinov2-small": "facebook/dinov2-small"}
+# These are compared with PyTorch's, and may be named without the prefix.
+CHECKED = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "microsoft/resnet-50"]
+CHECKED += ["google/vit-base-patch16-224", "facebook/dinov2-small"]
 _WEIGHTS, _CONFIG, _PROCESSOR = "model.safetensors", "config.json", "preprocessor_config.json"
 # What a config may say, where our layers compute just one variant.
 _VARIANTS: dict[str, dict[str, Any]] = {
@@ -60,11 +63,25 @@ def is_source(name: str) -> bool:
     return name in SHORT_NAMES or name.startswith("hf:") or "/" in name or Path(name).is_dir()
 
 
+def refuse_namesake(name: str) -> None:
+    if Path(name, _WEIGHTS).is_file():
+        raise InputError(
+            f"{name} names both a built-in model and a folder of weights here. Write ./{name} for "
+            "the folder, or rename it."
+        )
+
+
 def pinned(source: str) -> str:
     """In a spelling that means the same from any working folder."""
-    path, is_name = Path(source).expanduser(), re.fullmatch(r"(hf:)?\w[\w.-]*/\w[\w.-]*", source)
-    if source in SHORT_NAMES or (is_name and not path.parent.is_dir()):
-        return f"hf:{SHORT_NAMES.get(source, source).removeprefix('hf:')}"
+    path = Path(source).expanduser()
+    if source in SHORT_NAMES:
+        refuse_namesake(source)
+        return f"hf:{SHORT_NAMES[source]}"
+    if source in CHECKED and not path.is_dir():
+        return f"hf:{source}"
+    # Only the prefix asks for a download, so that a mistyped folder is sent nowhere.
+    if re.fullmatch(r"hf:\w[\w.-]*/\w[\w.-]*", source):
+        return source
     if not path.is_dir():
         raise InputError(
             f"{source!r} is no folder. Pretrained weights are a folder with {_CONFIG} and "
@@ -90,8 +107,10 @@ def read(source: str) -> Published:
             moments = [config["pretrained_cfg"][name] for name in ("mean", "std")]
         else:
             processor = json.loads(_file(source, _PROCESSOR).read_bytes())
-            moments = [processor["image_mean"], processor["image_std"]]
-        given = {"kind": kind, "mean": tuple(moments[0]), "deviation": tuple(moments[1])}
+            normalizes = processor.get("do_normalize", True)
+            moments = [processor["image_mean"], processor["image_std"]] if normalizes else [0, 1]
+        mean, deviation = (np.broadcast_to(np.float64(own), 3).tolist() for own in moments)
+        given = {"kind": kind, "mean": mean, "deviation": deviation}
         if kind != "resnet":
             given |= {"heads": config["num_attention_heads"], "epsilon": config["layer_norm_eps"]}
         file = _file(source, _WEIGHTS)
@@ -99,7 +118,8 @@ def read(source: str) -> Published:
     except InputError:
         raise
     except (OSError, ValueError, LookupError, safetensors.SafetensorError) as error:
-        raise InputError(f"The model {source} cannot be read: {error!r}") from error
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"The model {source} cannot be read: {cause}") from error
 
 
 def _file(source: str, name: str) -> Path:

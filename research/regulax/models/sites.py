@@ -27,6 +27,7 @@ class Site:
         normalize: Whether normalization goes here by default.
         mapped: Whether one trace stands for many uses, as under nn.scan, so noise cannot differ.
         whole: Whether no shortcut goes around it.
+        learned: Whether any of the model's weights come before it.
         uses: How often a pass reaches it: more than once in a module that is called again.
     """
 
@@ -37,6 +38,7 @@ class Site:
     normalize: bool = False
     mapped: bool = field(default=False, compare=False)
     whole: bool = field(default=True, compare=False)
+    learned: bool = field(default=True, compare=False)
     uses: int = field(default=1, compare=False)
 
     @property

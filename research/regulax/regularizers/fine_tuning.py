@@ -153,8 +153,8 @@ class WiseFT(Regularizer):
     """Evaluate weights that lie between the starting ones and the tuned ones.
 
     The paper mixes the head too, since it starts from a zero-shot classifier. A new head knows
-    nothing at its start, so here the tuned one is kept. Batch statistics are taken anew for the
-    mixed weights, and not mixed. With `ema` or `swa`, the average is what is mixed.
+    nothing at its start, so here the tuned one is kept. Batch statistics, unless frozen, are
+    taken anew for the mixed weights. With `ema` or `swa`, the average is what is mixed.
 
     Formula: (1 - share) x w_start + share x w, below the head
     Paper: Wortsman et al. 2022, Robust fine-tuning of zero-shot models
@@ -178,7 +178,7 @@ class WiseFT(Regularizer):
     def in_words(self, sites: Sequence[Site]) -> str:
         return (
             f"After training, all weights but the head's set to {self.share:g} x the tuned ones + "
-            f"{1 - self.share:g} x the starting ones, and any batch statistics taken anew"
+            f"{1 - self.share:g} x the starting ones, and unfrozen batch statistics taken anew"
         )
 
 
@@ -225,8 +225,8 @@ class LoRA(_BodyRegularizer):
 
     A kernel counts as a matrix of inputs by units, a convolution's too. The paper adapts chosen
     matrices of attention; here the default is every kernel below the head. The change is merged in
-    every pass and in the saved weights, so it saves neither time nor memory. Batch statistics still
-    follow the data. No other method sees A and B: weight decay, for one, acts on the head alone.
+    every pass and in the saved weights, so it saves neither time nor memory. It does not freeze
+    batch statistics. No other method sees A and B: weight decay, for one, acts on the head alone.
 
     Formula: W_start + alpha / rank x A B, with A uniform within 1 / sqrt(inputs) and B = 0 at first
     Paper: Hu et al. 2022, LoRA: low-rank adaptation of large language models

@@ -6,8 +6,10 @@ import optax
 
 from regulax.config.base import hyper
 from regulax.config.ranges import LogUniform, Uniform
+from regulax.errors import InputError
 from regulax.models.sites import Site
-from regulax.regularizers.base import Batch, Params, Pass, Regularizer
+from regulax.regularizers.base import Batch, Params, Pass, Regularizer, Task
+from regulax.regularizers.normalization import Normalization
 from regulax.regularizers.placement import SiteRegularizer
 
 
@@ -118,6 +120,15 @@ class KLSparsity(SiteRegularizer):
     strength: float = hyper(1e-3, at_least=0, neutral=0.0, search=LogUniform(1e-5, 3e-2))
     target: float = hyper(0.1, above=0, below=1)
     squash: bool = True
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        norms = [other for other in task.regularizers if isinstance(other, Normalization)]
+        sites = filter(self.acts_at, task.sites)
+        if not any(site.learned or any(norm.acts_at(site) for norm in norms) for site in sites):
+            raise InputError(
+                "KLSparsity has nothing to act on, since no trained weights come before its sites."
+            )
 
     def penalty(self, params: Params, output: Pass, model_sites: tuple[Site, ...]) -> jax.Array:
         total, goal = jnp.zeros(()), self.target

@@ -15,6 +15,7 @@ from regulax.models import published
 from regulax.models.sites import Site
 from regulax.regularizers.base import Regularizer, Task
 from regulax.regularizers.catalogue import by_name
+from regulax.regularizers.fine_tuning import L2SP
 from regulax.regularizers.normalization import default_of
 from regulax.study.arms import Arm, add_one, factorial, leave_one_out
 from regulax.study.study import Study
@@ -75,6 +76,12 @@ def ablation(
     if model is None and (train is not None or (pretrained and _suits_head(data, named, progress))):
         model = _PHOTO_MODEL
     network, data = _model_and_size(data, model, train, progress)
+    if isinstance(network, models.Pretrained) and network.train == "head":
+        for name in (n for n, cls in (named or {}).items() if cls.__module__ == L2SP.__module__):
+            raise InputError(
+                f"{name} acts on the layers below the head, which are frozen. Pass --train with "
+                "the number of blocks to fine-tune, such as --train 2."
+            )
     dataset = load(data, progress=progress)
     if suits_folds(dataset, data, folds):
         data = dataclasses.replace(data, folds=folds)
@@ -115,16 +122,18 @@ def _suits_head(data: Data, named: dict[str, type[Regularizer]] | None, progress
         return False
     if min(median_size(data, progress) or (0,)) < _SMALLEST_PHOTO:
         return False
-    methods = tuple(cls() for own in (named or {}).values() for cls in (own, *own.requires))
-    sites = Site("input", "input", (1,)), Site("features", "output", (1,), dropout=0.3)
-    for method in methods:
-        if method.has("on_batch") and method.views() is None:
-            return False
-        try:
-            if not method.views():
-                method.check(Task((1,), 2, 32, sites, methods, history_columns()))
-        except InputError:
-            return False
+    features = Site("features", "output", (1,), dropout=0.3, learned=False)
+    sites = Site("input", "input", (1,), learned=False), features
+    for named_class in (named or {}).values():
+        methods = tuple(cls() for cls in (named_class, *named_class.requires))
+        for method in methods:
+            if method.has("on_batch") and method.views() is None:
+                return False
+            try:
+                if not method.views():
+                    method.check(Task((1,), 2, 32, sites, methods, history_columns()))
+            except InputError:
+                return False
     is_array = not isinstance(data.source, str) or data.source.lower().endswith(".npz")
     return not is_array or load(data, max_side=DEFAULT_MAX_SIDE).shape[-1] in (1, 3)
 
@@ -134,7 +143,9 @@ def _model_and_size(
 ) -> tuple[Any, Data]:
     """The model, and the data at the size of image that suits it, unless it names one."""
     spellings = {n.replace("-", ""): n for n in MODELS} | {n.split("-")[0]: n for n in MODELS}
-    model = model and spellings.get(model.lower().replace("-", "").replace("_", ""), model)
+    if model and (known := spellings.get(model.lower().replace("-", "").replace("_", ""))):
+        published.refuse_namesake(model)
+        model = known
     if model is None or model in MODELS:
         if train is not None:
             raise InputError(f"--train is for pretrained models, and {model} starts from scratch.")
@@ -149,9 +160,8 @@ def _model_and_size(
         network = models.Pretrained(model, "head" if train is None else train)  # type: ignore[arg-type]
         patch = (network.pinned().architecture or {}).get("patch")
         side, step = (_PATCHES * patch, patch) if patch else (_PIXELS, 32)
-        ratio = math.sqrt(
-            original[0] / original[1]
-        )  # the shape stays, and the area is the square's
+        # The shape stays, and the area is the square's.
+        ratio = math.sqrt(original[0] / original[1])
         size = tuple(step * max(1, round(side * factor / step)) for factor in (ratio, 1 / ratio))
     return network, dataclasses.replace(data, image_size=data.image_size or size)
 
@@ -177,6 +187,8 @@ def _fitting_methods(
         names = (_FOR_HEAD if model.train == "head" else _FOR_TUNING).split()
         viewed = len(dataset.labels) if data.folds else (dataset.origins != TEST).sum()
         names = [name for name in names if name != "crop_bank" or viewed <= _MOST_CROPPED]
+        if design != "add-one" and "lora" in names:  # it cannot share an arm with the others
+            names.remove("lora")
         return names[:4] if design == "factorial" else names
     names = (_FOR_IMAGES if dataset.is_image else _FOR_FEATURES).split()
     if refit:  # it leaves no validation data to stop on

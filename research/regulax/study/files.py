@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from regulax.config.forms import to_form, written
 from regulax.data import Data
 from regulax.errors import InputError
+from regulax.models import Pretrained
 from regulax.study.study import RECIPE, Spec, Study
 from regulax.training.metrics import NAMED, Metric
 
@@ -68,7 +69,7 @@ def recipe_file(study: Study, settings: Sequence[Winners]) -> str:
         return f"rx.models.{code.__name__}" if rest.startswith("models.") else f"rx.{code.__name__}"
 
     def python(value: Any) -> str:
-        source = getattr(value, "source", None) if isinstance(value, Data) else ""
+        source = getattr(value, "source", None) if isinstance(value, Data | Pretrained) else ""
         if not isinstance(source, str):
             own.add("your_data")
             return "your_data()"

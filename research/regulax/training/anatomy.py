@@ -57,7 +57,8 @@ def anatomy(model: nn.Module, shape: tuple[int, ...]) -> Anatomy:
     given = jax.eval_shape(lambda: (jax.random.key(0), jnp.zeros((1, *shape))))
     with filled(note), nn.intercept_methods(watch):
         jaxpr = jax.make_jaxpr(run)(*given).jaxpr
-    mapped, whole = set(), set()
+    weights, inputs = (following(jaxpr, [source]) for source in jaxpr.invars)
+    mapped, whole, fixed = set(), set(), set()
     for mark, around in equations(jaxpr):
         if mark.primitive.name != "name" or not mark.params["name"].startswith(_MARK):
             continue
@@ -71,13 +72,15 @@ def anatomy(model: nn.Module, shape: tuple[int, ...]) -> Anatomy:
             mapped.add(name)
         if not around and not is_among(jaxpr.outvars[0], following(jaxpr, jaxpr.invars[1:], mark)):
             whole.add(name)  # no path from the inputs to the logits goes around it
+        if not around and mark.outvars[0] not in weights:
+            fixed.add(name)
     marked = [
-        dataclasses.replace(site, mapped=site.id in mapped, whole=site.id in whole)
-        for site in sites.values()
+        dataclasses.replace(site, mapped=n in mapped, whole=n in whole, learned=n not in fixed)
+        for n, site in sites.items()
     ]
-    weights, inputs = (following(jaxpr, [source]) for source in jaxpr.invars)
     takes_ids = _reads_ids(jaxpr, inputs - weights)
-    return Anatomy((Site("input", "input", shape), *marked), frozenset(layers), takes_ids)
+    first = Site("input", "input", shape, learned=False)
+    return Anatomy((first, *marked), frozenset(layers), takes_ids)
 
 
 def following(jaxpr: Any, sources: Iterable[Any], without: Any = None) -> set[Any]:
