@@ -3,7 +3,12 @@ from .api import estimate as estimate, finalize as finalize, run as run
 from .config.base import hyper as hyper
 from .config.ranges import Choice as Choice, LogUniform as LogUniform, Uniform as Uniform
 from .data import Data as Data
-from .deploy.classifier import Classifier as Classifier, load as load
+from .deploy.predictors import (
+    Classifier as Classifier,
+    Predictor as Predictor,
+    Regressor as Regressor,
+    load as load,
+)
 from .devices.steps import Steps as Steps
 from .errors import InputError as InputError
 from .models.sites import Site as Site, site as site

@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from regulax import report
 from regulax.deploy import final
-from regulax.deploy.classifier import Classifier
 from regulax.errors import InputError, unknown
 from regulax.execution import hosts
 from regulax.execution.estimate import Estimate
@@ -85,11 +84,11 @@ def finalize(
     study: Study | None = None,
     workers: int | None = None,
     progress: bool = True,
-) -> Classifier:
+) -> Any:
     """Train one arm of a finished study on every labelled example, and write it as a model.
 
     The model has no test score of its own. Its `origin["estimate"]` names the score of the study
-    that stands in for one.
+    that stands in for one. It is returned as `load` would give it.
 
     Args:
         folder: The study's folder, which is only read.

@@ -14,6 +14,11 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(words[:most]) + rest
 
 
+def written(number: float) -> str:
+    """In full, and 3.0 as "3"."""
+    return str(int(number)) if number % 1 == 0 else repr(float(number))
+
+
 def snake_case(name: str) -> str:
     """`MCDropout` is `mc_dropout`."""
     return re.sub("(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()

@@ -194,7 +194,7 @@ IMAGES = np.arange(48.0).reshape(12, 2, 2)
         ({"x": X, "y": Y[1:]}, "x has 12 rows, but y has 11"),
         ({"x": X[1:], "y": Y}, "x has 11 rows, but y has 12"),
         ({"x": X, "y": Y * 0}, "single class"),
-        ({"x": X, "y": Y / 2}, "row 1 is 0.5"),
+        ({"x": X, "y": np.where(Y == 1, np.nan, Y)}, "row 1 is nan"),
         ({"x": X, "y": np.ones((12, 3))}, "row 0 is not one-hot"),
         ({"x": X, "y": Y.astype(object)}, "pickled"),
         ({"x": X.astype(str), "y": Y}, "real numbers"),

@@ -78,7 +78,7 @@ def test_features_are_repaired_inside_the_model(tmp_path):
     study = tiny.study(data=rx.Data.from_arrays(x, labels), training=training, seeds=1)
     tiny.run(study, tmp_path / "study")
     classifier, x = finalize(tmp_path, study), np.float32(x)
-    assert len(classifier._preprocessing["repairs"]) == 2
+    assert len(classifier._about["preprocessing"]["repairs"]) == 2
     assert_agree(tmp_path / "model", x, {"model.onnx": classifier.probabilities(x)})
     tiny.assert_close(jax.jit(classifier.apply)(x), classifier.probabilities(x))
     assert np.isfinite(jax.jit(jax.grad(lambda x: classifier.apply(x)[:, 0].sum()))(x)).all()

@@ -101,6 +101,6 @@ def test_each_row_of_the_history_is_read_once():
 def test_the_halves_that_judge_a_stop_part_no_group():
     groups = np.repeat([7, 3, 9, 4], [5, 1, 3, 3])
     part = Part(np.arange(12), np.arange(12) % 2)
-    first, second = Run.halves(mock.Mock(validation=part, validation_groups=groups))
+    first, second = Run.halves.func(mock.Mock(validation=part, validation_groups=groups))
     assert sorted([*first, *second]) == list(range(12))
     assert len(set(groups[first])) == len(set(groups[second])) == 2

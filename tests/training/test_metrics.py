@@ -78,7 +78,7 @@ def test_the_breakdown_is_the_confusion_matrix():
 
 @pytest.mark.parametrize(("largest", "name"), [(20, "accuracy"), (21, "balanced_accuracy")])
 def test_classes_are_unequal_once_one_is_more_than_twice_another(largest, name):
-    assert Classification.default_metric(np.array([15, largest, 10])).name == name
+    assert Classification(3).metric(None, "abc", np.array([15, largest, 10])).name == name
 
 
 def test_a_single_output_is_the_logit_of_the_second_class():

@@ -42,6 +42,7 @@ class Analysis:
     effects: list[Effect]
     flags: dict[Flag, list[ArmResults]]  # reasons to doubt that tuning was fair to those arms
     headline: Contrast | None  # with folds, what following the recommendation gains
+    yardsticks: dict[ArmResults, Contrast]  # each, minus the net that is advised
 
 
 def analyse(setting: SettingResults) -> Analysis:
@@ -54,7 +55,10 @@ def analyse(setting: SettingResults) -> Analysis:
     by_runs = dict(zip(distinct, adjusted([*map(gain, distinct.values())]), strict=True))
     differences = {arm: by_runs[arm.runs or arm] for arm in setting.arms[1:]}
     headline = adjusted([gain(setting.procedure)])[0] if setting.procedure else None
-    return Analysis(setting, differences, effects(setting), flags(setting), headline)
+    net = setting.advised
+    leads = adjusted([estimate(setting, {own: 1, net: -1}) for own in setting.yardsticks])
+    yardsticks = dict(zip(setting.yardsticks, leads, strict=True))
+    return Analysis(setting, differences, effects(setting), flags(setting), headline, yardsticks)
 
 
 def flags(setting: SettingResults) -> dict[Flag, list[ArmResults]]:
@@ -138,13 +142,18 @@ def estimate(setting: SettingResults, terms: Terms) -> Contrast:
 
 
 def guessing(setting: SettingResults, arm: ArmResults) -> tuple[float, bool | None]:
-    """What always naming the largest class scores, and whether the arm's runs clearly beat it."""
-    metric = setting.plain_metric
+    """What the best constant guess scores, and whether the arm's runs clearly beat it."""
+    metric, scored = setting.guessed_metric, arm.scores(setting.split).values()
+    if metric is None or any(metric.name not in scores.marks for scores in scored):
+        return math.nan, None
     scoring = setting.scoring if metric == setting.metric else metric.scoring
-    runs = [setting.marks(scores, metric) for scores in arm.scores(setting.split).values()]
-    weights = np.concatenate([scoring.weights(run.labels) for run in runs])
-    chance = float(np.bincount(np.concatenate([run.labels for run in runs]), weights).max())
-    chance /= len(runs)
+    runs = [setting.marks(scores, metric) for scores in scored]
+    if (chance := metric.chance) is None:
+        weights = np.concatenate([scoring.weights(run.labels) for run in runs])
+        chance = float(np.bincount(np.concatenate([run.labels for run in runs]), weights).max())
+        chance /= len(runs)
+    if not all(np.isfinite(run.values).all() for run in runs):
+        return chance, None
     tally = Tally([replace(run, values=run.values - chance) for run in runs], scoring)
     if tally.is_thin or setting.has_too_few_classes:
         return chance, None

@@ -61,6 +61,12 @@ class ArmResults:
         """The scores on that split, by seed, of the runs that ended well and have some."""
         return {seed: run.scores[split] for seed, run in self.ok.items() if split in run.scores}
 
+    @property
+    def offsets(self) -> list[float]:
+        """The median of its runs' decision rules, if they have any."""
+        each = [scores.offsets for scores in self.scores("train").values()]
+        return np.median(each, axis=0).tolist() if any(each) else []
+
     def sizes(self, split: Split) -> set[int]:
         """The numbers of examples that its runs had. An arm may have its own data."""
         return {scores.count for scores in self.scores(split).values()}
@@ -77,6 +83,7 @@ class SettingResults:
     split: Split  # the one that tables, differences and the verdict speak of
     arms: list[ArmResults]
     recipe_is: ArmResults | None = None  # the arm that the recipe came to, whose row serves both
+    yardsticks: tuple[ArmResults, ...] = ()
 
     @property
     def name(self) -> str:
@@ -129,8 +136,31 @@ class SettingResults:
         return self.usual if self.metric.version else self.metric
 
     @property
+    def guessed_metric(self) -> MetricEntry | None:
+        """The one by which arms are held against guessing, if any is fair to them."""
+        known = [own for own in (self.metric, *self.entry.task_metrics) if own.chance is not None]
+        if known or not self.metric.version:
+            return known[0] if known else self.metric
+        if self.entry.leans:
+            return next(own for own in self.entry.task_metrics if own.balanced)
+        # Good probabilities for a rare class need not make it the likeliest anywhere.
+        runs = self.reference.scores(self.split).values()
+        return (
+            None if any(3 * max(run.class_counts) > 2 * run.count for run in runs) else self.usual
+        )
+
+    @property
+    def advised(self) -> ArmResults:
+        """The net that a user would end up with."""
+        return self.procedure or self.recommended or self.reference
+
+    @property
     def metrics(self) -> list[MetricEntry]:
         return [*{m.name: m for m in (*self.entry.task_metrics, self.metric)}.values()]
+
+    def shows(self, metric: MetricEntry) -> bool:
+        """A regression's loss is the RMSE again, and not in the target's units."""
+        return metric.name != "loss" or bool(self.entry.classes)
 
     def sizes(self, split: Split) -> list[int]:
         """The numbers of examples that runs had, in order, or else the planned one."""
@@ -173,7 +203,9 @@ class SettingResults:
 
 
 def labels_of(scores: Scores) -> np.ndarray:
-    return np.repeat(np.arange(len(scores.class_counts)), scores.class_counts)
+    """Each example's class. In a regression, all have the same."""
+    counts = scores.class_counts or [scores.count]
+    return np.repeat(np.arange(len(counts)), counts)
 
 
 def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[SettingResults]:
@@ -206,5 +238,6 @@ def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[Sett
         if twin and entry.recommended == last.name and twin.entry.runs != last.entry.runs:
             twin = None  # on all the data it came to something else, which is what is advised
         split: Split = "test" if manifest.tested else "validation"
-        settings.append(SettingResults(entry, split, others if twin else arms, twin))
+        yardsticks = tuple(own for arm in entry.yardsticks if (own := joined(arm, entry)).records)
+        settings.append(SettingResults(entry, split, others if twin else arms, twin, yardsticks))
     return settings

@@ -17,6 +17,8 @@ Row = dict[str, Any]
 
 _SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 EFFECTS = ["setting", "effect", "kind", "backgrounds"]
+CLASSES = ["setting", "arm", "class", "split", "n", "examples", "accuracy"]
+YARDSTICKS = ["setting", "model", "n"]
 
 
 def runs(settings: list[SettingResults]) -> pd.DataFrame:
@@ -60,7 +62,7 @@ def table(analyses: list[Analysis]) -> pd.DataFrame:
 
 def summary(analysis: Analysis, arm: ArmResults) -> Row:
     """One arm's row of the table."""
-    setting = analysis.setting
+    setting, usual = analysis.setting, analysis.setting.usual.name
     statuses = [record.status for record in arm.records.values()]
     row = {
         "setting": setting.name,
@@ -80,10 +82,11 @@ def summary(analysis: Analysis, arm: ArmResults) -> Row:
         for metric in setting.metrics:
             values, column = arm.values(split, metric.name), f"{split}_{metric.name}"
             row[column] = _mean(values)
-            if metric.higher_is_better or metric == setting.metric:
+            if metric.higher_is_better or metric in (setting.metric, setting.usual):
                 row[f"{column}_sd"] = values.std(ddof=1) if len(values) > 1 else math.nan
     return row | {
-        "gap": row[f"train_{setting.usual.name}"] - row[f"{setting.split}_{setting.usual.name}"],
+        "gap": setting.usual.scoring.sign
+        * (row[f"train_{usual}"] - row[f"{setting.split}_{usual}"]),
         "chosen_epoch": _mean(np.array([record.chosen_epoch for record in arm.ok.values()])),
         "recommended": arm is setting.recommended,
         "validation_score": math.nan if arm.entry.validation is None else arm.entry.validation,
@@ -91,6 +94,21 @@ def summary(analysis: Analysis, arm: ArmResults) -> Row:
         "methods": "; ".join(map(written, arm.parts)),
         "with_copies": _mean(arm.values("with_copies", setting.metric.name)),
     }
+
+
+def yardsticks(analyses: list[Analysis]) -> pd.DataFrame:
+    rows = [
+        {"setting": setting.name, "model": own.name, "n": len(own.ok)}
+        | {
+            f"{setting.split}_{m.name}": _mean(own.values(setting.split, m.name))
+            for m in setting.metrics
+        }
+        | {"metric": setting.metric.name, **_contrast(lead)}
+        for analysis in analyses
+        for setting in [analysis.setting]
+        for own, lead in analysis.yardsticks.items()
+    ]
+    return _frame(rows, YARDSTICKS)
 
 
 def effects(analyses: list[Analysis]) -> pd.DataFrame:
@@ -112,7 +130,7 @@ def effects(analyses: list[Analysis]) -> pd.DataFrame:
 
 def classes(settings: list[SettingResults]) -> pd.DataFrame:
     rows = [row for setting in settings for arm in setting.arms for row in _classes(setting, arm)]
-    return _frame(rows, ["setting", "arm", "class", "split", "n", "examples", "accuracy"])
+    return _frame(rows, CLASSES)
 
 
 def history(settings: list[SettingResults]) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """What was predicted for each tested example, and by which runs."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -36,7 +38,7 @@ def once_each(setting: SettingResults, runs: list[ArmRun]) -> list[ArmRun]:
 
 
 def predicted_by(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
-    """Each example's likeliest class, and the probability of that class."""
+    """Each example's predicted class, and the probability of that class."""
     classes, sure = scores.predictions["predicted"], scores.predictions["probability"]
     return classes.array(scores.count).astype(int), sure.array(scores.count)
 
@@ -50,6 +52,19 @@ def frame(settings: list[tuple[SettingResults, SettingExamples]]) -> pd.DataFram
     return whole.astype({"example": str}) if whole["example"].dtype == object else whole
 
 
+def values_of(scores: Scores) -> list[np.ndarray]:
+    """A regression's true and predicted values."""
+    return [scores.predictions[key].array(scores.count) for key in ("label", "predicted")]
+
+
+def _said(scores: Scores, classes: list[str]) -> list[Any]:
+    """Labels, predictions and probabilities."""
+    if not classes:  # through text, or float32's 0.1 would be written as 0.10000000149
+        return [*(own.astype("f4").astype(str).astype(float) for own in values_of(scores)), np.nan]
+    names, (predicted, sure) = np.array(classes, object), predicted_by(scores)
+    return [names[labels_of(scores)], names[predicted], sure.round(4)]
+
+
 def _by_arm(setting: SettingResults, stored: SettingExamples) -> list[pd.DataFrame]:
     reference = [(setting.reference, seed) for seed in setting.reference.ok]
     runs = [*once_each(setting, reference), *once_each(setting, advised_runs(setting))]
@@ -58,8 +73,11 @@ def _by_arm(setting: SettingResults, stored: SettingExamples) -> list[pd.DataFra
         if (scores := arm.ok[seed].test) is None:
             continue
         names = next(group for group in stored.names if arm.name in group.arms)
-        classes, (predicted, sure) = np.array(names.classes, object), predicted_by(scores)
-        examples, labels = names.examples[scores.examples], classes[labels_of(scores)]
-        columns = setting.name, arm.name, examples, labels, classes[predicted], sure.round(4)
+        columns = (
+            setting.name,
+            arm.name,
+            names.examples[scores.examples],
+            *_said(scores, names.classes),
+        )
         frames.setdefault(arm, []).append(pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))))
     return [pd.concat(folds).sort_values("example", kind="stable") for folds in frames.values()]

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from regulax.cli.options import StudyFolder
+from regulax.errors import InputError
 
 _MOST_LINES = 20
 
@@ -93,7 +94,7 @@ def predict(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR_OR_MODEL", help="A study's folder, or a final model's.")
     ],
-    inputs: Annotated[list[Path], typer.Argument(help="Images, folders of them, or npz files.")],
+    inputs: Annotated[list[Path], typer.Argument(help="Images, folders, tables or npz files.")],
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each class.")
     ] = False,
@@ -104,18 +105,23 @@ def predict(
         str | None, typer.Option(metavar="STUDY.py", help="Where the model is your own class.")
     ] = None,
 ) -> None:
-    """Classify inputs with a final model or a trained arm, and print CSV."""
-    from regulax.deploy.classifier import load
+    """Predict with a final model or a trained arm, and print CSV."""
+    from regulax.deploy.predictors import Classifier, load
     from regulax.report.formats.escape import spreadsheet
     from regulax.study.files import read_study
 
     source = read_study(study) if study else None
-    classifier = load(folder, arm, seed=seed, setting=setting, study=source)
-    table = classifier.classify(*inputs, probabilities=probabilities)
-    kind = "Final model of arm" if classifier.origin else "Arm"
-    print(f"{kind} {classifier.arm!r}, seed {classifier.seed}", file=sys.stderr)
-    for column in ("path", "class"):
-        table[column] = table[column].map(spreadsheet)
+    model = load(folder, arm, seed=seed, setting=setting, study=source)
+    if isinstance(model, Classifier):
+        table = model.classify(*inputs, probabilities=probabilities)
+        table["class"] = table["class"].map(spreadsheet)
+    elif probabilities:
+        raise InputError("This model is a regression, and has no probabilities.")
+    else:
+        table = model.estimate(*inputs)
+    kind = "Final model of arm" if model.origin else "Arm"
+    print(f"{kind} {model.arm!r}, seed {model.seed}", file=sys.stderr)
+    table["path"] = table["path"].map(spreadsheet)
     table.rename(columns=spreadsheet).to_csv(sys.stdout, index=False, lineterminator="\n")
 
 

@@ -6,25 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from regulax.cli import options
-from regulax.cli.options import names, size
+from regulax.cli.options import DataOptions, names, with_groups
 from regulax.errors import InputError
 
 if TYPE_CHECKING:
     from regulax.data import Dataset
 
 
+@with_groups
 def inspect(
-    source: options.DataSource,
+    given: DataOptions,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")] = False,
-    image_size: options.ImageSize = None,
-    fit: options.Fit = "stretch",
-    color: options.Color = None,
-    classes: options.Classes = None,
-    groups: options.Groups = None,
-    copies: options.Copies = "separate",
-    validation: options.Validation = None,
-    folds: options.Folds = None,
     sheet: Annotated[
         Path | None,
         typer.Option(metavar="FILE.png", help="Write examples beside their augmented forms."),
@@ -33,24 +25,14 @@ def inspect(
         str, typer.Option(metavar="A,B", help="The methods that the sheet shows.")
     ] = "flip,affine",
 ) -> None:
-    """Show classes, counts, sizes, skipped files, duplicates and conflicting labels."""
+    """Show classes, columns, counts, sizes, skipped files, duplicates and conflicting labels."""
     from rich.console import Console
 
-    from regulax.data import DEFAULT_MAX_SIDE, Data, load
+    from regulax.data import DEFAULT_MAX_SIDE, load
     from regulax.data.inspection import render, summarize
     from regulax.data.splits import FOLDS, suits_folds
 
-    data = Data(
-        source,
-        image_size=size(image_size),
-        fit=fit,
-        color=color,
-        classes=names(classes),
-        groups=groups,
-        copies=copies,
-        validation=validation,
-        folds=folds or 0,
-    )
+    data = given.data()
     dataset = load(data, max_side=DEFAULT_MAX_SIDE, progress=True)
     if sheet:
         _write_sheet(sheet, dataset, names(augment) or [])
@@ -61,7 +43,7 @@ def inspect(
     console = Console(soft_wrap=True)
     for part in render(summary):
         console.print(part)
-    if folds is None and suits_folds(dataset, data, FOLDS):
+    if given.folds is None and suits_folds(dataset, data, FOLDS):
         print(f"\nOne split would test few examples, so `ablate` tests all, in {FOLDS} folds.")
     if sheet:
         print(f"\nWrote {sheet}")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import shlex
 import sys
 from collections.abc import Callable
@@ -13,14 +12,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from regulax.cli.options import names, pair
+from regulax.cli.options import Text, names, pair
 
 if TYPE_CHECKING:
     from regulax.execution.jobs import Options
     from regulax.execution.session import Order
     from regulax.study.study import Study
 
-Text = str | None
 Count = int | None
 # These make a table what it is. The other options only say where and how it is computed.
 DEFINING = ("seeds", "epochs", "trials", "search", "arms", "metric", "refit", "no_test")
@@ -37,7 +35,9 @@ class Launch:
         Option(help="each: every seed tunes anew. shared: one search; the default where safe."),
     ] = None
     arms: Annotated[Text, Option(metavar="A,B", help="Only these, and the reference.")] = None
-    metric: Annotated[Text, Option(help="accuracy, balanced_accuracy or log_loss.")] = None
+    metric: Annotated[
+        Text, Option(help="accuracy, balanced_accuracy, auc, f1, log_loss; rmse, mae, r2.")
+    ] = None
     refit: Annotated[bool, Option("--refit", help="Train reported runs on validation too.")] = False
     no_test: Annotated[bool, Option("--no-test", help="Report validation only.")] = False
     values: Annotated[
@@ -135,23 +135,17 @@ class Launch:
         print(f"Follow it with: {shlex.join(['regulax', 'status', str(order.folder.path)])}")
 
 
-def launching(command: Callable[..., Any], makes_study: bool = True) -> Callable[..., None]:
-    """Give a command, whose first parameter is a `Launch`, the fields of one as options."""
-    shared = inspect.signature(Launch).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
+def launching(command: Callable[..., "Study"]) -> Callable[..., None]:
+    """A command that carries out the study that this one, which has `with_groups`, makes."""
 
     @functools.wraps(command)
-    def with_options(**given: Any) -> None:
-        launch = Launch(**{name: given.pop(name) for name in shared})
-        if makes_study:
-            launch.start(command, given)
-        else:
-            command(launch, **given)
+    def start(**given: Any) -> None:
+        launch = Launch(
+            **{field.name: given.pop(field.name) for field in dataclasses.fields(Launch)}
+        )
+        launch.start(command, given)
 
-    parameters = [*own, *shared.values()]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
-    return with_options
+    return start
 
 
 def _described(study: "Study", values: Path | None) -> str:

@@ -18,7 +18,7 @@ app = typer.Typer(
 )
 app.command()(launching(studies.ablate))
 app.command()(launching(studies.run))
-app.command()(launching(studies.rerun, makes_study=False))
+app.command()(studies.rerun)
 app.command()(commands.report)
 app.command()(commands.export)
 app.command()(commands.status)

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from regulax.cli import options
 from regulax.cli.launch import DEFINING, Launch
-from regulax.cli.options import StudyFolder, names, size
+from regulax.cli.options import DataOptions, StudyFolder, names, with_groups
 from regulax.errors import InputError
 
 if TYPE_CHECKING:
     from regulax.study.study import Study
 
 
+@with_groups
 def ablate(
     launch: Launch,
-    source: options.DataSource,
+    given: DataOptions,
     methods: Annotated[
         str | None, Option(metavar="A,B", help="By default, up to eight that fit the data.")
     ] = None,
@@ -35,37 +35,16 @@ def ablate(
         str | None,
         Option(metavar="head|N|all", help="Of a pretrained model: also its last N blocks, or all."),
     ] = None,
-    image_size: options.ImageSize = None,
-    fit: options.Fit = "stretch",
-    color: options.Color = None,
-    classes: options.Classes = None,
-    groups: options.Groups = None,
-    copies: options.Copies = "separate",
-    validation: options.Validation = None,
-    folds: options.Folds = None,
     per_class: Annotated[int | None, Option(help="Training plus validation, per class.")] = None,
     label_noise: Annotated[float, Option(help="The fraction of labels made wrong.")] = 0.0,
 ) -> "Study":
     """Tune and compare regularizers on a data set, with no study file."""
-    from regulax.data import Data
     from regulax.data.splits import FOLDS
     from regulax.store.folder import Folder
     from regulax.study.automatic import ablation
     from regulax.study.study import Study
 
-    data = Data(
-        source,
-        image_size=size(image_size),
-        fit=fit,
-        color=color,
-        classes=names(classes),
-        groups=groups,
-        copies=copies,
-        validation=validation,
-        folds=folds or 0,
-        per_class=per_class,
-        label_noise=label_noise,
-    )
+    data = given.data(per_class=per_class, label_noise=label_noise)
     trials = Study.trials if launch.trials is None else launch.trials
     replicates, pretrained = launch.seeds or FOLDS, True
     if launch.values:  # they hold only for the folds and the model that they were chosen in
@@ -81,10 +60,11 @@ def ablate(
         progress=True,
         trials=trials,
         refit=launch.refit,
-        folds=replicates if folds is None and launch.search != "shared" else 0,
+        folds=replicates if given.folds is None and launch.search != "shared" else 0,
     )
 
 
+@with_groups
 def run(
     launch: Launch,
     file: Annotated[str, typer.Argument(metavar="STUDY.py", help="Or STUDY.py:VARIABLE.")],
@@ -95,6 +75,7 @@ def run(
     return read_study(file)
 
 
+@with_groups
 def rerun(launch: Launch, folder: StudyFolder) -> None:
     """Train a table again with its chosen values, and compare. It runs the table's study file."""
     from regulax.store.folder import Folder

@@ -5,20 +5,21 @@ A group is numbered by its first row.
 
 import hashlib
 import os
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from regulax.data.dataset import Dataset, Findings, write_inputs
-from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples
+from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, strata_named, strata_of
 from regulax.data.features import repeats_by_nature
 from regulax.data.images import Prepared, digest
 from regulax.data.likeness import Links, near_copies, next_frames, related_files
+from regulax.data.targets import giveaways
 from regulax.errors import InputError
-from regulax.wording import counted, listed, printable
+from regulax.wording import counted, printable
 
 _SWALLOWED = 0.8  # of a class, in its two largest groups
 _PIECE = 0.2
@@ -32,26 +33,35 @@ def arrange(
     The order and the near copies follow the originals, so that arms with other image sizes split
     alike. Exact copies are found among the prepared rows, which are what a model could memorize.
     """
-    order = np.lexsort((examples.labels, np.array(prepared.identities, "S32"), examples.origins))
-    labels, origins, alone = examples.labels[order], examples.origins[order], np.arange(len(order))
-    digests = [digest(prepared.rows[i]) for i in order]
+    identities = np.asarray(prepared.identities)
+    order = np.lexsort((examples.labels, identities, examples.origins)).astype(np.int32)
+    labels, origins = strata_of(examples.labels)[order], examples.origins[order]
+    alone, are_features = (
+        np.arange(len(order), dtype=np.int32),
+        isinstance(prepared.rows, np.ndarray),
+    )
+    digests = (
+        identities[order] if are_features else np.array([digest(prepared.rows[i]) for i in order])
+    )
 
     contents, notes = _exact_copies(digests, prepared, examples, order)
     given = contents
-    if examples.groups is not None:
+    if isinstance(examples.groups, np.ndarray):
+        given = joined(contents, alone, _first_rows(examples.groups[order]))
+    elif examples.groups is not None:
         given = joined(contents, alone, _first_rows(examples.groups[i] for i in order))
     left_out, leak_notes = _left_out(contents, given, origins, keep)
     trained = (origins == TRAIN) & ~left_out
-    if emptied := np.setdiff1d(range(len(examples.classes)), labels[trained]).tolist():
+    if emptied := np.setdiff1d(labels, labels[trained]).tolist():
         raise InputError(
-            f"Nothing is left to train on in class {listed(examples.classes[i] for i in emptied)}: "
+            f"Nothing is left to train on in {strata_named(examples.classes, emptied)}: "
             "every training example is a copy of a test or validation example, or shares a group "
             "with one."
         )
 
     groups, copied, near, swallowed = given, np.zeros_like(left_out), [], list[int]()
     if prepared.spectra is not None:
-        links = _links(prepared.spectra, prepared.identities, examples, order)
+        links = _links(prepared.spectra, identities, examples, order)
         chained = joined(given, links.first, links.second)
         copied = _reaches_later(chained, np.where(left_out, 0, TEST - origins)) & ~left_out
         groups, swallowed = _splittable(given, chained, links, labels, trained)
@@ -59,22 +69,25 @@ def arrange(
         inexact = np.isin(alike, alike[contents != alike])
         near = _sets(np.where(inexact, alike, alone), order, examples)
 
-    fingerprint = hashlib.sha256(b"".join(digests))
-    fingerprint.update(np.stack([labels, origins, groups]).astype("<i8").tobytes())
-    fingerprint.update(np.flatnonzero(copied).astype("<i8").tobytes())
+    fingerprint = hashlib.sha256(digests.tobytes())
+    targets = labels if examples.classes else examples.labels[order].view(np.int32)
+    for numbers in (targets, origins, groups, np.flatnonzero(copied)):
+        fingerprint.update(numbers.astype("<i8").tobytes())
     findings = Findings(
         sizes=[[*size, number] for size, number in prepared.sizes.most_common()],
         skipped={printable(path): reason for path, reason in examples.skipped.items()},
         copies=_sets(contents, order, examples),
         near_copies=sorted(near, key=len, reverse=True),
-        swallowed=[examples.classes[label] for label in swallowed],
+        swallowed=strata_named(examples.classes, swallowed) if swallowed else "",
+        kinds=examples.kinds,
+        giveaways=giveaways(examples) if examples.columns else [],
     )
     file = examples.inputs[0]
     return Dataset(
         inputs=write_inputs(folder, prepared.rows, order),
-        labels=labels,
-        digests=np.frombuffer(b"".join(own[:8] for own in digests), "<u8"),
-        places=np.array([os.fsencode(place) for place in examples.places])[order],
+        labels=examples.labels[order],
+        digests=digests.view("<u8").reshape(len(order), -1)[:, 0],
+        places=_as_bytes(examples.places)[order],
         root=file.removesuffix(f"/{examples.places[0]}") if isinstance(file, str) else None,
         origins=origins,
         left_out=left_out,
@@ -82,14 +95,24 @@ def arrange(
         groups=None if (groups == alone).all() else groups,
         classes=examples.classes,
         fingerprint=fingerprint.hexdigest(),
-        notes=(*notes, *leak_notes, *_copy_notes(contents[trained], findings)),
+        notes=(*examples.notes, *notes, *leak_notes, *_copy_notes(contents[trained], findings)),
         preprocessing=preprocessing,
         findings=findings,
+        columns=examples.columns,
     )
+
+
+def _as_bytes(places: Sequence[str]) -> np.ndarray:
+    if isinstance(places, np.ndarray):  # the rows of a table, which may be millions
+        return places.astype(f"S{np.strings.str_len(places).max()}")
+    return np.array([os.fsencode(place) for place in places])
 
 
 def _first_rows(keys: Iterable[Hashable]) -> np.ndarray:
     """For each row, the first row with the same key. None equals nothing."""
+    if isinstance(keys, np.ndarray):
+        _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+        return firsts.astype(np.int32)[kinds]
     first: dict[Hashable, int] = {}
     rows = [row if key is None else first.setdefault(key, row) for row, key in enumerate(keys)]
     return np.array(rows, np.int32)
@@ -104,17 +127,19 @@ def joined(groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndar
     size = len(groups)
     links = (np.r_[np.arange(size), first], np.r_[groups, second])
     graph = coo_array((np.ones(len(links[0])), links), shape=(size, size))
-    return _first_rows(csgraph.connected_components(graph, directed=False)[1].tolist())
+    return _first_rows(csgraph.connected_components(graph, directed=False)[1])
 
 
 def _exact_copies(
-    digests: list[bytes], prepared: Prepared, examples: Examples, order: np.ndarray
+    digests: np.ndarray, prepared: Prepared, examples: Examples, order: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """(groups of equal rows, notes). Rows of a table that are equal by chance stay apart."""
-    contents, alone = _first_rows(digests), np.arange(len(order))
-    if not isinstance(prepared.rows, np.ndarray):
+    contents, alone = _first_rows(digests), np.arange(len(order), dtype=np.int32)
+    if not isinstance(prepared.rows, np.ndarray) or (contents == alone).all():
         return contents, []
-    natural = repeats_by_nature(prepared.rows, _first_rows(prepared.identities), examples.labels)
+    natural = repeats_by_nature(
+        prepared.rows, _first_rows(digests[order.argsort()]), examples.labels
+    )
     repeats = int((natural[order] & (contents != alone)).sum())
     subject = counted(repeats, "row equals", "rows equal")
     note = f"{subject} another, as chance explains with these features. All are used."
@@ -149,19 +174,19 @@ def _reaches_later(groups: np.ndarray, origins: np.ndarray) -> np.ndarray:
 
 
 def _links(
-    spectra: np.ndarray, identities: list[bytes], examples: Examples, order: np.ndarray
+    spectra: np.ndarray, identities: np.ndarray, examples: Examples, order: np.ndarray
 ) -> Links:
     """Between rows that look alike, files whose names relate them, and frames in a row."""
-    distinct = order[np.unique(_first_rows(identities[i] for i in order))]
-    seen = near_copies(spectra[distinct], examples.labels[distinct])
+    distinct, labels = order[np.unique(_first_rows(identities[order]))], strata_of(examples.labels)
+    seen = near_copies(spectra[distinct], labels[distinct])
     found = [Links(distinct[seen.first], distinct[seen.second], seen.distance)]
     if isinstance(examples.inputs[0], str):
-        forms, series = related_files(examples.places, examples.labels.tolist())
+        forms, series = related_files(examples.places, labels.tolist())
         found.append(Links(forms[:, 0], forms[:, 1], np.zeros(len(forms))))
     else:
-        by_class = np.argsort(examples.labels, kind="stable")
-        series = [own.tolist() for own in np.split(by_class, np.bincount(examples.labels).cumsum())]
-    found.append(next_frames(spectra, examples.labels, series))
+        by_class = np.argsort(labels, kind="stable")
+        series = [own.tolist() for own in np.split(by_class, np.bincount(labels).cumsum())]
+    found.append(next_frames(spectra, labels, series))
     first, second, distance = map(np.concatenate, zip(*found, strict=True))
     rows = order.argsort()
     return Links(rows[first], rows[second], distance)
@@ -207,7 +232,8 @@ def _sets(contents: np.ndarray, order: np.ndarray, examples: Examples) -> list[d
     sets: defaultdict[int, dict[str, str]] = defaultdict(dict)
     for row in np.flatnonzero(np.bincount(contents)[contents] > 1):
         place = printable(examples.places[order[row]])
-        sets[contents[row]][place] = examples.classes[examples.labels[order[row]]]
+        label = examples.labels[order[row]]
+        sets[contents[row]][place] = examples.classes[label] if examples.classes else str(label)
     return list(sets.values())
 
 
@@ -216,7 +242,8 @@ def _copy_notes(trained: np.ndarray, findings: Findings) -> Iterator[str]:
         number = sum(len(set(members.values())) > 1 for members in sets)
         return [f"Labels conflict in {counted(number, 'set')} of {kind}."] if number else []
 
-    if sizes := [size for size in Counter(trained.tolist()).values() if size > 1]:
+    counts = np.bincount(trained)
+    if sizes := counts[counts > 1].tolist():
         yield (
             f"{sum(sizes):,} examples form {counted(len(sizes), 'set')} of copies; "
             "each set stays on one side of every split."

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from regulax.data.entries import Lease
-from regulax.data.examples import SPLIT_NAMES
+from regulax.data.examples import SPLIT_NAMES, TEST, Column, strata_of
 
 _CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
 
@@ -23,7 +23,9 @@ class Findings:
     skipped: dict[str, str]  # path -> reason
     copies: list[dict[str, str]]  # for each set of identical examples, place -> class
     near_copies: list[dict[str, str]]  # the same for images that are alike, largest set first
-    swallowed: list[str]  # classes that could be split only by parting near copies
+    swallowed: str  # the classes, in words, that could be split only by parting near copies
+    kinds: dict[str, str]  # of each column of a table
+    giveaways: list[str]  # columns that nearly fix the target by themselves
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class Dataset:
     """The rows are in an order that depends on their content alone."""
 
     inputs: np.ndarray  # (n, h, w, c) or (n, features); a read-only map of a .npy file
-    labels: np.ndarray  # int32 indices into `classes`
+    labels: np.ndarray  # int32 indices into `classes` or, for a regression, float32 targets
     digests: np.ndarray  # 64 bits for each row's content
     places: np.ndarray  # where a user finds each row, as bytes. No run's identity has them
     root: str | None  # the folder that the places lie in, if they are files
@@ -39,11 +41,12 @@ class Dataset:
     left_out: np.ndarray  # rows that would leak, and that no split uses
     copied: np.ndarray  # rows with a near copy in an earlier one of the data's own splits
     groups: np.ndarray | None  # rows with the same number stay together; None if all are apart
-    classes: tuple[str, ...]
+    classes: tuple[str, ...]  # none for a regression
     fingerprint: str
     notes: tuple[str, ...]
     preprocessing: dict[str, Any]  # what `read_images` needs to treat new files alike
     findings: Findings
+    columns: tuple[Column, ...] = ()  # of a table, whose rows are encoded in each step
     lease: Lease | None = None  # while it lives, the cache keeps `inputs`
 
     @property
@@ -59,6 +62,15 @@ class Dataset:
         """`inputs * scale` puts images in [0, 1], and leaves features as they are."""
         return 1 / self.preprocessing.get("white", white_of(self.inputs.dtype))
 
+    @property
+    def strata(self) -> np.ndarray:
+        return strata_of(self.labels)
+
+    @property
+    def untested(self) -> int:
+        """How many rows lie before the data's own test split, which comes last."""
+        return int((self.origins != TEST).sum())
+
     def groups_of(self, rows: np.ndarray) -> np.ndarray:
         """The number of each row's group. A row that stands alone has its own."""
         return rows if self.groups is None else self.groups[rows]
@@ -70,10 +82,10 @@ class Dataset:
     @property
     def counts(self) -> dict[str, dict[str, int]]:
         """split -> class -> number of examples, as on disk."""
-        counts = {}
+        counts, names = {}, self.classes or ("all",)
         for origin in np.unique(self.origins):
-            numbers = np.bincount(self.labels[self.origins == origin], minlength=len(self.classes))
-            counts[SPLIT_NAMES[origin]] = dict(zip(self.classes, numbers.tolist(), strict=True))
+            numbers = np.bincount(self.strata[self.origins == origin], minlength=len(names))
+            counts[SPLIT_NAMES[origin]] = dict(zip(names, numbers.tolist(), strict=True))
         return counts
 
     def __repr__(self) -> str:
@@ -113,6 +125,7 @@ def read_dataset(lease: Lease) -> Dataset:
             classes=tuple(fields["classes"]),
             notes=tuple(fields["notes"]),
             findings=Findings(**fields["findings"]),
+            columns=tuple(Column(**column) for column in fields["columns"]),
         )
     return Dataset(**fields, lease=lease)
 

@@ -5,8 +5,8 @@ import re
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import BinaryIO, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
@@ -22,16 +22,42 @@ ImageFile = str | Callable[[], BinaryIO]
 
 
 @dataclasses.dataclass(frozen=True)
+class Column:
+    """One feature of a table, which is stored as a float. A date gives several."""
+
+    name: str
+    kind: str  # "number", "category" or "date"
+    part: str = ""  # of a date
+    place: int = 0  # of its column in the training table
+    day_first: bool | None = None  # in dates such as 01/02/2024
+    offset: float = 0.0  # is subtracted where float32 would round the values together
+    categories: Sequence[str] = ()  # a cell is stored as its place among them
+    cased: bool = False  # whether letter case tells them apart
+    distinct: int = 0
+    missing: int = 0
+    # These are fitted to a replicate's training rows, which also cuts down the categories.
+    inputs: int = 0
+    edges: Sequence[float] = ()
+    median: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
 class Examples:
     inputs: np.ndarray | list[ImageFile]  # (n, features), (n, h, w, c), or images yet to decode
-    labels: np.ndarray  # indices into `classes`
+    labels: np.ndarray  # indices into `classes` or, if there are none, numbers
     classes: tuple[str, ...]
     origins: np.ndarray  # TRAIN, VALIDATION or TEST
     places: Sequence[str]  # where a user finds each example: "train/cat/1.png", "x_test[7]"
-    groups: Sequence[str | None] | None = None
+    groups: Sequence[str | None] | np.ndarray | None = None
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)  # path -> reason
     # The values mapped to black and white, for arrays of images.
     levels: tuple[float, float] | None = None
+    notes: tuple[str, ...] = ()
+    target: str | None = None  # the column that the labels are from
+    # For a table: the features, the kind of every column, and its layout if it has no header.
+    columns: tuple[Column, ...] = ()
+    kinds: dict[str, str] = dataclasses.field(default_factory=dict)
+    layout: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def of_classes(self, wanted: Sequence[str] | None) -> Self:
         """Only the wanted classes, or all that have examples, numbered from 0 and checked."""
@@ -50,27 +76,23 @@ class Examples:
         labels = np.array([numbers.get(name, -1) for name in self.classes], np.int32)[self.labels]
         chosen = dataclasses.replace(self, labels=labels, classes=classes)
         if (labels < 0).any():
-            chosen = chosen._take(np.flatnonzero(labels >= 0))
+            chosen = chosen.take(np.flatnonzero(labels >= 0))
         chosen._check_classes()
         return chosen
 
-    def _take(self, rows: np.ndarray) -> Self:
-        inputs = self.inputs
-        return dataclasses.replace(
-            self,
-            inputs=inputs[rows] if isinstance(inputs, np.ndarray) else [inputs[i] for i in rows],
-            labels=self.labels[rows],
-            origins=self.origins[rows],
-            places=[self.places[i] for i in rows],
-            groups=None if self.groups is None else [self.groups[i] for i in rows],
-        )
+    def take(self, rows: np.ndarray) -> Self:
+        def some(items: Any) -> Any:
+            return items[rows] if isinstance(items, np.ndarray) else [items[i] for i in rows]
+
+        names = ["inputs", "labels", "origins", "places"] + ["groups"] * (self.groups is not None)
+        return dataclasses.replace(self, **{name: some(getattr(self, name)) for name in names})
 
     def _check_labelled(self, present: list[str]) -> None:
         """A code for "no label" would be learned as a class, and only its owner can tell."""
         codes = [
             name for name in present if re.fullmatch(r"(?i)|\?|nan?|n/a|null|unlabell?ed", name)
         ]
-        counts = Counter(self.classes[label] for label in self.labels.tolist())
+        counts = Counter(dict(zip(self.classes, np.bincount(self.labels).tolist(), strict=False)))
         if _all_numbers(present) and len(present) > 2:
             low, *middle, high = numbers = sorted(present, key=int)
             is_sign = numbers == ["-1", "0", "1"] and 2 * counts[low] <= counts.total()
@@ -113,6 +135,15 @@ def check_bytes(size: int, what: str, advice: str = "Use fewer or smaller exampl
             f"{what} would take {size / 2**30:,.1f} GiB, past the limit of "
             f"{MAX_BYTES / 2**30:g} GiB. {advice}"
         )
+
+
+def strata_of(labels: np.ndarray) -> np.ndarray:
+    """What a split balances, and a mean may weigh by: the classes or, among quantities, nothing."""
+    return np.zeros(len(labels), np.int32) if labels.dtype.kind == "f" else labels
+
+
+def strata_named(classes: Sequence[str], strata: Iterable[int]) -> str:
+    return f"class {listed(classes[label] for label in strata)}" if classes else "the data"
 
 
 def number_classes(names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -23,17 +23,40 @@ def repairs_for(x: np.ndarray, fitted: np.ndarray) -> list[Repair]:
     found: list[Repair] = []
     for column in range(x.shape[1]):
         values = np.unique(x[fitted, column]).astype(np.float64)
-        distances = np.sort(abs(values - (centre := float(np.median(values)))))
-        if not (spread := float(np.median(distances))):
-            continue
-        outer = distances[-1 - max(3, int(_FEW * len(values))) :].clip(spread)
-        gaps = np.flatnonzero(outer[1:] > _GAP * outer[:-1])
-        needs = {
-            "fence": float(outer[gaps[0]]) if len(gaps) else None,
-            "centred": bool(np.spacing(np.float32(abs(centre))) > _COARSEST * spread),
-        }
+        centre, spread, fence = _reach(values)
+        needs = {"fence": fence, "centred": needs_centring(values)}
         if any(needs.values()):
             found.append({"column": column, "centre": centre, "spread": spread, **needs})
+    return found
+
+
+def _reach(distinct: np.ndarray) -> tuple[float, float, float | None]:
+    """(the median, the median distance from it, the distance past which a few lie far out)."""
+    distances = np.sort(abs(distinct - (centre := float(np.median(distinct)))))
+    spread = float(np.median(distances))
+    outer = distances[-1 - max(3, int(_FEW * len(distinct))) :].clip(spread)
+    gaps = np.flatnonzero(outer[1:] > _GAP * outer[:-1])
+    return centre, spread, float(outer[gaps[0]]) if len(gaps) and spread else None
+
+
+def needs_centring(distinct: np.ndarray) -> bool:
+    centre, spread, _ = _reach(distinct)
+    return bool(spread and np.spacing(np.float32(min(abs(centre), 1e38))) > _COARSEST * spread)
+
+
+def without_extremes(distinct: np.ndarray) -> np.ndarray:
+    centre, _, fence = _reach(distinct) if len(distinct) else (0, 0, None)
+    return distinct[abs(distinct - centre) <= fence] if fence else distinct
+
+
+def hashes(rows: np.ndarray) -> np.ndarray:
+    """64 bits for each row of floats, by the finalizer of SplitMix64, column after column."""
+    found = np.zeros(len(rows), np.uint64)
+    for column in rows.view(np.uint32).T:
+        found += column + np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            found ^= found >> np.uint64(shift)
+            found *= np.uint64(factor)
     return found
 
 
@@ -68,16 +91,18 @@ def repeats_by_nature(rows: np.ndarray, contents: np.ndarray, labels: np.ndarray
     if len(firsts) == len(rows):
         return np.zeros(len(rows), bool)
     distinct, is_common = rows[firsts], 4 * len(firsts) <= len(rows)
+    distinct[np.isnan(distinct)] = np.finfo(distinct.dtype).max  # missing is one more value
     varying = np.flatnonzero(distinct.min(axis=0) < distinct.max(axis=0))
     if len(varying) < 2:
         return np.full(len(rows), is_common)
     # Pasting repeats the label too.
     disputed = len(np.unique(kinds[labels != labels[contents]])) > 0.05 * (counts > 1).sum()
-    if (is_common and disputed) or not _could_tell_more_apart(distinct[:, varying]):
+    distinct = distinct if len(varying) == distinct.shape[1] else distinct[:, varying]
+    if (is_common and disputed) or not _could_tell_more_apart(distinct):
         return np.ones(len(rows), bool)
     # Rows that meet by chance leave near misses, which agree in half of the columns. Those say how
     # often both halves should agree.
-    left, right = (_alike(distinct[:, half]) for half in np.array_split(varying, 2))
+    left, right = map(_alike, np.array_split(distinct, 2, axis=1))
     return (left * right / len(firsts) > _CHANCE)[kinds]
 
 
@@ -94,6 +119,5 @@ def _could_tell_more_apart(distinct: np.ndarray) -> bool:
 
 def _alike(rows: np.ndarray) -> np.ndarray:
     """How many other rows equal each."""
-    whole = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
-    _, kinds, counts = np.unique(whole, return_inverse=True, return_counts=True)
+    _, kinds, counts = np.unique(hashes(rows), return_inverse=True, return_counts=True)
     return counts[kinds] - 1

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from regulax.data.dataset import Dataset
+from regulax.data.examples import strata_named
 from regulax.errors import InputError
 from regulax.streams import host_stream
 from regulax.wording import counted, listed
@@ -31,24 +32,25 @@ def hold_out(
     spare: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """(kept, held) rows. Each class is in both, and keeps `spare` groups if it has more."""
-    labels = dataset.labels[rows]
+    labels = dataset.strata[rows]
     first_rows, groups = np.unique(dataset.groups_of(rows), return_inverse=True)
     makeups = _makeups(groups, labels)
     wanted = share(np.bincount(labels), fraction).tolist()
     spread = Counter(label for makeup in makeups for label, _ in makeup)
-    if scarce := [label for label in range(len(dataset.classes)) if spread[label] < 2]:
+    strata = range(max(len(dataset.classes), 1))
+    if scarce := [label for label in strata if spread[label] < 2]:
         raise InputError(_too_small(dataset, scarce, labels, purpose))
-    allowed = [max(1, spread[label] - spare) for label in range(len(dataset.classes))]
+    allowed = [max(1, spread[label] - spare) for label in strata]
     for _ in range(_SHUFFLES):
         # A lot per row, so that two rows which become copies move few others.
-        order = np.argsort(stream.random(first_rows[-1] + 1)[first_rows]).tolist()
+        order = np.argsort(stream.random(first_rows[-1] + 1)[first_rows])
         held = np.isin(groups, _pick(makeups, order, wanted, allowed))
         missing = np.setdiff1d(labels, labels[held])
         if not len(missing):
             return rows[~held], rows[held]
     raise InputError(
-        f"The groups allow no {purpose} set that has class "
-        f"{listed(dataset.classes[label] for label in missing)} and leaves every class to train on."
+        f"The groups allow no {purpose} set that has "
+        f"{strata_named(dataset.classes, missing)} and leaves every class to train on."
     )
 
 
@@ -56,15 +58,15 @@ def hold_out(
 def deal(dataset: Dataset, folds: int) -> np.ndarray:
     """Each row's fold, or -1 if it is left out. Large groups go first, so small ones even out."""
     rows = np.flatnonzero(~dataset.left_out)
-    labels = dataset.labels[rows]
+    labels = dataset.strata[rows]
     first_rows, groups = np.unique(dataset.groups_of(rows), return_inverse=True)
     if len(first_rows) < folds:
         units = "examples" if len(first_rows) == len(rows) else "groups"
         raise InputError(f"{folds} folds need as many {units}, and the data has {len(first_rows)}.")
     lots = host_stream(0, "folds").random(first_rows[-1] + 1)[first_rows]
     makeups, homes = _makeups(groups, labels), np.empty(len(first_rows), int)
-    counts, sizes = np.zeros((len(dataset.classes), folds)), np.zeros(folds)
     totals = np.bincount(labels)
+    counts, sizes = np.zeros((len(totals), folds)), np.zeros(folds)
     # Class by class, or the odd examples of every class could meet in one fold.
     classes = np.array([makeup[0][0] for makeup in makeups])
     order = np.lexsort((lots, classes, -np.bincount(groups)))
@@ -85,13 +87,15 @@ def _makeups(groups: np.ndarray, labels: np.ndarray) -> list[Makeup]:
     classes = int(labels.max()) + 1
     pairs, counts = np.unique(groups.astype(np.int64) * classes + labels, return_counts=True)
     makeups: list[Makeup] = [()] * (int(groups.max()) + 1)
-    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
-        makeups[pair // classes] += ((pair % classes, count),)
+    known: dict[Makeup, Makeup] = {}  # most are alike, and a million copies would fill the memory
+    for pair, count in zip(map(int, pairs), map(int, counts), strict=True):
+        makeup = (*makeups[pair // classes], (pair % classes, count))
+        makeups[pair // classes] = known.setdefault(makeup, makeup) if len(makeup) < 3 else makeup
     return makeups
 
 
 def _pick(
-    makeups: list[Makeup], order: list[int], wanted: list[int], allowed: list[int]
+    makeups: list[Makeup], order: np.ndarray, wanted: list[int], allowed: list[int]
 ) -> list[int]:
     """Take the groups that fit, then those that bring the counts closer or add a lacking class."""
     room, allowed = list(wanted), list(allowed)
@@ -112,20 +116,22 @@ def _pick(
         return is_closer(makeup) or is_first(makeup)
 
     for accepts in (fits, helps):
-        for group in order:
+        for group in map(int, order):
             makeup = makeups[group]
             if group not in picked and accepts(makeup) and all(allowed[c] for c, _ in makeup):
                 picked.add(group)
                 for label, count in makeup:
                     room[label] -= count
                     allowed[label] -= 1
-        if not any(room):
-            break
+                if not any(room):
+                    return list(picked)
     return list(picked)
 
 
 def _too_small(dataset: Dataset, scarce: list[int], labels: np.ndarray, purpose: str) -> str:
     counts = np.bincount(labels)
+    if not dataset.classes:
+        return f"Too few examples, or groups of them, to split into training and {purpose}."
     classes = [
         f"{dataset.classes[label]} ({counted(counts[label], 'example')}"
         f"{', all copies or of one group' if counts[label] > 1 else ''})"

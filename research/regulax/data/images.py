@@ -33,7 +33,9 @@ _DEEP_WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
 class Prepared(NamedTuple):
     rows: list[np.ndarray] | np.ndarray
     sizes: Counter[Size]  # of the originals
-    identities: list[bytes]  # digests of the originals, which no size, fit or colour changes
+    identities: (
+        list[bytes] | np.ndarray
+    )  # digests of the originals, which no size, fit or colour changes
     spectra: np.ndarray | None = None  # of the originals too, to find near copies by
     deep_white: int = 65535  # in 16-bit rows
 

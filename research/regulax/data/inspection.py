@@ -18,7 +18,7 @@ from regulax.wording import counted, listed
 
 Augment = Callable[[np.ndarray, int], np.ndarray]
 
-_MOST_LINES = 10
+_MOST_LINES, _MOST_COLUMNS = 10, 100
 _MIN_ROWS, _MAX_ROWS = 8, 40
 _CELL, _GAP, _CAPTION_WIDTH = 96, 4, 170
 _PAPER = (235, 235, 235)
@@ -49,20 +49,59 @@ def summarize(dataset: Dataset, data: Data) -> dict[str, Any]:
         "conflicts": [copies for copies in findings.copies if len(set(copies.values())) > 1],
         "skipped": findings.skipped,
         "notes": [*dataset.notes, *notes],
+        "task": "classification" if dataset.classes else "regression",
+        "target": _target(dataset),
+        "columns": _columns(dataset),
     }
+
+
+def _target(dataset: Dataset) -> dict[str, Any]:
+    found, values = {"name": dataset.preprocessing.get("target")}, dataset.labels.astype(float)
+    if dataset.classes:
+        return found
+    spread = {"least": values.min(), "mean": values.mean(), "most": values.max()}
+    return found | spread | {"deviation": values.std()}
+
+
+def _columns(dataset: Dataset) -> list[dict[str, Any]]:
+    features = {column.name: column for column in reversed(dataset.columns)}
+    return [
+        {
+            "name": name,
+            "kind": kind,
+            "used": name in features,
+            "distinct": features[name].distinct if name in features else None,
+            "missing": features[name].missing if name in features else None,
+            "gives_target_away": name in dataset.findings.giveaways,
+        }
+        for name, kind in dataset.findings.kinds.items()
+    ]
 
 
 def render(summary: dict[str, Any]) -> Iterator[RenderableType]:
     """Users' names go into `Text`, where brackets are no markup."""
     shape = " x ".join(map(str, summary["shape"]))
     kind = f"images of {shape}" if summary["sizes"] else f"vectors of {shape} features"
-    classes = counted(len(summary["classes"]), "class", "classes")
-    yield Text(f"{summary['name']}: {classes}, {kind}, {summary['dtype']}", "bold")
+    kind, target = f"{kind}, {summary['dtype']}", summary["target"]
+    if columns := summary["columns"]:
+        kind = f"{sum(own['used'] for own in columns):,} of {counted(len(columns), 'column')} used"
+    task = (
+        counted(len(summary["classes"]), "class", "classes") if summary["classes"] else "regression"
+    )
+    yield Text(f"{summary['name']}: {task}, {kind}", "bold")
     if summary["sizes"]:
         sizes = (f"{s['height']} x {s['width']} ({s['count']:,})" for s in summary["sizes"])
         yield Text(f"Sizes on disk: {listed(sizes, 4)}")
     yield Text(f"Fingerprint: {summary['fingerprint']}")
-    yield _counts_table(summary["classes"], summary["counts"])
+    if columns:
+        yield from (_columns_table(columns), Text())
+    if summary["classes"]:
+        yield _counts_table(summary["classes"], summary["counts"])
+    else:
+        yield Text(
+            "The target lies from {least:,.6g} to {most:,.6g}, with a mean of {mean:,.6g} and a "
+            "standard deviation of {deviation:,.6g}.".format(**target)
+        )
     if summary["problem"]:
         yield Text(summary["problem"], "bold red")
     else:
@@ -85,6 +124,21 @@ def render(summary: dict[str, Any]) -> Iterator[RenderableType]:
             yield Text(f"  and {len(lines) - _MOST_LINES:,} more, which --json lists")
 
 
+def _columns_table(columns: list[dict[str, Any]]) -> Table:
+    table = Table(box=None, padding=(0, 2), pad_edge=False, caption_justify="left")
+    table.add_column("column", overflow="fold")
+    table.add_column("kind")
+    for heading in ("distinct", "missing"):
+        table.add_column(heading, justify="right")
+    for own in columns[:_MOST_COLUMNS]:
+        kind = own["kind"] + ", gives the target away" * own["gives_target_away"]
+        counts = (f"{own[key]:,}" if own[key] else "" for key in ("distinct", "missing"))
+        table.add_row(Text(own["name"]), kind, *counts, style=None if own["used"] else "dim")
+    if len(columns) > _MOST_COLUMNS:
+        table.caption = f"and {len(columns) - _MOST_COLUMNS:,} more, which --json lists"
+    return table
+
+
 def _counts_table(classes: list[str], counts: dict[str, dict[str, int]]) -> Table:
     table = Table(box=None, padding=(0, 2), pad_edge=False, show_footer=True)
     table.add_column("class", "on disk", overflow="fold")
@@ -100,11 +154,13 @@ def sheet_examples(dataset: Dataset) -> tuple[np.ndarray, list[str]]:
     if not dataset.is_image:
         raise InputError("A contact sheet shows images, but this data holds feature vectors.")
     usable = (dataset.origins == TRAIN) & ~dataset.left_out
-    each = -(-_MIN_ROWS // len(dataset.classes))
-    labels = range(min(len(dataset.classes), _MAX_ROWS))
-    rows = np.concatenate([np.flatnonzero(usable & (dataset.labels == i))[:each] for i in labels])
+    strata = range(min(max(len(dataset.classes), 1), _MAX_ROWS))
+    each = -(-_MIN_ROWS // len(strata))
+    rows = np.concatenate([np.flatnonzero(usable & (dataset.strata == i))[:each] for i in strata])
     images = np.asarray(dataset.inputs[rows] * dataset.scale, np.float32)
-    return images, [dataset.classes[label] for label in dataset.labels[rows]]
+    return images, [
+        dataset.classes[n] if dataset.classes else f"{n:g}" for n in dataset.labels[rows]
+    ]
 
 
 def contact_sheet(

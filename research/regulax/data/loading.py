@@ -23,6 +23,7 @@ from regulax.data.readers import locate
 from regulax.data.readers.arrays import examples_of
 from regulax.data.readers.listing import images_among, list_folder
 from regulax.data.spec import Data
+from regulax.data.targets import for_task
 from regulax.errors import InputError
 from regulax.wording import counted, listed, printable
 
@@ -40,33 +41,36 @@ def load(data: Data, *, max_side: int | None = None, progress: bool = False) -> 
             this many pixels long. With None they must share a size, and keep it.
         progress: Whether a terminal shows a bar.
     """
-    key, examples = _opened(data)
-    size = data.size or _common_size(key, examples, max_side, progress)
+    key, examples, is_table = _opened(data)
+    size = data.size or (None if is_table else _common_size(key, examples, max_side, progress))
 
     def decode_into(folder: Path) -> None:
         prepared, fitted = _prepare(examples(), data, size, progress)
         row, levels = prepared.rows[0], examples().levels
         steps = {"shape": row.shape, "dtype": row.dtype.name, "fit": data.fit, "levels": levels}
+        steps |= {"target": examples().target} if examples().target else {}
         dataset = arrange(examples(), prepared, steps | fitted, data.copies == "keep", folder)
         notes = (*dataset.notes, *_source_notes(dataset))
         write_description(folder, dataclasses.replace(dataset, notes=notes))
 
-    options = (size, data.fit, data.color, data.groups, data.copies)
+    options = (size, data.fit, data.color, data.copies)
     title = data.name + (f", {size[0]} x {size[1]}" if size else "")
     return read_dataset(entries.lease((key, *options), title, decode_into))
 
 
 def median_size(data: Data, progress: bool = False) -> Size | None:
     """Of the original images, which are not decoded for it. None for feature vectors."""
-    return _common_size(*_opened(data), sys.maxsize, progress)
+    key, examples, is_table = _opened(data)
+    return None if is_table else _common_size(key, examples, sys.maxsize, progress)
 
 
-def _opened(data: Data) -> tuple[object, Callable[[], Examples]]:
-    """What the cache knows its examples by, and a function that reads them."""
-    source = locate(data.source)
-    classes = None if data.classes is None else tuple(map(str, data.classes))
-    examples = functools.cache(lambda: source.read(data.groups).of_classes(classes))
-    return (source.signature, classes), examples
+def _opened(data: Data) -> tuple[object, Callable[[], Examples], bool]:
+    """What the cache knows its examples by, a function that reads them, and if they are a table."""
+    source = locate(data)
+    if data.bins and not source.is_table:
+        raise InputError(f"bins is for the columns of a table, and {data.name} is none.")
+    examples = functools.cache(lambda: for_task(source.read(), data))
+    return (source.signature, data.reading), examples, source.is_table
 
 
 def _common_size(
@@ -104,6 +108,8 @@ def _prepare(
                 f"image_size and color apply to images, but {data.name} holds vectors of "
                 f"{counted(x.shape[1], 'feature')}."
             )
+        if examples.columns:
+            return images.Prepared(x, Counter(), features.hashes(x)), {"layout": examples.layout}
         repairs = features.repairs_for(x, examples.origins != TEST)
         rows = features.repaired(x, repairs)
         prepared = images.Prepared(rows, Counter(), list(map(images.digest, rows)))

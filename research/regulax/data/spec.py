@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,12 +17,16 @@ from regulax.config.forms import Printable
 from regulax.data.examples import check_bytes
 from regulax.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _CHOICES = {
+    "task": ("classification", "regression"),
     "fit": ("stretch", "crop", "pad"),
     "color": ("grey", "rgb", "bands"),
     "copies": ("separate", "keep"),
 }
-_MAX_SIDE, _MAX_FOLDS = 4096, 1000
+_MAX_SIDE, _MAX_FOLDS, _MAX_BINS = 4096, 1000, 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,19 +50,48 @@ class Arrays:
         return f"<arrays {self.name!r}>"
 
 
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """A copy of a pandas frame, compared by content."""
+
+    digest: str
+    frame: Any = dataclasses.field(compare=False)
+    name = "table"
+
+    @classmethod
+    def of(cls, frame: Any) -> Self:
+        from pandas.util import hash_pandas_object
+
+        digest = hashlib.sha256(repr([*map(str, frame.dtypes), *frame.columns]).encode())
+        for _, column in frame.items():
+            cells = column.astype("string") if column.dtype == object else column
+            digest.update(hash_pandas_object(cells, index=False).to_numpy().data)
+        return cls(digest.hexdigest(), frame.copy())
+
+    def __repr__(self) -> str:
+        return f"<frame of {len(self.frame):,} rows>"
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class Data(Printable):
     """A source of labelled examples. Nothing is read until it is loaded.
 
     Attributes:
-        source: A path, a name under `$REGULAX_DATA`, `digits`, `moons`, `circles` or `tfds:NAME`.
+        source: A path, a pandas frame, a name under `$REGULAX_DATA`, `digits`, `moons`, `circles`
+            or `tfds:NAME`.
+        target: The column to predict, of a table or of a labels file beside images.
+        test: A second such table or file, to test on.
+        drop: Columns that are not to be used.
+        task: "classification" or "regression". None goes by the target.
+        bins: Into how many pieces a table's numbers are cut. 1 only standardizes them, and None
+            goes by the number of rows.
         image_size: A side, or (height, width). None keeps the size that all images share.
         fit: How another shape is brought to that size: "stretch", "crop" or "pad".
         color: "grey", "rgb", or "bands" to read a fourth channel as data and not as transparency.
             None gives grey if every image is grey.
         classes: The names of the classes to keep. None keeps all.
         groups: What a split keeps together: a regular expression on a file's path in the folder,
-            a key of an npz file, or a feature of a TFDS data set.
+            a column, a key of an npz file, or a feature of a TFDS data set.
         copies: "separate" finds near copies, and lets no copy flatter a score. "keep" uses the
             data's own splits whole, as a published protocol does.
         validation: The fraction held out per seed. None takes the data's own validation split,
@@ -69,8 +102,13 @@ class Data(Printable):
         label_noise: The fraction of training and validation labels changed to another class.
     """
 
-    source: str | os.PathLike[str] | Arrays
+    source: "str | os.PathLike[str] | pd.DataFrame | Arrays | Frame"
     _: dataclasses.KW_ONLY
+    target: str | None = None
+    test: "str | os.PathLike[str] | pd.DataFrame | Frame | None" = None
+    drop: Iterable[str] | None = None
+    task: str | None = None
+    bins: int | None = None
     image_size: int | tuple[int, int] | None = None
     fit: str = "stretch"
     color: str | None = None
@@ -114,7 +152,7 @@ class Data(Printable):
 
         Args:
             x: Rows of features, or images with their channels first, last or left out.
-            y: A label per row: integers, strings or one-hot rows.
+            y: A label per row: integers, strings or one-hot rows; or numbers, for a regression.
             x_test, y_test: A test split. Without one, a fifth of `x` is held out.
             x_validation, y_validation: A validation split. Without one, each seed draws its own.
             groups: A value per row of `x`, such as its patient. No split parts equal values.
@@ -140,14 +178,16 @@ class Data(Printable):
     @property
     def name(self) -> str:
         """A short name that is fit for a folder."""
-        if isinstance(self.source, Arrays):
+        if isinstance(self.source, Arrays | Frame):
             name = self.source.name
         elif str(self.source).startswith("tfds:"):
             name = str(self.source).removeprefix("tfds:")
         else:
             path = Path(self.source)
             name = (path.resolve() if path.name in ("", "..") else path).name
-        name = re.sub(r"(?i)\.npz$", "", unicodedata.normalize("NFC", name))
+        name = re.sub(
+            r"(?i)\.(npz|csv|tsv|parquet|data|txt)(\.gz)?$", "", unicodedata.normalize("NFC", name)
+        )
         return re.sub(r"[^\w.-]+", "_", name).strip("._")[:60] or "data"
 
     @property
@@ -157,10 +197,19 @@ class Data(Printable):
         return (side, side) if isinstance(side, int) else side
 
     @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return None if self.classes is None else tuple(map(str, self.classes))
+
+    @property
+    def reading(self) -> tuple[object, ...]:
+        """The options that say which examples the source holds, with which labels."""
+        return self.target, self.drop, self.task, self.classes, self.groups
+
+    @property
     def loading_key(self) -> tuple[object, ...]:
         """Equal for data that differs only in how it is split."""
         preparation = (self.size, self.fit, self.color)
-        return (self.source, *preparation, self.classes, self.groups, self.copies)
+        return (self.source, self.test, *preparation, *self.reading, self.copies)
 
 
 def _checked(field: str, value: Any) -> Any:
@@ -171,18 +220,30 @@ def _checked(field: str, value: Any) -> Any:
             raise InputError(f"{field} must {expected}, not {value!r}.")
 
     match field:
-        case "source":
+        case "source" | "test":
             value = os.fspath(value) if isinstance(value, os.PathLike) else value
-            if not (isinstance(value, str | Arrays) and value):
+            value = Frame.of(value) if hasattr(value, "iloc") and value.ndim == 2 else value
+            if not (isinstance(value, str | Arrays | Frame) and value):
                 raise InputError(
-                    "The data's source must be a path or a name; for arrays use Data.from_arrays."
+                    f"The data's {field} must be a path, a name or a pandas frame; for arrays use "
+                    "Data.from_arrays."
                 )
+        case "target":
+            require(isinstance(value, str | Integral), "be the name of a column")
+            return str(value)
+        case "drop":
+            names = [value] if isinstance(value, str | Integral) else value
+            require(isinstance(names, Iterable), "be a list of columns")
+            return tuple(sorted({str(name) for name in names})) or None
+        case "bins":
+            require(_count(field, value) <= _MAX_BINS, f"be at most {_MAX_BINS}")
+            return int(value)
         case "groups" if not (isinstance(value, str) and value):
             raise InputError(
-                "groups must be a regular expression or a key; for an array of groups use "
-                "Data.from_arrays."
+                "groups must be a regular expression, a column or a key; for an array of groups "
+                "use Data.from_arrays."
             )
-        case "fit" | "color" | "copies":
+        case "fit" | "color" | "copies" | "task":
             value = str(value).lower().replace("gray", "grey") if field == "color" else value
             require(value in _CHOICES[field], f"be one of {', '.join(_CHOICES[field])}")
             return str(value)

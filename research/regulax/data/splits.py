@@ -1,6 +1,7 @@
 """Which rows train, validate and test for one seed, and with which labels."""
 
 import dataclasses
+import shlex
 
 import numpy as np
 
@@ -17,12 +18,13 @@ FOLDS, _MOST_FOLDS = 5, 20
 _SMALL = 2500  # examples, of which one split would test fewer than 500
 _ENOUGH_TO_CHOOSE, _ENOUGH_TO_TEST = 100, 30
 _PERVASIVE = 0.25
+_MOST_GIVEAWAYS = 5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Part:
     rows: np.ndarray  # int32 indices into `Dataset.inputs`, ascending
-    labels: np.ndarray  # int32, with the label noise
+    labels: np.ndarray  # as the data set's, with the label noise
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,6 +46,9 @@ def split(dataset: Dataset, data: Data, seed: int, fold: int | None = 0) -> Spli
         seed: Draws the validation rows, the subset and the label noise.
         fold: With folds, the one that is tested. None leaves every example to train or validate.
     """
+    for option in ("per_class", "label_noise"):
+        if getattr(data, option) and not dataset.classes:
+            raise InputError(f"{option} needs classes, and the data's target is a quantity.")
     train, validation, test = _given(dataset)
     if data.folds:
         rows = np.flatnonzero(~dataset.left_out).astype(np.int32)
@@ -111,7 +116,11 @@ def caveats(dataset: Dataset, data: Data) -> list[str]:
     tested = dataset.origins == TEST
     own_test, copied = tested.any() and not data.folds, (tested & dataset.copied).sum()
     meaning = "how well a model knows new views of what it has seen, and not new examples"
-    found = []
+    found = [
+        f"Column {name!r} gives the target away by itself. If it is not known when a prediction "
+        f"is needed, leave it out with --drop {shlex.quote(name)}."
+        for name in dataset.findings.giveaways[:_MOST_GIVEAWAYS]
+    ]
     if own_test and copied:
         leak = f"{copied:,} of the {tested.sum():,} test examples have a near copy in training"
         if not _set_aside(dataset).any():
@@ -127,8 +136,8 @@ def caveats(dataset: Dataset, data: Data) -> list[str]:
     if classes := dataset.findings.swallowed:
         scores = "validation scores" if own_test else "scores"
         found.append(
-            f"Near copies, such as the frames of a video, make up nearly all of class "
-            f"{listed(classes)}, and had to be parted to split it. There, the {scores} say "
+            f"Near copies, such as the frames of a video, make up nearly all of "
+            f"{classes}, and had to be parted to split it. There, the {scores} say "
             f"{meaning}."
         )
     return found
@@ -137,7 +146,7 @@ def caveats(dataset: Dataset, data: Data) -> list[str]:
 def _set_aside(dataset: Dataset) -> np.ndarray:
     """Test rows with a near copy in an earlier split, unless too few others would be left."""
     tested = dataset.origins == TEST
-    every, left = dataset.labels[tested], dataset.labels[tested & ~dataset.copied]
+    every, left = dataset.strata[tested], dataset.strata[tested & ~dataset.copied]
     enough = len(left) >= min(_ENOUGH_TO_TEST, len(every) / 2)
     varied = 2 * len(np.unique(left)) > len(np.unique(every))
     return tested & dataset.copied & (enough and varied)
@@ -210,6 +219,8 @@ def _draw(
 def _noisy(dataset: Dataset, rows: np.ndarray, noise: float, seed: int, purpose: str) -> Part:
     stream = host_stream(seed, purpose)
     labels, classes = dataset.labels[rows], len(dataset.classes)
+    if not noise:
+        return Part(rows, labels)
     # Drawn for all rows, so that more noise keeps the wrong labels of less noise.
     others = (labels + stream.integers(1, classes, len(rows))) % classes
     changed = stream.permutation(len(rows))[: round(noise * len(rows))]

@@ -17,9 +17,9 @@ from rich.console import Console
 
 from regulax.analysis import evidence
 from regulax.config.forms import fields_of
-from regulax.data import Data, Part, Split
+from regulax.data import Data, Dataset, Part, Split
 from regulax.deploy import model_folder, onnx_export
-from regulax.deploy.classifier import Classifier, chosen, named
+from regulax.deploy.predictors import Predictor, chosen, named, predictor
 from regulax.errors import InputError
 from regulax.execution import stored_values
 from regulax.execution.datasets import Datasets
@@ -62,6 +62,8 @@ class Source:
         if row is None or not row.ok:
             raise InputError(f"No run of the arm {self.arm.name!r} ended well. Choose another.")
         self._row = row
+        # No example will be left to fit a decision rule to.
+        self.offsets = row.offsets
 
     def request(self, study: Study, datasets: Datasets) -> Request:
         """For the run whose values stand for the arm, as the study made it."""
@@ -127,6 +129,8 @@ class Source:
         )
         if table.split != "test":
             words += " No test data was scored, and choosing on validation data flatters it."
+        if self.offsets:
+            words += " Its decision rule is the median of those runs'."
         if data.per_class or data.label_noise:
             words += " Those runs had a subset or label noise, which the final model did not."
         found = {"metric": metric.name, "split": table.split, "runs": len(values)}
@@ -156,7 +160,7 @@ class _Everything(Datasets):
 
 def finalize(
     source: Source, study_of: Callable[[], Study], out: str | Path, onnx: bool, options: Options
-) -> Classifier:
+) -> Predictor:
     """All that can be refused is, before anything is trained or written."""
     target = Path(out).expanduser()
     model_folder.check(target)
@@ -179,18 +183,15 @@ def finalize(
         job = _job(Planner(study, datasets, pool, work, test=False), request)
         about = _description(source, job, spec, last)
         own = {type(part).__name__: part for part in (spec.model, *request.spec.methods)}
-        dataset = datasets.load(spec.data)
-        rows = job.run.sample(job.run.train, _TRIED).rows
-        examples = dataset.inputs[rows].astype(np.float32) * np.float32(dataset.scale)
-
+        examples = _examples(datasets.load(spec.data), job)
         model = job.run.blueprint.model
         stem = {"frozen": model.variables_of("frozen")} if isinstance(model, Pretrained) else {}
 
-        def classifier(tree: model_folder.Arrays) -> Classifier:
-            return Classifier(tree | stem, about, job.label, own)
+        def loaded(tree: model_folder.Arrays) -> Predictor:
+            return predictor(tree | stem, about, job.label, own)
 
         if onnx:
-            onnx_export.export(classifier(_untrained(job)), examples)
+            onnx_export.export(loaded(_untrained(job)), examples)
         epochs = counted(spec.training.epochs, "epoch")
         if last < spec.training.epochs:
             epochs = f"{last} of its {epochs}, the median that its runs chose"
@@ -198,11 +199,11 @@ def finalize(
         console.print(f"Training the arm {job.label!r} on all {count}, for {epochs}.")
         with work.claimed():
             tree = _trained(job, work, Dispatcher(work, pool, console, None))
-            exported = onnx_export.export(classifier(tree), examples) if onnx else None
+            exported = onnx_export.export(loaded(tree), examples) if onnx else None
             model_folder.save(target, tree | stem, about, exported)
         shutil.rmtree(work.path)
     console.print(about["origin"]["estimate"]["in_words"])
-    return classifier(tree)
+    return loaded(tree)
 
 
 def _job(planner: Planner, request: Request) -> Job:
@@ -232,6 +233,13 @@ def _ending_at(spec: Spec, epoch: int) -> Spec:
     return dataclasses.replace(spec, training=training, regularizers=tuple(methods))
 
 
+def _examples(dataset: Dataset, job: Job) -> np.ndarray:
+    """Some to try an export on. A table's categories are numbered otherwise, but will do."""
+    stored = dataset.inputs[job.run.sample(job.run.train, _TRIED).rows]
+    order = np.argsort([column.place for column in dataset.columns], kind="stable")
+    return stored[:, order] if len(order) else stored.astype("f4") * np.float32(dataset.scale)
+
+
 def _untrained(job: Job) -> model_folder.Arrays:
     blueprint = job.run.blueprint
     state = jax.jit(functools.partial(init, blueprint))(blueprint.completed(job.run.values))
@@ -250,19 +258,33 @@ def _trained(job: Job, work: Folder, dispatcher: Dispatcher) -> model_folder.Arr
     return arrays.load(work.weights(job.id))[0]
 
 
+def _input(job: Job) -> dict[str, Any]:
+    shape = job.data.about["preprocessing"]["shape"]
+    found = {"name": onnx_export.INPUT, "dtype": "float32", "shape": ["N", *shape]}
+    if not job.run.columns_fitted:
+        holds = "images as N x H x W x C, from 0 to 1" if len(shape) == 3 else "features as given"
+        return found | {"holds": holds}
+    columns = [
+        {"name": own.name, "kind": own.kind}
+        | {key: value for key in ("part", "offset", "categories") if (value := getattr(own, key))}
+        for own in sorted(job.run.columns_fitted, key=lambda own: own.place)
+    ]
+    holds = (
+        "a float for each of the columns: a number or a part of a date, less any offset; a "
+        "category's place in its list, or -1 for any other; NaN for a missing cell"
+    )
+    return found | {"holds": holds, "columns": columns}
+
+
 def _description(source: Source, job: Job, spec: Spec, last: int) -> dict[str, Any]:
     """What `model.json` holds."""
-    shape, forms = job.data.about["preprocessing"]["shape"], spec.as_forms()
-    is_image = len(shape) == 3
+    forms, classes = spec.as_forms(), job.data.about["classes"]
+    output = {"name": onnx_export.PROBABILITIES, "shape": ["N", len(classes)]}
     return {
         **job.data.about,
-        "input": {
-            "name": onnx_export.INPUT,
-            "dtype": "float32",
-            "shape": ["N", *shape],
-            "holds": "images as N x H x W x C, from 0 to 1" if is_image else "features as given",
-        },
-        "output": {"name": onnx_export.OUTPUT, "shape": ["N", len(job.data.about["classes"])]},
+        "input": _input(job),
+        "output": output if classes else {"name": onnx_export.VALUES, "shape": ["N"]},
+        "offsets": source.offsets,
         **weights.contents(Weights({}, {}), job.run)[1],
         "precision": "float32",  # the weights always are, and not every runtime has bfloat16
         "origin": {

@@ -1,4 +1,4 @@
-"""A classifier's pure function as an ONNX model, which is run before it is trusted."""
+"""A predictor's pure function as an ONNX model, which is run before it is trusted."""
 
 import importlib.util
 import logging
@@ -11,11 +11,11 @@ import numpy as np
 from jax.extend.core import Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from regulax.deploy.classifier import Classifier
+from regulax.deploy.predictors import Predictor, Regressor
 from regulax.errors import InputError
 from regulax.platforms import traced_for
 
-INPUT, OUTPUT = "inputs", "probabilities"
+INPUT, PROBABILITIES, VALUES = "inputs", "probabilities", "values"
 TOLERANCE = 1e-4
 _OPSET = 21
 _CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
@@ -26,39 +26,43 @@ def require() -> None:
         raise InputError("ONNX needs jax2onnx. In the regulax checkout, run: pip install '.[onnx]'")
 
 
-def export(classifier: Classifier, examples: np.ndarray) -> bytes:
+def export(predictor: Predictor, examples: np.ndarray) -> bytes:
     """For batches of any size. It is tried on `examples`, together and on the first alone."""
     import onnxruntime
 
     with jax.default_matmul_precision("highest"):
-        wanted = np.asarray(jax.jit(classifier.apply)(examples))
+        wanted = np.asarray(jax.jit(predictor.apply)(examples))
+    is_value = isinstance(predictor, Regressor)
     try:
-        content = _converted(classifier.apply, classifier.shape)
+        content = _converted(
+            predictor.apply, predictor.shape, VALUES if is_value else PROBABILITIES
+        )
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # its errors are raised too
         session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         found = [session.run(None, {INPUT: batch})[0] for batch in (examples, examples[:1])]
         gap = abs(np.concatenate(found) - np.r_[wanted, wanted[:1]]).max()
+        gap /= abs(wanted).max() if is_value else 1
     except Exception as error:  # a converter fails in many ways
         reason = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300]
         if "_DimExpr" in reason:
             reason = "it needs the batch's size as a number; write x.shape[0] for len(x)"
-        raise _refusal(classifier, reason) from error
+        raise _refusal(predictor, reason) from error
     if not gap <= TOLERANCE:
-        raise _refusal(classifier, f"onnxruntime's probabilities differ by {gap:.2g}")
+        raise _refusal(predictor, f"onnxruntime's outputs differ by {gap:.2g}")
     return content
 
 
-def _refusal(classifier: Classifier, reason: str) -> InputError:
-    name = type(classifier.model).__name__
-    if methods := [type(own).__name__ for own in classifier.methods if own.has("predict")]:
+def _refusal(predictor: Predictor, reason: str) -> InputError:
+    name = type(predictor.model).__name__
+    if methods := [type(own).__name__ for own in predictor.methods if own.has("predict")]:
         name += f" with {' and '.join(methods)}"
     return InputError(
         f"{name} cannot be exported to ONNX ({reason}). Leave out --onnx, or choose another --arm."
     )
 
 
-def _converted(function: Callable[[Any], Any], shape: tuple[int, ...]) -> bytes:
+def _converted(function: Callable[[Any], Any], shape: tuple[int, ...], output: str) -> bytes:
     """jax2onnx gets the finished trace, since its stand-ins for Flax's layers fail on JAX 0.12."""
     import jax2onnx
     import onnx_ir.passes.common
@@ -76,7 +80,7 @@ def _converted(function: Callable[[Any], Any], shape: tuple[int, ...]) -> bytes:
             model_name="regulax",
             opset=_OPSET,
             input_names=[INPUT],
-            output_names=[OUTPUT],
+            output_names=[output],
         )
         # Unused constants would make onnxruntime warn whenever the model is opened.
         tidy = onnx_ir.passes.common.RemoveUnusedNodesPass()(onnx_ir.from_proto(model)).model

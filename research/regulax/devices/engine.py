@@ -65,7 +65,7 @@ class Compiled:
 
         def outcomes(pool: jax.Array, weights: Weights, values: Any, rows: Any, labels: Any) -> Any:
             logits = program.logits(weights, values, devices.split_batch(read(pool, rows)))
-            return program.blueprint.task.outcomes(program.metrics, logits, labels)
+            return program.blueprint.task.outcomes(program.metrics, logits, labels, values.fitted)
 
         def reading(function: Callable[..., Any]) -> Callable[..., Any]:
             def reads(pool: jax.Array, first: Any, values: RunValues, rows: Any, *rest: Any) -> Any:

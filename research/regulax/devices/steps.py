@@ -20,7 +20,7 @@ from regulax.training.optimization import Training
 from regulax.training.program import Program
 from regulax.training.run import history_columns
 from regulax.training.step import Log, State
-from regulax.training.tasks import Classification
+from regulax.training.tasks import Classification, Regression
 
 
 class Steps:
@@ -30,7 +30,7 @@ class Steps:
         model: As for a study.
         methods: The regularizers, without ranges.
         x: The training examples. Images lie in 0 to 1.
-        y: Their classes, numbered from 0.
+        y: Their classes, numbered from 0; or floats that are not all whole, for a regression.
         training: The optimizer, the batch size, and the epochs that schedules span.
         seed: Of the initial weights and of every draw.
     """
@@ -44,22 +44,26 @@ class Steps:
         training: Training | None = None,
         seed: int = 0,
     ) -> None:
-        self._x, self._y = np.asarray(x, np.float32), np.asarray(y, np.int32)
+        self._x, y = np.asarray(x, np.float32), np.asarray(y)
+        task = Regression() if (y % 1).any() else Classification(int(y.max()) + 1)
+        self._y, shape = y.astype(task.label_type), self._x.shape[1:]
         model, training = as_linen(model), training or Training()
         methods = with_default(model, tuple(methods))
-        if len(self._x) != len(self._y) or self._y.min() < 0:
-            raise InputError("y must have a class number, from 0, for each example of x.")
+        if len(self._x) != len(self._y) or (self._y.dtype == np.int32 and self._y.min() < 0):
+            raise InputError(
+                "y must have a class number, from 0, or a value for each example of x."
+            )
         if slots_in({"model": model, "training": training, **dict(enumerate(methods))}):
             raise InputError("Only a study tunes ranges: give rx.Steps a value for each field.")
-        task, shape = Classification(int(self._y.max()) + 1), self._x.shape[1:]
         blueprint, leaves = Blueprint.of(model, training, methods, task, shape, "float32")
         channels = self._x.reshape(-1, self._x.shape[-1])
         mean, deviation = channels.mean(0, float), channels.std(0, float)
         deviation = np.where(deviation > 0, deviation, 1)
         values = RunValues.of(seed, len(self._y), training.epochs, 1.0, mean, deviation, leaves)
+        values = values._replace(fitted=task.fit(self._y, leans=False))
         blueprint, self.values = blueprint.with_labels(values, self._y)
         self.values = blueprint.completed(self.values)
-        soundness.check_methods(blueprint, methods, history_columns())
+        soundness.check_methods(blueprint, methods, history_columns(task.tracked))
         self.program = program = Program(blueprint, self.values)
         soundness.check_program(program, self.values, jit)
         functions = program.init, program.step, program.weights, program.logits
@@ -82,7 +86,7 @@ class Steps:
         return self._weights(state, self.values, *self._examples(indices))
 
     def logits(self, weights: Weights, x: ArrayLike) -> jax.Array:
-        """The model's outputs for examples `x`, in evaluation mode."""
+        """The model's outputs for examples `x`, in evaluation mode and in a target's units."""
         return self._logits(weights, self.values, np.asarray(x, np.float32))
 
     def _examples(self, indices: ArrayLike) -> tuple[np.ndarray, ...]:

@@ -8,8 +8,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from regulax.data import Data, Dataset, Part, Split, load, split, standardization
+from regulax.data import Data, Dataset, Part, Split, encoding, load, split, standardization
 from regulax.data.entries import Lease
+from regulax.data.examples import Column, strata_of
 from regulax.execution import stems
 from regulax.execution.jobs import DataFile
 from regulax.models.pretrained import Pretrained
@@ -17,7 +18,7 @@ from regulax.stats.marks import too_small
 from regulax.store.manifest import Plane
 from regulax.training.evaluation import Measure
 from regulax.training.run import pick
-from regulax.training.tasks import Classification
+from regulax.training.tasks import Prediction, task_for
 
 _GRID = 41
 _DRAWN_POINTS = 400
@@ -32,6 +33,7 @@ class Datasets:
         self.pinned = functools.cache(Pretrained.pinned)
         self.split = functools.cache(self._split)
         self.moments = functools.cache(self._moments)
+        self.encoded = functools.cache(self._encoded)
         self.plane = functools.cache(self._plane)
         self.measures = functools.cache(self._measures)
 
@@ -40,8 +42,8 @@ class Datasets:
             self._loaded[data.loading_key] = load(data, progress=self._progress)
         return self._loaded[data.loading_key]
 
-    def task(self, data: Data) -> Classification:
-        return Classification(len(self.load(data).classes))
+    def task(self, data: Data) -> Prediction:
+        return task_for(self.load(data).classes)
 
     def file(self, data: Data, stem: stems.Cached | None = None) -> DataFile:
         dataset = self.load(data)
@@ -58,7 +60,7 @@ class Datasets:
         """The sizes of the classes to choose by, and those too small. No test label counts."""
         clean = dataclasses.replace(data, label_noise=0.0)
         parts = self.split(clean, 0, None if data.folds else 0, False)
-        counts = np.bincount(np.r_[parts.train.labels, parts.validation.labels])
+        counts = np.bincount(strata_of(np.r_[parts.train.labels, parts.validation.labels]))
         small = too_small(counts) if len(too_small(counts)) < len(counts) - 1 else ()
         return np.delete(counts, small), small
 
@@ -74,11 +76,23 @@ class Datasets:
         return Split(pick(both, np.argsort(both.rows)), pick(held, slice(0)), parts.test)
 
     def _moments(self, data: Data, *place: Any) -> tuple[np.ndarray, np.ndarray]:
-        return standardization(self.load(data), self.split(data, *place).train.rows)
+        dataset, rows = self.load(data), self.split(data, *place).train.rows
+        if dataset.columns:
+            return encoding.moments(dataset, rows, self.encoded(data, *place)[1])
+        return standardization(dataset, rows)
+
+    def _encoded(self, data: Data, *place: Any) -> tuple[tuple[Column, ...], encoding.Encoding]:
+        dataset, rows = self.load(data), self.split(data, *place).train.rows
+        columns = tuple(encoding.fitted(dataset, rows, data.bins))
+        return columns, encoding.encoding_of(columns, dataset.columns)
 
     def _plane(self, data: Data) -> Plane | None:
         dataset = self.load(data)
-        if dataset.shape != (2,) or len(dataset.classes) > _DRAWN_CLASSES:
+        if (
+            dataset.shape != (2,)
+            or dataset.columns
+            or not 0 < len(dataset.classes) <= _DRAWN_CLASSES
+        ):
             return None
         train = self.split(data, 0, 0, False).train
         points = dataset.inputs[train.rows].astype(float)

@@ -1,5 +1,6 @@
 """The manifest's entry for a setting."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,15 @@ from regulax.config.forms import Form, as_python, to_form
 from regulax.config.ranges import Slot
 from regulax.data import caveats, split_notes
 from regulax.execution.identity import examples_digest, metric_entry
+from regulax.execution.jobs import Job
 from regulax.execution.setting_plan import SettingPlan
 from regulax.models import Pretrained
 from regulax.regularizers.normalization import default_of
 from regulax.store.manifest import ArmEntry, Level, RangeEntry, SettingEntry, TrialEntry
 from regulax.study.study import RECIPE, Study
+from regulax.training.metrics import AUC, F1
 from regulax.training.run import by_class
+from regulax.wording import counted
 
 
 def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
@@ -29,6 +33,8 @@ def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
         training=to_form(study.training),
         base=to_form(plan.space.base),
         normalization=to_form(default_of(setting.model)),
+        task=plan.task.name,
+        target=dataset.preprocessing.get("target"),
         task_metrics=[metric_entry(metric, plan.task) for metric in plan.task.metrics],
         metric=plan.metric_entry,
         classes=list(dataset.classes),
@@ -40,21 +46,33 @@ def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
         final_seed=plan.final.seed if plan.final else None,
         groups=_groups(plan, test),
         plane=datasets.plane(setting.data),
-        notes=[*dataset.notes, *split_notes(dataset, setting.data), *_stem_notes(setting.model)],
+        notes=[*dataset.notes, *split_notes(dataset, setting.data), *_notes(plan)],
+        leans=plan.leans,
         caveats=caveats(dataset, setting.data),
         arms=arms,
+        yardsticks=[ArmEntry(name=name, **_runs(jobs)) for name, jobs in plan.yardsticks.items()],
         recommended=plan.recommended,
         recommended_by_seed=plan.recommended_by_seed,
     )
 
 
-def _stem_notes(model: Any) -> list[str]:
-    if not isinstance(model, Pretrained) or model.train == "all":
-        return []
-    return [
-        f"The stem of {model.source} is frozen. Augmentation acts on the images, flips and the "
-        "bank of crops as cached views of them, and every other method acts on the stem's outputs."
-    ]
+def _notes(plan: SettingPlan) -> Iterator[str]:
+    model, classes = plan.setting.model, plan.datasets.load(plan.setting.data).classes
+    if isinstance(model, Pretrained) and model.train != "all":
+        yield (
+            f"The stem of {model.source} is frozen. Augmentation acts on the images, flips and the "
+            "bank of crops as cached views of them, and every other method acts on the stem's "
+            "outputs."
+        )
+    if isinstance(plan.metric, F1) and plan.metric.positive is not None:
+        yield f"F1 is that of class {classes[plan.metric.positive]}."
+    elif isinstance(plan.metric, F1 | AUC) and len(classes) > 2:
+        yield f"{plan.metric.title} is the mean over the classes, each against all others."
+
+
+def _runs(jobs: dict[int, Job]) -> dict[str, Any]:
+    tests = {seed: job.tests for seed, job in jobs.items()}
+    return {"tests": tests, "runs": {seed: job.id for seed, job in jobs.items()}}
 
 
 def _groups(plan: SettingPlan, test: bool) -> dict[str, list[int]]:
@@ -89,20 +107,31 @@ def _arm(study: Study, plan: SettingPlan, name: str) -> ArmEntry:
     in_words = [method.in_words(sites) for method in spec.methods] if sites else []
     if isinstance(spec.model, Pretrained):
         in_words.insert(0, spec.model.in_words(plan.datasets.load(spec.data).shape))
+    if sites and exported:
+        in_words = [*_inputs_in_words(jobs[exported.seed]), *in_words, spec.training.in_words()]
     return ArmEntry(
         name=name,
         is_recipe=arm is None,
         methods=to_form(methods),
         changes={kind: to_form(getattr(spec, kind)) for kind in changes},
         levels={k: v if isinstance(v, Level) else as_python(v) for k, v in levels.items()},
-        tests={seed: job.tests for seed, job in jobs.items()},
-        runs={seed: job.id for seed, job in jobs.items()},
+        **_runs(jobs),
         ranges=plan.adopted[name] if name in plan.adopted else _ranges(plan, name),
         trials=_trials(plan, name),
         exported_seed=exported.seed if exported else None,
         validation=plan.validation.get(name),
-        in_words=[*in_words, spec.training.in_words()] if sites else [],
+        in_words=in_words if sites else [],
     )
+
+
+def _inputs_in_words(job: Job) -> Iterator[str]:
+    if columns := job.run.columns_fitted:
+        pieces = max((len(own.edges) - 1 for own in columns), default=0)
+        numbers = f"cut into up to {pieces} linear pieces" if pieces > 1 else "standardized"
+        yield (
+            f"{counted(job.run.blueprint.encoded, 'input')}: numbers {numbers}, common categories "
+            "one-hot, and a flag where a cell is missing"
+        )
 
 
 def _ranges(plan: SettingPlan, name: str) -> dict[str, RangeEntry]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from regulax.data.examples import strata_of
 from regulax.execution.jobs import Job
 from regulax.execution.pool import Call, WorkerPool
 from regulax.execution.setting_plan import SettingPlan
@@ -56,7 +57,9 @@ def resolution(plan: SettingPlan, test: bool) -> float:
     data = plan.setting.data
     groups_of = plan.datasets.load(data).groups_of
     parts = plan.scored_parts(data, test)
-    runs = [Marks(np.zeros(len(part)), part.labels, groups_of(part.rows)) for part in parts]
+    runs = [
+        Marks(np.zeros(len(part)), strata_of(part.labels), groups_of(part.rows)) for part in parts
+    ]
     comparisons = len(plan.arms) - 1 + bool(plan.space.ingredients)
     return detectable(runs, scoring_for(runs, plan.metric_entry.scoring), max(comparisons, 1))
 

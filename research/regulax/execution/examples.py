@@ -80,7 +80,7 @@ def _row_numbers(places: dict[str, list[str]]) -> dict[str, list[int] | list[str
 def _gallery(plan: SettingPlan, setting: SettingResults) -> Gallery | None:
     # Only arms on the data of the first are ever recommended.
     dataset, runs = _dataset(plan, setting.reference.name), advised_runs(setting)
-    if not dataset.is_image:
+    if not (dataset.is_image and dataset.classes):
         return None
 
     def held_out(runs: list[ArmRun], with_validation: bool) -> HeldOut | None:

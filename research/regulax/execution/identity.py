@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
@@ -23,10 +24,10 @@ from regulax.execution.sources import PACKAGE, failure, local_modules
 from regulax.platforms import traced_for
 from regulax.store.manifest import MetricEntry
 from regulax.training.anatomy import equations
-from regulax.training.metrics import Metric
+from regulax.training.metrics import NAMED, Metric
 from regulax.training.program import Program
 from regulax.training.run import Run
-from regulax.training.tasks import Classification
+from regulax.training.tasks import Prediction
 
 # Each digest in a record's identity, and what it means when it alone differs.
 REASONS = {
@@ -122,7 +123,7 @@ def examples_digest(dataset: Dataset, part: Part) -> str:
     return digest(dataset.digests[part.rows], part.labels, firsts[groups].astype("<i8"))
 
 
-def metric_entry(metric: Metric, task: Classification) -> MetricEntry:
+def metric_entry(metric: Metric, task: Prediction) -> MetricEntry:
     """A metric's entry. One that is not the task's is checked, and gets its trace's digest."""
     cls, version = type(metric).__name__, ""
     if metric not in task.metrics:
@@ -130,26 +131,38 @@ def metric_entry(metric: Metric, task: Classification) -> MetricEntry:
             raise InputError(f"{cls} must set `higher_is_better = True` or `False`.")
         if any(metric.name == usual.name for usual in task.metrics):
             raise InputError(f"Every run has a metric named {metric.name}: rename your {cls}.")
-        example = jax.ShapeDtypeStruct((task.classes,), "f4"), jax.ShapeDtypeStruct((), "i4")
-        each, whole = jax.jit(metric.per_example), jax.jit(metric.from_means)
+        if metric.balanced and not task.classes:
+            raise InputError(f"{cls} has balanced = True, and a regression has no classes.")
+        logits = jax.ShapeDtypeStruct((task.outputs,), "f4")
+        calls: list[Any] = [
+            (jax.jit(metric.per_example), (logits, jax.ShapeDtypeStruct((), task.label_type)))
+        ]
         try:
-            means = jax.ShapeDtypeStruct(each.eval_shape(*example).shape, "f4")
-            traced, calls_back = trace_digest([(each, example), (whole, (means,))])
-            is_number = whole.eval_shape(means).shape == () and means.ndim < 2
+            means = jax.ShapeDtypeStruct(calls[0][0].eval_shape(*calls[0][1]).shape, "f4")
+            traced, calls_back = trace_digest([*calls, (jax.jit(metric.from_means), (means,))])
+            is_number = jax.eval_shape(metric.from_means, means).shape == () and means.ndim < 2
         except Exception as error:
             raise InputError(f"JAX cannot trace {cls}: {failure(error)['error']}") from error
-        if not is_number:
+        if type(metric) in NAMED.values():
+            traced = digest(traced, repr(metric))
+        elif not is_number:
             raise InputError(f"{cls} must give a number, or a vector that `from_means` makes one.")
-        logits, labels = np.random.default_rng(0).normal(size=(2, 64, task.classes))
-        labels = np.where(np.arange(64) % 2, logits.argmax(1), labels.argmax(1))
-        tried = metric.value(np.asarray(jax.vmap(each)(np.float32(logits), labels)), labels)
-        if metric.is_fraction and (tried < 0 or tried > 1):
-            raise InputError(
-                f"{cls} has is_fraction = True, and gave {tried:.3g} on made-up logits."
-            )
+        else:
+            _try_out(metric, task)
         how = metric.balanced, metric.higher_is_better, calls_back and local_code_digest()
         version = digest(traced, how)[:12]
     title = metric.title or metric.name.replace("_", " ").strip()
     facts = {name: getattr(metric, name) for name in MetricEntry.model_fields.keys() - {"version"}}
-    words = {"title": title, "heading": metric.heading or title.capitalize()}
+    words = {"title": title, "heading": metric.heading or title[:1].upper() + title[1:]}
     return MetricEntry.model_validate(facts | words | {"version": version})
+
+
+def _try_out(metric: Metric, task: Prediction) -> None:
+    logits = np.random.default_rng(0).normal(size=(64, task.outputs)).astype("f4")
+    near = np.r_[logits[:32], logits[:32]]  # half are right
+    labels = near.argmax(1) if task.classes else near[:, 0]
+    results = jax.vmap(metric.per_example)(jnp.asarray(logits), jnp.asarray(labels))
+    tried = metric.value(np.asarray(results), labels)
+    if metric.is_fraction and (tried < 0 or tried > 1):
+        name = type(metric).__name__
+        raise InputError(f"{name} has is_fraction = True, and gave {tried:.3g} on made-up logits.")

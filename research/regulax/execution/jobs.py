@@ -1,5 +1,6 @@
 """What the planner hands to workers, and the options that say how they are to work."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -58,6 +59,7 @@ class Trace:
     calls_back: bool = False  # into Python, which no trace sees
     fitting: float = 1.0  # roughly how many runs a device's memory holds
     sites: tuple[Site, ...] = ()
+    products: float = math.inf  # for one example, if it has only dense layers
     failure: dict[str, str] = field(default_factory=dict)  # if so, its runs fail without training
 
 

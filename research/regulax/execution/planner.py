@@ -41,6 +41,7 @@ class Request:
     reported: bool
     metric: Metric
     metric_entry: MetricEntry
+    leans: bool
 
 
 class StoppingIdentity:
@@ -94,14 +95,14 @@ class Planner:
     def jobs(self, groups: Sequence[Sequence[Request]], strict: bool = True) -> list[list[Job]]:
         """Each group's jobs. What cannot be trained raises or, unless `strict`, gets no job."""
         planned = []
-        new: dict[int, dict[Hashable, Run]] = {}  # by blueprint
+        new: dict[Hashable, dict[Hashable, Run]] = {}  # by program
         stems = [[self._stem(request) for request in group] for group in groups]
         for number, group in enumerate(groups):
             for request, stem in zip(group, stems[number], strict=True):
                 key = self._key(run := self._run(request, stem))
                 planned.append((number, request, stem, run, key))
                 if key not in self._traces:
-                    new.setdefault(key[0], {}).setdefault(key, run)
+                    new.setdefault((key[0], run.leans), {}).setdefault(key, run)
         # All are traced together, so that every worker has some.
         examined = self._pool.map([Call(Worker.examine, [*runs.values()]) for runs in new.values()])
         for keys, traces in zip(new.values(), examined, strict=True):
@@ -148,7 +149,13 @@ class Planner:
         if (examples := len(parts.train)) < training.batch_size:
             blueprint = dataclasses.replace(blueprint, batch_size=examples)
         values = RunValues.of(seed, examples, training.epochs, scale, mean, deviation, leaves)
+        values = values._replace(fitted=task.fit(parts.train.labels, request.leans))
         blueprint, values = blueprint.with_labels(values, parts.train.labels)
+        columns, encoding = (
+            self._datasets.encoded(*self._place(request)) if dataset.columns else ((), None)
+        )
+        if encoding:
+            blueprint, values = blueprint.with_encoding(values, encoding)
         # Nothing reads a trial's history but a stopping rule, and most runs are trials.
         watched = request.reported or any(method.has("stopping") for method in spec.methods)
         return Run(
@@ -163,13 +170,16 @@ class Planner:
             validation_groups=dataset.groups_of(parts.validation.rows),
             metric=request.metric,
             views=stem.offsets(spec.methods, len(dataset.labels)) if stem else {},
+            columns_fitted=columns,
+            leans=request.leans,
         )
 
-    def _key(self, run: Run) -> tuple[int, str, tuple[str, ...]]:
+    def _key(self, run: Run) -> tuple[int, str, tuple[str, ...], bool]:
         """Runs with the same key pass the same checks, and have the same code and rules."""
         if run.blueprint not in self._blueprints:
             self._blueprints.append(run.blueprint)
-        return self._blueprints.index(run.blueprint), self._stopping.name(run), run.columns
+        number = self._blueprints.index(run.blueprint)
+        return number, self._stopping.name(run), run.columns, run.leans
 
     def _job(self, request: Request, stem: Cached | None, run: Run, trace: Trace) -> Job:
         data, settings = self._datasets.file(request.spec.data, stem), request.spec.as_forms()
@@ -177,9 +187,11 @@ class Planner:
         held_out = examples_of(run.validation)
         views = stem and stem.views, [*run.views.values()]
         on_host = run.order, run.evaluate_every, run.train_sample, views
+        rule = run.leans and request.metric_entry.key
+        names = [[own.name, own.place, own.categories] for own in run.columns_fitted]
         identity = trace.digests | {
-            "data": digest(data.about, examples_of(run.train), held_out),
-            "values": digest(on_host, *jax.tree.leaves(run.values)),
+            "data": digest(data.about, names, examples_of(run.train), held_out),
+            "values": digest(on_host, rule, *jax.tree.leaves(run.values)),
         }
         if isinstance(model := run.blueprint.model, Pretrained):
             identity["pretrained"] = digest(to_form(model.architecture), model.cut)

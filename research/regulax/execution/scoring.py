@@ -14,19 +14,28 @@ from regulax.training.run import by_class
 from regulax.training.tasks import Outcomes
 
 
+def parts_of(job: Job) -> dict[str, Part]:
+    return {"train": job.run.train, "validation": job.run.validation, **job.examples}
+
+
 def score(jobs: list[Job], engine: Engine, weights: Weights) -> list[dict[str, Scores]]:
     """Each job's scores by part, for a pack's weights on the devices."""
-    parts = [{"train": j.run.train, "validation": j.run.validation, **j.examples} for j in jobs]
+    parts = [*map(parts_of, jobs)]
     # The test sets of a pack go by their places, since each run may have other examples.
-    outcomes = engine.evaluate(weights, [dict(enumerate(named.values())) for named in parts])
+    found = engine.evaluate(weights, [dict(enumerate(named.values())) for named in parts])
     return [
-        {
-            name: scores(job, name, part, member(outcomes[place], index))
-            for place, (name, part) in enumerate(named.items())
-            if place in outcomes
-        }
+        all_scores(job, {n: member(found[at], index) for at, n in enumerate(named) if at in found})
         for index, (job, named) in enumerate(zip(jobs, parts, strict=True))
     ]
+
+
+def all_scores(job: Job, outcomes: dict[str, Outcomes]) -> dict[str, Scores]:
+    parts = parts_of(job)
+    outcomes, offsets = job.run.decided(outcomes, parts)
+    return {
+        name: scores(job, name, parts[name], own).but(offsets=offsets)
+        for name, own in outcomes.items()
+    }
 
 
 def scores(job: Job, name: str, part: Part, outcomes: Outcomes) -> Scores:
@@ -41,9 +50,8 @@ def scores(job: Job, name: str, part: Part, outcomes: Outcomes) -> Scores:
             values[key] = math.nan
         if name != "train" and (metric.name in task.tracked or not is_tasks):
             each = metric.marks(results, part.labels)[order]
-            if each.dtype != bool:  # the task's own loss only breaks ties, so 16 bits will do
-                kind = np.dtype("<f2" if is_tasks else "<f4")
-                each = each.clip(max=np.finfo(kind).max).astype(kind)
+            if each.dtype != bool:
+                each = each.clip(max=np.finfo(metric.stored_as).max).astype(metric.stored_as)
             marks[key] = Packed.of(each)
     fields = task.breakdown(outcomes, part.labels)
     if name == "train":

@@ -19,7 +19,7 @@ from regulax.execution.examples import store_examples
 from regulax.execution.jobs import Job, Options
 from regulax.execution.machine import survey
 from regulax.execution.planner import Planner
-from regulax.execution.pool import WorkerPool
+from regulax.execution.pool import Call, WorkerPool
 from regulax.execution.sources import neighbours_by_value
 from regulax.execution.stages import Stages, count_runs
 from regulax.execution.worker import Worker
@@ -28,6 +28,7 @@ from regulax.store.manifest import Invocation
 from regulax.store.record import FORMAT
 from regulax.study.files import recipe_file
 from regulax.study.study import Spec, Study
+from regulax.training.metrics import AUC, F1
 from regulax.wording import counted, listed
 
 
@@ -75,6 +76,9 @@ class Session:
         stages, later = self._stages.outlook(self._dispatcher.missing)
         packs = [pack for jobs in stages for pack in self._dispatcher.packs(jobs)]
         plans = [plan for plan in self._stages.plans if plan.metric.is_fraction]
+        plans = [
+            plan for plan in plans if not isinstance(plan.metric, AUC | F1)
+        ]  # no mean of marks
         return Estimate(
             self._stages.most_runs,
             sum(map(len, stages)) + later,
@@ -109,6 +113,9 @@ class Session:
                 if not self._order.trials_only:
                     jobs = stages.plan_reported()
                     self._complete("Training", self._share(jobs), 0, wait=not sharded)
+                    if jobs and not dispatcher.missing(jobs):
+                        todo = dispatcher.missing(stages.yardsticks)
+                        self._pool.map([Call(Worker.fit_yardsticks, [job]) for job in todo])
                 self._tell_reused()
                 if jobs and not dispatcher.missing(jobs) and (bare := stages.conclude()):
                     self._console.print(

@@ -15,7 +15,8 @@ from regulax.stats.marks import Marks
 from regulax.store.manifest import MetricEntry, RangeEntry, Way
 from regulax.study.files import Winners
 from regulax.study.study import FIRST_TRIAL_SEED, RECIPE, Setting, Spec, Study
-from regulax.training.metrics import NAMED
+from regulax.training.metrics import F1, BalancedAccuracy, Metric
+from regulax.training.tasks import is_uneven
 from regulax.tuning.replicates import Replicate, recommend, replicates, typical
 from regulax.tuning.search import Search, SearchSpace
 from regulax.tuning.staged import Trial
@@ -32,8 +33,19 @@ class SettingPlan:
             if spec.data.folds != setting.data.folds:
                 raise InputError(f"Arm {name!r} must have the folds of its setting, to be paired.")
         self.task, (sizes, small) = datasets.task(setting.data), datasets.class_sizes(setting.data)
-        metric = NAMED[study.metric] if isinstance(study.metric, str) else study.metric
-        self.metric = metric or self.task.default_metric(sizes)
+        for name, spec in specs.items():
+            if datasets.task(spec.data).name != self.task.name:
+                raise InputError(f"Arm {name!r} must be a {self.task.name}, as its setting is.")
+        if isinstance(metric := study.metric, str) and metric not in self.task.offered:
+            raise InputError(
+                f"{setting.name} is a {self.task.name}, which {metric} does not score. Choose from "
+                f"{', '.join(self.task.offered)}, or change the task with --task."
+            )
+        if not isinstance(metric, Metric):
+            metric = self.task.metric(metric, datasets.load(setting.data).classes, sizes)
+        self.metric: Metric = metric
+        is_movable = isinstance(metric, BalancedAccuracy | F1) and study.decision == "fitted"
+        self.leans = is_movable and is_uneven(sizes)
         self.metric_entry: MetricEntry = metric_entry(self.metric, self.task)
 
         first, *others = (arm.regularizers for arm in self.arms.values())
@@ -54,9 +66,11 @@ class SettingPlan:
         self.replicates = replicates(space, places, datasets.held_out, study.trial_seeds, shared)
 
         # These fill up as the study goes on.
+        self.is_brief = False  # whether a run takes less time than compiling it
         self.adopted: dict[str, dict[str, RangeEntry]] = {}  # from another study
         self.exported: dict[str, Replicate] = {}  # whose values stand for each arm
         self.jobs: dict[str, dict[int, Job]] = {}  # by arm and seed
+        self.yardsticks: dict[str, dict[int, Job]] = {}  # the same, with the examples to fit
         self.validation: dict[str, float] = {}
         self.recommended: str | None = None
         self.recommended_by_seed: dict[int, str] = {}
@@ -78,14 +92,18 @@ class SettingPlan:
         self, name: str, trial: Trial, replicate: Replicate, seed: int | None = None
     ) -> Request:
         """A request for the replicate's reported run or, with a seed, for a trial of its search."""
+        spec = trial.spec
+        if seed and self.is_brief:
+            spec = replace(spec, regularizers=(*spec.regularizers, *trial.idle))
         return Request(
             label=name,
-            spec=trial.spec,
+            spec=spec,
             seed=seed or replicate.seed,
             fold=replicate.fold,
             reported=seed is None,
             metric=self.metric,
             metric_entry=self.metric_entry,
+            leans=self.leans,
         )
 
     def scored_parts(self, data: Data, test: bool) -> list[Part]:

@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from regulax.data import Part
+from regulax.data.examples import strata_of
 from regulax.errors import InputError
-from regulax.execution import entries, stored_values
+from regulax.execution import entries, stored_values, yardsticks
 from regulax.execution.datasets import Datasets
 from regulax.execution.jobs import Job, Options
 from regulax.execution.planner import Planner
@@ -24,6 +25,7 @@ from regulax.tuning.replicates import Replicate
 from regulax.tuning.search import together
 from regulax.tuning.staged import Trial, openings
 
+_BRIEF = 5e9  # products of a run's forward passes, which take about a second on one core
 # Gets records for jobs: (stage, jobs, how many runs may come after them).
 Train = Callable[[str, list[Job], int], None]
 # A trial, with the search and the arm that want it.
@@ -153,7 +155,16 @@ class Stages:
                 job.run.seed: dataclasses.replace(job, rivals=rivals if job.id in kept else None)
                 for job in planned
             }
+        for plan in self.plans:
+            first = next(iter(plan.jobs.values()))
+            plan.yardsticks = yardsticks.jobs([first[replicate.seed] for replicate in plan.scored])
         return [job for plan, name in rows for job in plan.jobs[name].values()]
+
+    @property
+    def yardsticks(self) -> list[Job]:
+        return [
+            j for p in self.plans for by_seed in p.yardsticks.values() for j in by_seed.values()
+        ]
 
     def conclude(self) -> list[Job]:
         """Recommend arms, and drop beaten weights. Returns the runs whose weights are missing."""
@@ -201,6 +212,10 @@ class Stages:
             probes.append([plan.request(name, t, first, first.search.seeds[0]) for t in trials])
         planned = self._planner.jobs(probes + reported)
         self._probes = {row: jobs[0] for row, jobs in zip(rows, planned, strict=False) if jobs}
+        for plan in self.plans:
+            jobs = (job for (own, _), job in self._probes.items() if own is plan)
+            work = [job.trace.products * len(job.run.train) * job.run.epochs for job in jobs]
+            plan.is_brief = max(work, default=0) < _BRIEF
         return [*itertools.chain(*planned[len(rows) :])]
 
     def _candidates(self, plan: SettingPlan, jobs: list[Job]) -> list[Job]:
@@ -219,7 +234,9 @@ class Stages:
             return None
         marks = record.validation.marks
         values, losses = marks[job.metric.name].array(len(order)), marks["loss"].array(len(order))
-        return Marks(values, run.validation.labels[order], run.validation_groups[order], losses)
+        return Marks(
+            values, strata_of(run.validation.labels)[order], run.validation_groups[order], losses
+        )
 
     def _check_validation(self, plan: SettingPlan) -> None:
         for name, spec in plan.space.specs.items():

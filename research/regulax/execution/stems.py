@@ -17,7 +17,7 @@ from rich.progress import Progress
 
 from regulax.config.forms import to_form
 from regulax.data import Dataset, entries, read_rows
-from regulax.data.examples import TEST, check_bytes
+from regulax.data.examples import check_bytes
 from regulax.devices.engine import use_cache
 from regulax.execution.identity import STEM_VERSION
 from regulax.models.pretrained import Pretrained
@@ -49,8 +49,7 @@ def cached(
     if not model.cut or any(m.has("on_batch") and m.views() is None for m in methods):
         return None
     views = tuple(sorted(filter(None, _chances(methods))))
-    untested = int((dataset.origins != TEST).sum())  # a test split comes last
-    viewed = untested if rows.max() < untested else len(dataset.labels)
+    viewed = dataset.untested if rows.max() < dataset.untested else len(dataset.labels)
     return Cached(model, views, viewed * bool(views))
 
 

@@ -18,7 +18,7 @@ from regulax.devices import loop
 from regulax.devices.engine import Compiled, Engine
 from regulax.devices.mesh import Devices, Feed, device_memory
 from regulax.errors import InputError
-from regulax.execution import scoring, signals
+from regulax.execution import scoring, signals, yardsticks
 from regulax.execution.hosts import agreed, anywhere, is_leader
 from regulax.execution.identity import VERSIONS, program_digest
 from regulax.execution.jobs import Job, Options, Trace
@@ -32,7 +32,7 @@ from regulax.training import soundness
 from regulax.training.program import Program
 from regulax.training.run import Monitor, Run, as_lists
 
-_KEPT_PROGRAMS = 12  # compiled code is large, and the cache on disk has the rest
+_KEPT_PROGRAMS = 16  # compiled code is large, and the cache on disk has the rest
 _PACKAGES = ("regulax", "jax", "jaxlib", "flax", "optax", "numpy")
 
 
@@ -66,7 +66,10 @@ class Worker:
         self._keep(name, program, runs[0])
         active = max(program.blueprint.batch_size, 256) * program.activations
         fitting = device_memory() / (4 * (3 * program.held + 4 * active))
-        trace = Trace({"program": name, **VERSIONS}, calls_back, fitting, sites)
+        size = sum(leaf.size for leaf in jax.tree.leaves(program.state.params))
+        is_dense = not program.convolves and all(len(site.shape) == 1 for site in sites[1:])
+        products = size if is_dense else math.inf
+        trace = Trace({"program": name, **VERSIONS}, calls_back, fitting, sites, products)
         return [refusals.get(index, trace) for index in range(len(runs))]
 
     def time(self, jobs: list[Job]) -> tuple[float, float]:
@@ -80,6 +83,16 @@ class Worker:
         for job, scores in zip(jobs, scoring.score(jobs, engine, stored), strict=True):
             if is_leader() and (record := self._folder.read_record(job.id)):
                 self._folder.write_record(record.scored(scores))
+
+    def fit_yardsticks(self, jobs: list[Job]) -> None:
+        for job in jobs if is_leader() else ():
+            began = time.monotonic()
+            try:
+                outcome: dict[str, Any] = {"status": "ok", "scores": yardsticks.scores(job)}
+            except (ValueError, MemoryError) as error:  # the nets' table stands without it
+                outcome = {"status": "failed", **failure(error)}
+            outcome["seconds"] = time.monotonic() - began
+            self._folder.write_record(_record_of(job, outcome))
 
     def train(self, jobs: list[Job]) -> None:
         """Leave a record for each job, whatever goes wrong in its own code."""
@@ -151,7 +164,8 @@ class Worker:
         merits = map(job.metric.merit, filter(None, map(folder.read_record, holders)))
         is_best = job.rivals is not None and all(job.metric.merit(record) > best for best in merits)
         if agreed(is_best or job.id in holders):
-            weights.save(folder.weights(job.id), monitor.kept, job.run, job.data.about)
+            about = job.data.about | {"offsets": scores["train"].offsets}
+            weights.save(folder.weights(job.id), monitor.kept, job.run, about)
         if is_leader():  # the record comes last: once it stands, the run is done
             folder.write_record(record)
         return None

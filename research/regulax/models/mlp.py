@@ -49,7 +49,7 @@ class ToyMLP(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         if self.classes != 2:
             raise InputError(
-                f"ToyMLP has one sigmoid output, so it cannot tell {self.classes} classes apart."
+                "ToyMLP has one sigmoid output, so it needs data with exactly two classes."
             )
         x = flatten(x)
         layers = ((250, 0.7), (250, 0.8), (250, 0.6), (250, 0.8), (100, 0.7))

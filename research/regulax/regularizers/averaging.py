@@ -74,7 +74,7 @@ class MeanTeacher(EMA):
     """Pull predictions toward those of the weights' moving average, which is also evaluated.
 
     The teacher sees the same augmented batch, with other noise at its sites. All examples are
-    labelled, unlike in the paper.
+    labelled, unlike in the paper. In a regression, p is the standardized prediction.
 
     Formula: loss + strength x exp(-5 (1 - t)^2) x the mean over classes of (p - p_teacher)^2
     Paper: Tarvainen and Valpola 2017, Mean teachers are better role models
@@ -97,9 +97,11 @@ class MeanTeacher(EMA):
         state: Params,
         step: jax.Array,
         total_steps: jax.Array,
+        classes: int,
     ) -> Pass:
         student, teacher = forward(params, batch), forward(state, batch, draw=1)
-        gap = jax.nn.softmax(student.logits) - jax.nn.softmax(teacher.logits)
+        said = jax.nn.softmax if classes else jnp.asarray
+        gap = said(student.logits) - said(teacher.logits)
         risen = jnp.minimum(step / (self.ramp * total_steps), 1)
         weight = self.strength * jnp.exp(-5 * (1 - risen) ** 2)
         return student._replace(losses=student.losses + weight * jnp.square(gap).mean(1))

@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
     Attributes:
         inputs: One per example, before standardization. Images lie in 0 to 1.
-        targets: A probability per example and class.
+        targets: A probability per example and class. In a regression, one standardized number.
     """
 
     inputs: jax.Array
@@ -35,7 +35,7 @@ class Pass(NamedTuple):
 
     Attributes:
         losses: One per example. Their mean is minimized.
-        logits: One per example and class.
+        logits: One per example and class, or the one output of a regression.
         activations: By site id (`id#2` for a second use), after normalization and before noise.
         batch_stats: The running statistics after this batch.
     """
@@ -76,7 +76,7 @@ class Task:
 
     Attributes:
         shape: Of one example: (height, width, channels) for images.
-        classes: How many classes the data has.
+        classes: How many classes the data has: 0 in a regression.
         batch_size: Examples in a step.
         sites: The input, then every site that the model marks.
         regularizers: All methods of the arm, this one too.
@@ -115,7 +115,7 @@ HOOKS: dict[str, tuple[int, tuple[str, ...]]] = {
     "update_state": (2, _AFTER),
     "to_log": (1, _AFTER),
     "for_evaluation": (1, (*_ALWAYS, "statistics")),
-    "predict": (2, ("key",)),
+    "predict": (2, ("key", "classes")),
     "stopping": (1, ("warmup", "metric", "higher_is_better", "memory")),
 }
 _PASSIVE = ("init_state", "init_own", "update_state")
@@ -130,11 +130,13 @@ class Regularizer(Config):
     Attributes:
         order: Of the class: methods that share a hook run from the lowest, then by name.
         needs_images: Of the class: whether feature vectors are refused.
+        needs_classes: Of the class: whether a regression is refused. One with `on_loss` does.
         requires: Of the class: methods that it builds on, which the arm or the model must have.
     """
 
     order: ClassVar[int] = 100
     needs_images: ClassVar[bool] = False
+    needs_classes: ClassVar[bool] = False
     requires: ClassVar[tuple[type["Regularizer"], ...]] = ()
 
     def __init_subclass__(cls) -> None:
@@ -272,6 +274,10 @@ class Regularizer(Config):
             raise InputError(f"{name} names `own`, and so needs init_own.")
         if self.needs_images and len(task.shape) != 3:
             raise InputError(f"{name} needs images, and the data are feature vectors.")
+        if (self.needs_classes or self.has("on_loss")) and not task.classes:
+            raise InputError(
+                f"{name} ({self.method_name()}) needs classes, and this is a regression."
+            )
         for required in self.requires:
             in_arm = any(isinstance(method, required) for method in task.regularizers)
             if not (in_arm or required.method_name() in task.layers):

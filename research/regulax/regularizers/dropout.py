@@ -39,7 +39,7 @@ class Dropout(SiteRegularizer):
 
     needs = "output sites with a suggested rate"
     rate: float | dict[str, float] | None = hyper(None, at_least=0, below=1, neutral=0.0)
-    strength: float = hyper(1.0, at_least=0, search=LogUniform(0.02, 2.0))
+    strength: float = hyper(1.0, at_least=0, neutral=0.0, search=LogUniform(0.02, 2.0))
 
     def validate(self) -> None:
         if isinstance(self.rate, dict) and self.sites is not None:
@@ -153,7 +153,7 @@ class MCDropout(Regularizer):
     All examples meet the same networks, so a prediction does not depend on its batch. A model's own
     dropout layers are sampled too, and the noise of other methods stays off.
 
-    Formula: the mean over `samples` masks of softmax(logits)
+    Formula: the mean over `samples` masks of softmax(logits), or of a regression's outputs
     Paper: Gal and Ghahramani 2016, Dropout as a Bayesian approximation
 
     Attributes:
@@ -164,11 +164,11 @@ class MCDropout(Regularizer):
     samples: int = hyper(20, at_least=1, at_most=10_000)
 
     def predict(
-        self, model: Callable[..., jax.Array], inputs: jax.Array, key: jax.Array
+        self, model: Callable[..., jax.Array], inputs: jax.Array, key: jax.Array, classes: int
     ) -> jax.Array:
         def sampled(key: jax.Array) -> jax.Array:
             logits = jax.vmap(lambda x: model(x[None], key, only=Dropout)[0])(inputs)
-            return jax.nn.log_softmax(logits)
+            return jax.nn.log_softmax(logits) if classes else logits
 
-        logs = jax.lax.map(sampled, jax.random.split(key, self.samples))
-        return jax.nn.logsumexp(logs, axis=0) - jnp.log(self.samples)
+        each = jax.lax.map(sampled, jax.random.split(key, self.samples))
+        return jax.nn.logsumexp(each, axis=0) - jnp.log(self.samples) if classes else each.mean(0)

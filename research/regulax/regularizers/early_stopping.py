@@ -52,6 +52,8 @@ class EarlyStopping(Regularizer):
 
     def check(self, task: Task) -> None:
         super().check(task)
+        if "accuracy" in self.monitor and not task.classes:
+            raise InputError(f"EarlyStopping watches {self.monitor}, and this is a regression.")
         if self.monitor.replace("metric", "loss") not in task.metrics:
             held_out = self.monitor.startswith("validation")
             cause = "validation=0 or refit=True" if held_out else "train_sample=0"

@@ -24,6 +24,7 @@ class LabelSmoothing(Regularizer):
     """
 
     order = 60
+    needs_classes = True
     amount: float = hyper(0.1, at_least=0, below=1, neutral=0.0, search=Uniform(0.02, 0.3))
 
     def on_batch(self, batch: Batch) -> Batch:
@@ -82,6 +83,7 @@ class EarlyLearning(Regularizer):
         momentum: The share of t that is kept each time its example is seen, about once an epoch.
     """
 
+    needs_classes = True
     strength: float = hyper(3.0, at_least=0, neutral=0.0, search=LogUniform(0.1, 7.0))
     momentum: float = hyper(0.7, at_least=0, below=1)
 

@@ -12,7 +12,16 @@ from regulax.analysis import frames
 from regulax.analysis.contrasts import Analysis, Flag
 from regulax.analysis.evidence import ArmResults, SettingResults, Split
 from regulax.config.forms import written
-from regulax.report.wording import MISSING, Units, change, level, listing, p_value, searched
+from regulax.report.wording import (
+    MISSING,
+    Units,
+    advised,
+    change,
+    level,
+    listing,
+    p_value,
+    searched,
+)
 from regulax.stats.paired import Contrast
 from regulax.wording import counted
 
@@ -58,19 +67,13 @@ def arms(analysis: Analysis, brief: bool = False) -> Grid:
     setting, units = analysis.setting, Units.of(analysis.setting)
     metric, usual = setting.metric, Units.of(setting, setting.usual)
     others = [own for own in setting.entry.task_metrics[1:] if not (own.balanced or brief)]
-    others = [own for own in others if own.title != metric.title]
-
-    def spread(values: np.ndarray, units: Units) -> str:
-        mean = units.number(values.mean() if len(values) else math.nan)
-        if len(values) < 2:
-            return mean
-        return f"{mean} \N{PLUS-MINUS SIGN} {units.number(values.std(ddof=1))}"
+    others = [own for own in others if own.title != metric.title and setting.shows(own)]
 
     def line(arm: ArmResults) -> Line:
         row, contrast = frames.summary(analysis, arm), analysis.differences.get(arm)
         cells = {
-            "metric": spread(setting.values(arm), units),  # without classes that are too small
-            "usual": spread(arm.values(setting.split, setting.usual.name), usual),
+            "metric": _spread(setting.values(arm), units),  # without classes that are too small
+            "usual": _spread(arm.values(setting.split, setting.usual.name), usual),
             "with_copies": units.number(row["with_copies"]),
             "gap": usual.number(row["gap"]),
             "validation": units.number(row["validation_score"]),
@@ -79,7 +82,11 @@ def arms(analysis: Analysis, brief: bool = False) -> Grid:
         for own in others:
             mean = row[f"{setting.split}_{own.name}"]
             text = Units(1 if own.is_fraction else 3, own.is_fraction).number(mean)
-            cells[f"other {own.name}"] = f"{mean:.2e}" if mean >= 1000 else text
+            text = f"{mean:.2e}" if mean >= 1000 else text
+            is_in_units = not setting.entry.classes
+            cells[f"other {own.name}"] = (
+                Units.of(setting, own).number(mean) if is_in_units else text
+            )
         runs = _share(row["n"], arm.planned)
         return Line(arm.name, runs, row["outcome"], cells, row["recommended"])
 
@@ -110,6 +117,37 @@ def effects(analysis: Analysis) -> Grid:
     )
 
 
+def yardsticks(analysis: Analysis) -> Grid:
+    setting, units = analysis.setting, Units.of(analysis.setting)
+    lines = [
+        Line(
+            own.name,
+            _share(len(own.ok), own.planned),
+            lead.outcome,
+            {"metric": _spread(setting.values(own), units), **_comparison(lead, units)},
+        )
+        for own, lead in analysis.yardsticks.items()
+    ]
+    grid = Grid("Yardstick", {"metric": setting.metric.heading} | _COMPARISON, lines)
+    return _pruned(grid, [*analysis.yardsticks.values()])
+
+
+def further(analysis: Analysis) -> list[tuple[Grid, str]]:
+    """The tables below that of the arms, each with its legend."""
+    found = [(effects(analysis), effects_legend(analysis))] if analysis.effects else []
+    if analysis.yardsticks:
+        legend = (
+            "Yardsticks: scikit-learn's models on the same splits, under the same decision rule. "
+            if analysis.setting.entry.leans
+            else "Yardsticks: scikit-learn's models on the same splits. "
+        )
+        legend += (
+            f"Diff.: against {advised(analysis.setting)}. They take part in no other comparison."
+        )
+        found.append((yardsticks(analysis), legend))
+    return found
+
+
 def caption(setting: SettingResults) -> str:
     """What the numbers of one setting are."""
     entry, seeds = setting.entry, setting.reference.planned
@@ -121,6 +159,7 @@ def caption(setting: SettingResults) -> str:
     ]
     base = f" Every arm also has {listing(own, most=20)}." if (own := shared(setting)) else ""
     percent = Units.of(setting).if_fraction(" in percent")
+    percent += f" of {entry.target}" if entry.target and not entry.classes else ""
     lower = "" if setting.metric.higher_is_better else " (lower is better)"
     each = " in each fold" * bool(entry.folds)
     return (
@@ -150,7 +189,8 @@ def legend(analysis: Analysis) -> list[str]:
     """How to read the columns."""
     setting, headings = analysis.setting, arms(analysis).headings
     metric = setting.metric.title
-    sentences = [f"Gap: training minus {setting.split} {setting.usual.title}."]
+    ends = ["training", setting.split][:: setting.usual.scoring.sign]
+    sentences = [f"Gap: {ends[0]} minus {ends[1]} {setting.usual.title}."]
     if "with_copies" in headings:
         sentences.append(
             f"With copies: {metric} on all test examples, those with a near copy included."
@@ -187,6 +227,7 @@ def instructions(setting: SettingResults) -> list[str]:
         return []
     lines = [*arm.entry.in_words]
     lines += [written(form) for kind, form in arm.entry.changes.items() if kind != "training"]
+    lines += _rule(setting.entry.classes, arm.offsets)
     if arm.entry.ranges and setting.entry.folds:
         lines.append(
             "One more search, on all the data, chose these values: they have no test score"
@@ -196,10 +237,28 @@ def instructions(setting: SettingResults) -> list[str]:
     return [f"{line}." for line in lines]
 
 
+def _rule(classes: list[str], offsets: list[float]) -> list[str]:
+    if len(offsets) != len(classes) or not offsets:
+        return []
+    if len(classes) == 2:
+        rare, lead = classes[int(abs(offsets[1]) > abs(offsets[0]))], max(offsets, key=abs)
+        return [f"Predict {rare} where its probability is above {1 / (1 + math.exp(lead)):.2g}"]
+    added = [
+        f"{offset:.2g} for {name}" for name, offset in zip(classes, offsets, strict=True) if offset
+    ]
+    return [f"Before taking the largest logit, add {listing(added)}"] if added else []
+
+
 def notes(analysis: Analysis) -> list[str]:
     """The data's own notes, the tuning flags, and whatever weakens the pairing."""
     setting = analysis.setting
     found = [*setting.entry.notes, *itertools.starmap(_flag, analysis.flags.items())]
+    if setting.entry.leans:
+        chooser = "validation" if setting.entry.sizes.get("validation") else "training"
+        found.append(
+            f"The classes differ in size, so rare ones are predicted as readily as suits "
+            f"{setting.metric.title}. Each run fits that rule to its {chooser} examples."
+        )
     if (recipe := setting.recipe) and recipe.entry.trials:
         tried = {arm: Counter(trial.seed for trial in arm.entry.trials) for arm in setting.arms}
         found.append(
@@ -255,6 +314,13 @@ def _flag(flag: Flag, flagged: list[ArmResults]) -> str:
         "lost_trials": "Some tuning trials gave no score, which left fewer to choose from: "
         f"{details}.",
     }[flag]
+
+
+def _spread(values: np.ndarray, units: Units) -> str:
+    mean = units.number(values.mean() if len(values) else math.nan)
+    if len(values) < 2:
+        return mean
+    return f"{mean} \N{PLUS-MINUS SIGN} {units.number(values.std(ddof=1))}"
 
 
 def _comparison(contrast: Contrast, units: Units) -> dict[str, str]:

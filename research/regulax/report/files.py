@@ -17,6 +17,13 @@ from regulax.store.folder import Folder, stamp
 from regulax.store.record import OWN_PARTS, Record
 
 _ROWS = 100  # of an exported history
+# The frames that not every study has, with their first columns.
+_OPTIONAL = {
+    "classes": frames.CLASSES,
+    "effects": frames.EFFECTS,
+    "yardsticks": frames.YARDSTICKS,
+    "predictions": predictions.COLUMNS,
+}
 
 
 def write(results: Results) -> None:
@@ -25,8 +32,7 @@ def write(results: Results) -> None:
     # Tables first, each as it is ready: they are kept even if drawing is interrupted.
     written = {folder.publish(name, content) for name, content in _files(results)}
     # What only an earlier study had is known by its content, which survives git and copies.
-    marks = {folder.path / "effects.csv": ",".join(frames.EFFECTS)}
-    marks[folder.path / "predictions.csv"] = ",".join(predictions.COLUMNS)
+    marks = {folder.path / f"{name}.csv": ",".join(first) for name, first in _OPTIONAL.items()}
     marks |= {path: stamp(path.stem) for path in folder.path.glob("figures/*.p[nd][gf]")}
     for path, mark in marks.items():
         if path not in written and path.is_file() and os.fsencode(mark) in path.read_bytes():
@@ -37,11 +43,9 @@ def write(results: Results) -> None:
 def _files(results: Results) -> Iterator[tuple[str, bytes]]:
     yield "runs.csv", _csv(results.runs)
     yield "table.csv", _csv(results.table)
-    yield "classes.csv", _csv(results.classes)
-    if not results.effects.empty:
-        yield "effects.csv", _csv(results.effects)
-    if not results.predictions.empty:
-        yield "predictions.csv", _csv(results.predictions)
+    for name in _OPTIONAL:
+        if not (frame := getattr(results, name)).empty:
+            yield f"{name}.csv", _csv(frame)
     yield "table.md", markdown.render(results.analyses).encode()
     yield "table.tex", latex.render(results.analyses).encode()
 
@@ -85,11 +89,16 @@ def export(results: Results, target: str | Path) -> Results:
     # By run, the metrics and the test sets that some table shows of it.
     shown: dict[str, set[str]] = defaultdict(set)
     for setting in results.manifest.settings:
-        for arm in setting.arms:
+        # Some are held against guessing in place of the study's own.
+        guessed = [
+            m for m in setting.task_metrics if m.chance is not None or m.balanced * setting.leans
+        ]
+        metrics = {own.key for own in (setting.metric, setting.task_metrics[0], *guessed)}
+        for arm in (*setting.arms, *setting.yardsticks):
             lost = [(-1, run) for trial in arm.trials if trial.score is None for run in trial.runs]
             for seed, run in (*arm.runs.items(), *lost):
                 tests = arm.tests.get(seed, {}).values()
-                shown[run] |= {setting.metric.key, setting.task_metrics[0].key, *tests}
+                shown[run] |= {*metrics, *tests}
     for record in filter(None, map(source.read_record, shown)):
         folder.write_record(_compact(record, shown[record.id]))
     folder.write_manifest(results.manifest)

@@ -44,6 +44,11 @@ class Results:
         return frames.effects(self.analyses)
 
     @cached_property
+    def yardsticks(self) -> pd.DataFrame:
+        """For a table, a row for the linear model and one for gradient boosting."""
+        return frames.yardsticks(self.analyses)
+
+    @cached_property
     def classes(self) -> pd.DataFrame:
         """A row per setting, arm and class."""
         return frames.classes(self._settings)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from regulax.analysis.contrasts import Analysis, guessing
 from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.config.forms import written
-from regulax.report.wording import Units, change, listing
+from regulax.report.wording import Units, advised, change, listing
 from regulax.stats.paired import FEWEST_GROUPS, margin_with
 from regulax.wording import counted
 
@@ -50,6 +50,7 @@ def findings(analysis: Analysis) -> list[str]:
         *_guessing(analysis),
         *_recommendation(analysis),
         *_recipe(setting),
+        *_yardsticks(analysis),
     ]
 
 
@@ -196,7 +197,7 @@ def _small_classes(setting: SettingResults) -> Iterator[str]:
 def _log_loss(analysis: Analysis) -> Iterator[str]:
     """An arm can give far better probabilities and still be right no more often."""
     setting = analysis.setting
-    if not setting.metric.higher_is_better:  # the table itself is then about a loss
+    if not (setting.metric.higher_is_better and setting.entry.classes):  # or it is about a loss
         return
     theirs = setting.reference.values(setting.split, "loss")
     lower = {
@@ -254,9 +255,7 @@ def _guessing(analysis: Analysis) -> Iterator[str]:
     results = {arm: own for arm in scored if (own := guessing(setting, arm))[1] is not None}
     if not (scored := list(results)):
         return
-    chances = sorted({Units().number(chance) for chance, _ in results.values()}, key=float)
-    chance = chances[0] if len(chances) == 1 else f"{chances[0]} to {chances[-1]}"
-    guess = f"guessing the largest class ({chance}% {setting.plain_metric.title})"
+    guess = _guess(setting, [chance for chance, _ in results.values()])
     weak = [arm for arm, (_, beaten) in results.items() if not beaten]
     which = "arm" if len(scored) == len(setting.arms) else "arm that can be judged"
     if not weak:
@@ -265,6 +264,32 @@ def _guessing(analysis: Analysis) -> Iterator[str]:
         yield f"No {which} clearly beats {guess}: check the data and the training first."
     else:
         yield f"Not clearly better than {guess}: {_names(weak)}."
+
+
+def _guess(setting: SettingResults, chances: list[float]) -> str:
+    metric = setting.guessed_metric or setting.usual
+    if not setting.entry.classes:
+        return "guessing the mean"
+    texts = sorted({*map(Units().number, chances)}, key=float)
+    chance = texts[0] if len(texts) == 1 else f"{texts[0]} to {texts[-1]}"
+    return f"guessing{' the largest class' * (metric.chance is None)} ({chance}% {metric.title})"
+
+
+def _yardsticks(analysis: Analysis) -> Iterator[str]:
+    setting, units = analysis.setting, Units.of(analysis.setting)
+
+    def having(outcome: str) -> str:
+        leads = analysis.yardsticks.items()
+        return listing(
+            [f"{y.name} ({units.signed(c.mean)})" for y, c in leads if c.outcome == outcome]
+        )
+
+    if better := having("better"):
+        yield f"A net may be the wrong tool here. Clearly better than {advised(setting)}: {better}."
+    elif level := having("unclear"):
+        yield f"You may not need a net. Cannot be told apart from {advised(setting)}: {level}."
+    elif worse := having("worse"):
+        yield f"A net is worth its cost here. Clearly worse than {advised(setting)}: {worse}."
 
 
 def _recommendation(analysis: Analysis) -> Iterator[str]:

@@ -26,6 +26,7 @@ class Units:
             # A second decimal means something only on large splits.
             return cls(2 if setting.entry.sizes.get(setting.split, 0) >= 5000 else 1)
         sizes = abs(setting.reference.values(setting.split, metric.name)).tolist()
+        sizes = [*filter(math.isfinite, sizes)] if metric.chance is None else [0.5]
         power = math.floor(math.log10(statistics.median(sizes or [1]) or 1))
         return cls(max(0, 3 - power - (power < 0)), is_fraction=False)
 
@@ -55,6 +56,11 @@ class Units:
 def change(setting: SettingResults) -> str:
     """What a positive difference is called."""
     return "gain" if setting.metric.higher_is_better else "effect"
+
+
+def advised(setting: SettingResults) -> str:
+    net = setting.advised
+    return "each fold's recommended arm" if net is setting.procedure else f"the arm {net.name}"
 
 
 def p_value(p: float) -> str:

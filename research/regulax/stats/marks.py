@@ -50,7 +50,7 @@ class Scoring:
     @property
     def grain(self) -> float:
         """The least by which two marks differ. A fraction may be a count; others only round."""
-        return 1.0 if self.is_fraction else 1e-9
+        return 1.0 if self.is_fraction else 1e-30
 
     def weights(self, labels: np.ndarray) -> np.ndarray:
         """Each example's share of the score."""
@@ -65,7 +65,8 @@ class Scoring:
 
     def score(self, marks: Marks) -> float:
         # Rounded, so that equal counts tie in whatever order they are summed.
-        return round(float(self.weights(marks.labels) @ marks.values), 12)
+        score = float(self.weights(marks.labels) @ marks.values)
+        return round(score, 12) if self.is_fraction else float(f"{score:.12g}")
 
     def merit(self, runs: Sequence[Marks]) -> float:
         """The mean score, turned so that the larger is the better."""

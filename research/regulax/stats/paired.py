@@ -78,7 +78,7 @@ def contrast(
     usually one, and none if they are not known. One example moves a value by `step`. `shared` says
     that all replicates chose their values from one search.
     """
-    mean = float(values.mean()) if abs(values.mean()) > 1e-12 else 0.0
+    mean = float(values.mean()) if abs(values.mean()) > 1e-12 * scoring.grain else 0.0
     found = Contrast(tuple(values.tolist()), mean, sign=scoring.sign)
     if len(values) < 2:
         return found

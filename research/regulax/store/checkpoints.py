@@ -41,7 +41,7 @@ def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
         monitor.kept = tree("kept", Weights(like.params, like.batch_stats))
     if "crossed" in has:
         task, labels = run.blueprint.task, run.validation.labels
-        logits = leaves["crossed_0"] if is_old else np.zeros((1, task.classes), np.float32)
+        logits = leaves["crossed_0"] if is_old else np.zeros((1, task.outputs), np.float32)
         outcomes = task.outcomes(run.metrics, logits, labels[: len(logits)])
         monitor.crossed = jax.tree.map(np.array, outcomes if is_old else tree("crossed", outcomes))
     if is_old:

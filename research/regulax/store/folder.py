@@ -26,7 +26,7 @@ D = TypeVar("D", bound=Stored)
 MANIFEST = "manifest.json"
 _EXAMPLES = "examples.json"
 _TABLES = ("runs.csv", "effects.csv", "classes.csv", "table.csv", "table.md", "table.tex")
-_DERIVED = (*_TABLES, "predictions.csv", _EXAMPLES, "recipe.py", "report.html")
+_DERIVED = (*_TABLES, "predictions.csv", "yardsticks.csv", _EXAMPLES, "recipe.py", "report.html")
 _RESERVED = (MANIFEST, "records", "weights", "figures", *_DERIVED)
 
 
@@ -90,7 +90,9 @@ class Folder:
         """Copy the present table, with all that it is made from, into a new folder in earlier/."""
         folders = (self.path / "earlier" / str(number) for number in itertools.count(1))
         target = next(folder for folder in folders if not folder.exists())
-        arms = [arm for setting in manifest.settings for arm in setting.arms]
+        arms = [
+            arm for setting in manifest.settings for arm in (*setting.arms, *setting.yardsticks)
+        ]
         runs = {run for arm in arms for run in arm.runs.values()}
         for path in (self.path / MANIFEST, *self._derived(), *map(self.record_file, runs)):
             if path.exists():

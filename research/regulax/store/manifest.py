@@ -23,6 +23,7 @@ class MetricEntry(Stored):
     higher_is_better: bool
     is_fraction: bool
     balanced: bool = False
+    chance: float | None = None  # what guessing scores, if that is so on all data
     version: str = ""  # the digest of its code, unless it is one of the task's own
 
     @property
@@ -100,6 +101,8 @@ class SettingEntry(Stored):
     base: list[Form] = []  # the methods of every arm
     normalization: Form = None  # what the model brings, unless an arm replaces it
     task: str = "classification"
+    target: str | None = None  # the column that is predicted
+    leans: bool = False  # a fitted decision rule predicts rare classes more readily
     task_metrics: list[MetricEntry]  # every run has these; the first is the usual one
     metric: MetricEntry  # what arms are judged by
     classes: list[str]
@@ -116,6 +119,7 @@ class SettingEntry(Stored):
     notes: list[str] = []  # whole sentences, for example on duplicates left out
     caveats: list[str] = []  # those that change what the scores mean, and so open the verdict
     arms: list[ArmEntry]
+    yardsticks: list[ArmEntry] = []  # other kinds of model on the same splits, in no comparison
     recommended: str | None = None  # the arm chosen on validation data, never on test data
     recommended_by_seed: dict[int, str] = {}  # with folds, what each chose without its test part
 

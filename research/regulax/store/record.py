@@ -52,6 +52,7 @@ class Scores(Stored):
     # These two have an entry for each example, sorted by class. The training split has neither.
     marks: dict[str, Packed] = {}  # by metric: the example's share of it
     predictions: dict[str, Packed] = {}
+    offsets: list[float] = []  # what a decision rule added to each class's logit
     class_counts: list[int] = []
     class_correct: list[int] = []
     confusion: list[tuple[int, int, int]] = []  # (true, predicted, count), mistakes only

@@ -1,6 +1,7 @@
 """Trained weights, with all that is needed to predict with them, and which runs keep theirs."""
 
 import contextlib
+import dataclasses
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -37,8 +38,15 @@ def contents(weights: Weights, run: Run) -> tuple[dict[str, Any], dict[str, Any]
         "precision": blueprint.precision,
         "model": to_form(blueprint.model, complete=True),
         "methods": to_form(needed, complete=True),
+        "columns": [_stated(column) for column in run.columns_fitted],
+        "fitted": None if run.values.fitted is None else run.values.fitted.tolist(),
     }
     return {k: v for k, v in tree.items() if len(v)}, description
+
+
+def _stated(column: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(column)
+    return {f.name: value for f in fields if (value := getattr(column, f.name)) != f.default}
 
 
 def load(path: Path) -> tuple[Weights, dict[str, Any]]:

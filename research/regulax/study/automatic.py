@@ -8,7 +8,6 @@ from typing import Any
 from regulax import models
 from regulax.config.ranges import LogUniform
 from regulax.data import DEFAULT_MAX_SIDE, Data, Dataset, load, median_size, split
-from regulax.data.examples import TEST
 from regulax.data.splits import suits_folds
 from regulax.errors import InputError, unknown
 from regulax.models import published
@@ -45,6 +44,7 @@ _FOR_TUNING = "l2_sp layer_decay probe_first wise_ft mixout lora dropout flip"
 _FACTORS = ("dropout", "batch_norm", "weight_decay", "affine", "early_stopping")
 _MOST_CROPPED = 500  # images; with flips, the bank of crops takes each through the stem six times
 _STEPS, _EPOCHS, _LARGE = 1500, (10, 60), 10_000
+_TABLE_WIDTHS, _TABLE_BATCHES, _TABLE_EPOCHS = (128, 128), (32, 64, 128, 256, 512, 1024), (3, 60)
 _TUNING_STEPS, _TUNING_EPOCHS, _TUNING_RATES = 300, (3, 20), LogUniform(1e-5, 3e-4)
 # A head does about as well at any of these, and a few validation examples would pick worse ones.
 _HEAD_RATES = LogUniform(2e-4, 2e-3)
@@ -95,6 +95,9 @@ def ablation(
     examples = len(split(dataset, data, 0).train)
     batch, is_tuning = 128 if examples > _LARGE else 32, train not in (None, "head")
     steps, (fewest, most) = (_TUNING_STEPS, _TUNING_EPOCHS) if is_tuning else (_STEPS, _EPOCHS)
+    if dataset.columns:  # about a hundred steps make an epoch
+        batch = next((size for size in _TABLE_BATCHES if examples <= 128 * size), 1024)
+        fewest, most = _TABLE_EPOCHS
     epochs = min(max(round(steps / -(-examples // batch)), fewest), most)
     # A rate that ends near 0 makes the last epoch a steady one to compare, but leaves SWA
     # nothing to average.
@@ -151,11 +154,13 @@ def _model_and_size(
             raise InputError(f"--train is for pretrained models, and {model} starts from scratch.")
         dataset = load(data, max_side=MODELS[model or "cnn"][1], progress=progress)
         network = MODELS[model or ("cnn" if dataset.is_image else "mlp")][0]()
+        if dataset.columns and isinstance(network, models.MLP):
+            network = models.MLP(_TABLE_WIDTHS)
         size: Any = dataset.shape[:2] if dataset.is_image else None
     elif not published.is_source(model):
         raise unknown("model", model, [*MODELS, *published.SHORT_NAMES])
     elif (original := median_size(data, progress)) is None:
-        raise InputError(f"{model} needs images, and the data are feature vectors.")
+        raise InputError(f"{model} needs images, and the data are feature vectors or a table.")
     else:
         network = models.Pretrained(model, "head" if train is None else train)  # type: ignore[arg-type]
         patch = (network.pinned().architecture or {}).get("patch")
@@ -185,12 +190,15 @@ def _fitting_methods(
 ) -> list[str]:
     if isinstance(model, models.Pretrained):
         names = (_FOR_HEAD if model.train == "head" else _FOR_TUNING).split()
-        viewed = len(dataset.labels) if data.folds else (dataset.origins != TEST).sum()
+        names = [name for name in names if dataset.classes or name != "label_smoothing"]
+        viewed = len(dataset.labels) if data.folds else dataset.untested
         names = [name for name in names if name != "crop_bank" or viewed <= _MOST_CROPPED]
         if design != "add-one" and "lora" in names:  # it cannot share an arm with the others
             names.remove("lora")
         return names[:4] if design == "factorial" else names
     names = (_FOR_IMAGES if dataset.is_image else _FOR_FEATURES).split()
+    if not dataset.classes:  # its nearest kin
+        names[names.index("label_smoothing")] = "mixup"
     if refit:  # it leaves no validation data to stop on
         names.remove("early_stopping")
     if design == "factorial":  # 16 arms, where eight methods would give 256

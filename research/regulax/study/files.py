@@ -70,11 +70,13 @@ def recipe_file(study: Study, settings: Sequence[Winners]) -> str:
 
     def python(value: Any) -> str:
         source = getattr(value, "source", None) if isinstance(value, Data | Pretrained) else ""
-        if not isinstance(source, str):
+        test = getattr(value, "test", None) if isinstance(value, Data) else None
+        if not (isinstance(source, str) and isinstance(test, str | None)):
             own.add("your_data")
             return "your_data()"
-        if source and Path(source).exists():  # the file may be run from another folder
-            value = dataclasses.replace(value, source=str(Path(source).resolve()))
+        for field, path in {"source": source, "test": test}.items():
+            if path and Path(path).exists():  # the file may be run from another folder
+                value = dataclasses.replace(value, **{field: str(Path(path).resolve())})
         return written(to_form(value, name=qualified))
 
     lines, kinds = [], ("data", "model", "training")
@@ -88,8 +90,9 @@ def recipe_file(study: Study, settings: Sequence[Winners]) -> str:
             changed = (kind for kind in kinds if getattr(spec, kind) != getattr(recipe, kind))
             parts += [f"{kind}={python(getattr(spec, kind))}" for kind in changed]
             lines += [f"{'':8}{name!r}: rx.Arm(", *(f"{'':12}{p}," for p in parts), f"{'':8}),"]
-        judge = python(metric.name if metric in NAMED.values() else metric)
+        judge = python(metric.name if type(metric) in NAMED.values() else metric)
         lines += ["    },", f"    seeds={study.seeds!r},", f"    metric={judge},"]
+        lines += [f"    decision={study.decision!r},"] * (study.decision != Study.decision)
         lines += [f"    refit={study.refit},", ")"]
     body = "".join(f"{line}\n" for line in lines)
     imports = "".join(f"import {name}\n" for name in ("functools", "optax") if f"{name}." in body)

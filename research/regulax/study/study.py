@@ -112,8 +112,11 @@ class Study:
         trial_seeds: Runs of each candidate.
         search: Whether "each" seed has a search of its own, or all choose from a "shared" one. By
             default it is shared only where that is known to be as safe.
-        metric: "accuracy", "balanced_accuracy", "log_loss", or a `Metric` of your own. By default
-            accuracy, which is balanced where classes differ more than twofold in size.
+        metric: "accuracy", "balanced_accuracy", "auc", "f1" or "log_loss"; for a regression,
+            "rmse", "mae" or "r2"; or a `Metric` of your own. By default RMSE or accuracy, which is
+            balanced where classes differ more than twofold in size.
+        decision: Where they do, "fitted" predicts rare classes as readily as suits balanced
+            accuracy or F1. "likeliest" always names the likeliest class.
         refit: Whether the reported runs train on the validation data too.
         recipe: Whether to add the best combination of the arms' methods as an arm.
         measures: What else to record about reported runs: by name, a `Measure` or its function.
@@ -129,6 +132,7 @@ class Study:
     trial_seeds: int = 1
     search: Literal["each", "shared"] | None = None
     metric: str | Metric | None = None
+    decision: Literal["fitted", "likeliest"] = "fitted"
     refit: bool = False
     recipe: bool = False
     measures: Mapping[str, Measure | Callable[[Any], Any]] = dataclasses.field(default_factory=dict)
@@ -147,6 +151,8 @@ class Study:
             if isinstance(self.metric, type):
                 raise InputError(f"A study's metric is an object: write {self.metric.__name__}().")
             raise unknown("metric", self.metric, NAMED)
+        if self.decision not in ("fitted", "likeliest"):
+            raise unknown("decision", self.decision, ("fitted", "likeliest"))
         if self.search not in (None, "each", "shared"):
             raise unknown("search", self.search, ("each", "shared"))
         if self.search == "shared" and any(setting.data.folds for setting in self.settings):

@@ -11,12 +11,13 @@ import jax
 import numpy as np
 
 from regulax.config.forms import fields_of
+from regulax.data.encoding import Encoding
 from regulax.models.pretrained import Pretrained
 from regulax.regularizers.base import HOOKS, Regularizer, in_order
 from regulax.regularizers.hooks import GENERATOR, Hooks
 from regulax.training.anatomy import Anatomy, anatomy
 from regulax.training.optimization import Optimizer, Training
-from regulax.training.tasks import Classification
+from regulax.training.tasks import Prediction
 
 
 class RunValues(NamedTuple):
@@ -30,6 +31,8 @@ class RunValues(NamedTuple):
     deviation: Any
     leaves: list[Any]  # the floats of the optimizer and the regularizers
     labels: Any = None  # of the training split, if a method wants them
+    fitted: Any = None  # what the task took from those labels
+    encoding: Any = None  # of a table's columns, in place of the scale
     published: Any = None  # too large to travel with a job: see `Blueprint.completed`
 
     @classmethod
@@ -47,7 +50,7 @@ class Blueprint:
     """Runs with equal blueprints differ only in their `RunValues`, and share a program."""
 
     model: nn.Module
-    task: Classification
+    task: Prediction
     standardize: str
     precision: str
     layout: Any  # the pytree structure of (optimizer, regularizers), without its leaves
@@ -58,6 +61,7 @@ class Blueprint:
     measures: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     measured: int = 0  # how many examples the measures see
     live: bool = False  # the inputs are images for a pretrained model, and not its stem's outputs
+    encoded: int = 0  # how many inputs a table's row is encoded as
     labelled: int = 0  # the length of `RunValues.labels`, if a method wants them
 
     @classmethod
@@ -66,7 +70,7 @@ class Blueprint:
         model: nn.Module,
         training: Training,
         methods: Iterable[Regularizer],
-        task: Classification,
+        task: Prediction,
         shape: tuple[int, ...],
         dtype: str,
         cached: bool = False,
@@ -79,7 +83,7 @@ class Blueprint:
         if isinstance(model, Pretrained):  # it standardizes as its authors did
             model, standardize, live = model.pinned(), "none", not cached
         if "classes" in fields_of(model):
-            model = dataclasses.replace(model, classes=task.classes)  # type: ignore[call-arg]
+            model = dataclasses.replace(model, classes=task.outputs)  # type: ignore[call-arg]
         # A rule that only stops training is left out, so it shares the baseline's program.
         traced = in_order(m for m in methods if any(map(m.has, HOOKS.keys() - {"stopping"})))
         leaves, layout = jax.tree.flatten((training.optimizer, tuple(traced.values())))
@@ -102,7 +106,11 @@ class Blueprint:
         if not any(method.wants("labels") for method in self.methods):
             return self, values
         sized = dataclasses.replace(self, labelled=len(labels))
-        return sized, values._replace(labels=np.asarray(labels, np.int32))
+        return sized, values._replace(labels=np.asarray(labels, self.task.label_type))
+
+    def with_encoding(self, values: RunValues, encoding: Encoding) -> tuple[Self, RunValues]:
+        sized = dataclasses.replace(self, encoded=len(encoding.source))
+        return sized, values._replace(encoding=encoding)
 
     def completed(self, values: RunValues) -> RunValues:
         """Add the published weights that the run reads. As constants, they would be compiled."""
@@ -111,6 +119,14 @@ class Blueprint:
         published = {"trained": self.model.variables_of("trained")}
         published["frozen"] = self.model.variables_of("frozen") if self.live else {}
         return values._replace(published=published)
+
+    def inputs(self, values: RunValues, stored: jax.Array) -> jax.Array:
+        """What methods get for stored examples."""
+        return values.encoding(stored) if self.encoded else stored.astype("f4") * values.scale
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return (self.encoded,) if self.encoded else self.shape
 
     def stem(self, values: RunValues, inputs: jax.Array) -> jax.Array:
         """What the trained model gets for those inputs."""
@@ -134,7 +150,8 @@ class Blueprint:
 
     @functools.cached_property
     def anatomy(self) -> Anatomy:
-        return anatomy(self.model, self.model.output_shape(self.shape) if self.live else self.shape)
+        shape = self.model.output_shape(self.shape) if self.live else self.input_shape
+        return anatomy(self.model, shape)
 
     @functools.cached_property
     def methods(self) -> tuple[Regularizer, ...]:

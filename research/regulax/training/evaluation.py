@@ -24,8 +24,9 @@ class Trained:
     Attributes:
         params, batch_stats: The weights.
         inputs, labels: Up to 1,000 validation examples, or training ones if there are none. For a
-            pretrained model, the inputs are what its frozen stem gives.
-        predict: A function from inputs like those to class probabilities.
+            pretrained model, the inputs are what its frozen stem gives. A table's are encoded.
+        predict: A function from inputs like those to class probabilities or, in a regression, to
+            values.
         activations: A function from inputs like those to the values at each site.
     """
 
@@ -92,7 +93,7 @@ def weights(
 
 
 def logits(blueprint: Blueprint, weights: Weights, values: RunValues, stored: Any) -> jax.Array:
-    inputs = blueprint.stem(values, stored.astype(jnp.float32) * values.scale)
+    inputs = blueprint.stem(values, blueprint.inputs(values, stored))
     return _logits(blueprint, weights, values, inputs)
 
 
@@ -108,7 +109,7 @@ def _logits(blueprint: Blueprint, weights: Weights, values: RunValues, inputs: A
                 sources.add(OWN_DROPOUT)
         return apply_model(blueprint, weights, x, drawn, noise=key is not None, only=sources)[0]
 
-    return hooks.around("predict", model)(inputs)
+    return blueprint.task.restored(hooks.around("predict", model)(inputs), values.fitted)
 
 
 def measure(

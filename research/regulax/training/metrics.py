@@ -28,13 +28,16 @@ class Metric(Config):
     balanced: ClassVar[bool] = False
     title: ClassVar[str] = ""  # in sentences, if not its name
     heading: ClassVar[str] = ""  # above a column, if not its title
+    chance: ClassVar[float | None] = None  # what guessing scores, if that is so on all data
+    stored_as: ClassVar[str] = "<f4"
 
     def per_example(self, logits: jax.Array, label: jax.Array) -> Any:
         """One example's result, in JAX: a number or, for `from_means`, a vector.
 
         Args:
-            logits: A number for each class, in evaluation mode.
-            label: The number of the true class.
+            logits: A number for each class, in evaluation mode. In a regression, it holds the one
+                prediction, in the target's units.
+            label: The number of the true class, or the true value.
         """
         raise NotImplementedError(f"{type(self).__name__} must define per_example.")
 
@@ -74,19 +77,103 @@ class Metric(Config):
         return np.reshape(means, results.shape[1:])
 
 
-class Accuracy(Metric):
+class Counted(Metric):
+    """A metric of the predicted classes alone, which a decision rule therefore changes."""
+
     higher_is_better = is_fraction = True
 
     def per_example(self, logits: jax.Array, label: jax.Array) -> jax.Array:
-        return (logits.argmax() == label) & jnp.isfinite(logits).all()
+        return self.of_predicted(jnp.where(jnp.isfinite(logits).all(), logits.argmax(), -1), label)
+
+    def of_predicted(self, predicted: Any, labels: Any) -> Any:
+        return predicted == labels
+
+    def from_counts(self, hits: np.ndarray, said: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """From `tallies`, a value for each column of predictions."""
+        raise NotImplementedError
 
 
-class BalancedAccuracy(Accuracy):
+class Accuracy(Counted):
+    pass
+
+
+class BalancedAccuracy(Counted):
     balanced, heading = True, "Bal. acc."
+
+    def from_counts(self, hits: np.ndarray, said: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return (hits[:, sizes > 0] / sizes[sizes > 0]).mean(1)
+
+
+class F1(Counted):
+    """Of the `positive` class, or else the mean over the classes that occur or are predicted."""
+
+    title = "F1"
+    positive: int | None = None
+
+    def of_predicted(self, predicted: Any, labels: Any) -> Any:
+        return predicted
+
+    def from_counts(self, hits: np.ndarray, said: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return (2 * hits / np.maximum(said + sizes, 1) * self._shares(said + sizes)).sum(1)
+
+    def value(self, results: np.ndarray, labels: np.ndarray) -> float:
+        return float(self.from_counts(*self._tallies(results, labels))[0])
+
+    def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        (hits,), (said,), sizes = self._tallies(results, labels)
+        both = np.maximum(said + sizes, 1)
+        scores, pulls = 2 * hits / both, self._shares(said + sizes) * len(labels) / both
+        gains = 2 * pulls[labels] * (results == labels)
+        losses = (pulls * scores)[labels] + (pulls * scores)[results]
+        return self.value(results, labels) + gains - losses
+
+    def _tallies(self, results: np.ndarray, labels: np.ndarray) -> Any:
+        classes = max(int(results.max()), int(labels.max()), 1) + 1
+        return tallies(results[:, None].clip(0), labels, classes)
+
+    def _shares(self, seen: np.ndarray) -> np.ndarray:
+        if self.positive is not None:
+            return np.arange(seen.shape[-1]) == self.positive
+        return (seen > 0) / (seen > 0).sum(-1, keepdims=True)
+
+
+class AUC(Metric):
+    """The area under the ROC curve: the mean over classes, each against all others."""
+
+    higher_is_better = is_fraction = balanced = True
+    title, chance = "AUC", 0.5
+
+    def per_example(self, logits: jax.Array, label: jax.Array) -> jax.Array:
+        # Log odds rank as probabilities do, and never round to a tie at 1.
+        if len(logits) == 2:
+            return (logits[1] - logits[0]) * jnp.array([-1, 1])
+        against = jnp.log(odds_against_first(logits))
+        logs = logits - logits.max() - jax.nn.softplus(against)
+        first = jnp.arange(len(logits)) == logits.argmax()
+        return jnp.where(first, -against, logs - jnp.log1p(-jnp.exp(logs)))
+
+    def value(self, results: np.ndarray, labels: np.ndarray) -> float:
+        return float(self._means(self.marks(results, labels), labels))
+
+    def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """A class's marks have its own AUC as their mean, and spread as in DeLong et al. 1988."""
+        sizes = np.bincount(labels)
+        if (sizes > 0).sum() < 2:
+            return np.full(len(labels), np.nan)
+        areas, pulls = np.zeros(len(sizes)), np.zeros(len(labels))
+        for label in np.flatnonzero(sizes):
+            own, scores = labels == label, results[:, label]
+            won, lost = _below(scores[own], scores[~own]), _below(scores[~own], scores[own])
+            areas[label] = won.mean()
+            pulls[own] += won / len(won)
+            pulls[~own] -= lost / len(lost)
+        pulls -= (np.bincount(labels, pulls) / np.maximum(sizes, 1))[labels]
+        return areas[labels] + pulls * sizes[labels]
 
 
 class Loss(Metric):
     higher_is_better, title = False, "log loss"
+    stored_as = "<f2"  # it only breaks ties
 
     def per_example(self, logits: jax.Array, label: jax.Array) -> jax.Array:
         return logits.max() - logits[label] + jnp.log1p(odds_against_first(logits))
@@ -94,6 +181,8 @@ class Loss(Metric):
 
 class LogLoss(Loss):
     """The same as a study's metric, whose results are stored at full precision."""
+
+    stored_as = "<f4"
 
 
 class CalibrationError(Metric):
@@ -106,7 +195,64 @@ class CalibrationError(Metric):
         return sum(n * abs(sure - right) for n, sure, right in reliability(results)) / len(labels)
 
 
-NAMED = {metric.name: metric for metric in (Accuracy(), BalancedAccuracy(), LogLoss())}
+class SquaredError(Metric):
+    higher_is_better, title = False, "squared error"
+
+    @property
+    def name(self) -> str:
+        return "loss"
+
+    def per_example(self, logits: jax.Array, label: jax.Array) -> jax.Array:
+        return jnp.square(logits[0] - label)
+
+
+class MAE(Metric):
+    higher_is_better, title = False, "MAE"
+
+    def per_example(self, logits: jax.Array, label: jax.Array) -> jax.Array:
+        return abs(logits[0] - label)
+
+
+class RMSE(MAE):
+    title = "RMSE"
+
+    def value(self, results: np.ndarray, labels: np.ndarray) -> float:
+        return float(np.sqrt(np.square(results, dtype=float).mean()))
+
+    def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        value = self.value(results, labels)
+        return (value + np.square(results, dtype=float) / (value or 1)) / 2
+
+
+class R2(MAE):
+    higher_is_better, title, chance = True, "R\N{SUPERSCRIPT TWO}", 0.0
+
+    def value(self, results: np.ndarray, labels: np.ndarray) -> float:
+        return float(self.marks(results, labels).mean())
+
+    def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        spreads = np.square(labels - labels.mean(dtype=float), dtype=float)
+        if not spreads.any():
+            return np.full(len(labels), np.nan)
+        errors = np.square(results, dtype=float) / spreads.mean()
+        return 1 - errors + errors.mean() * (spreads / spreads.mean() - 1)
+
+
+NAMED = {cls().name: cls for cls in (Accuracy, BalancedAccuracy, AUC, F1, LogLoss, RMSE, MAE, R2)}
+
+
+def tallies(predicted: np.ndarray, labels: np.ndarray, classes: int) -> tuple[np.ndarray, ...]:
+    """For each column and class, how often it was rightly named, and named; and the class sizes."""
+    cells, size = predicted + classes * np.arange(predicted.shape[1]), classes * predicted.shape[1]
+    hits = np.bincount(cells[predicted == labels[:, None]], minlength=size).reshape(-1, classes)
+    said = np.bincount(cells.ravel(), minlength=size).reshape(-1, classes)
+    return hits, said, np.bincount(labels, minlength=classes)
+
+
+def _below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The share of the others that lie below each score. A tie counts half."""
+    others = np.sort(others)
+    return (others.searchsorted(scores) + others.searchsorted(scores, "right")) / 2 / len(others)
 
 
 def odds_against_first(logits: jax.Array) -> jax.Array:

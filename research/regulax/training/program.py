@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import jax
-import numpy as np
 
 from regulax.regularizers.base import Weights
 from regulax.training import evaluation, step
@@ -33,8 +32,7 @@ class Program:
 
     @property
     def step_arguments(self) -> tuple[Any, ...]:
-        inputs, numbers = self._examples(self.blueprint.batch_size)
-        return self.state, self._values, inputs, numbers, numbers
+        return self.state, self._values, *self._examples(self.blueprint.batch_size)
 
     def calls(self) -> list[tuple[Any, tuple[Any, ...]]]:
         """Each function that shapes a run, with the shapes of its arguments."""
@@ -48,9 +46,9 @@ class Program:
         ]
         if blueprint.prepares_weights:
             batches = self._examples(evaluation.STATISTICS_BATCHES, blueprint.batch_size)
-            calls.append((self.weights, (state, values, *batches, batches[1])))
+            calls.append((self.weights, (state, values, *batches)))
         for every in sorted({measure.every_epoch for measure in blueprint.measures.values()}):
-            examples = self._examples(blueprint.measured)
+            examples = self._examples(blueprint.measured)[:2]
             calls.append((self.measure[every], (weights, values, *examples)))
         return calls
 
@@ -70,6 +68,8 @@ class Program:
         leaves = jax.tree.leaves((self.state.params, self._values.published))
         return any(leaf.ndim > 3 for leaf in leaves)
 
-    def _examples(self, *count: int) -> tuple[jax.ShapeDtypeStruct, jax.ShapeDtypeStruct]:
+    def _examples(self, *count: int) -> tuple[jax.ShapeDtypeStruct, ...]:
+        """Inputs, labels and indices."""
         inputs = jax.ShapeDtypeStruct((*count, *self.blueprint.shape), self.blueprint.dtype)
-        return inputs, jax.ShapeDtypeStruct(count, np.int32)
+        kinds = self.blueprint.task.label_type, "int32"
+        return inputs, *(jax.ShapeDtypeStruct(count, kind) for kind in kinds)

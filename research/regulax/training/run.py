@@ -1,5 +1,6 @@
 """One run on the host: its examples, batch by batch, and the monitor that watches it."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,10 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.data import Part
+from regulax.data.examples import Column
 from regulax.regularizers.base import Regularizer, Weights
 from regulax.streams import host_stream
 from regulax.training.blueprint import Blueprint, RunValues
-from regulax.training.metrics import Metric
+from regulax.training.decisions import LEANS, best_lean
+from regulax.training.metrics import Counted, Metric
 from regulax.training.step import Log
 from regulax.training.stopping import History, Rulings, decider
 from regulax.training.tasks import Classification, Outcomes
@@ -54,6 +57,8 @@ class Run:
     metric: Metric  # the study's
     # Over a cached stem, the chance of each view, by what is added to an example's row to get it.
     views: dict[int, float] = field(default_factory=dict)
+    columns_fitted: tuple[Column, ...] = ()  # of a table: what `values.encoding` says, by name
+    leans: bool = False  # whether rare classes are predicted more readily
 
     @property
     def stoppers(self) -> tuple[Regularizer, ...]:
@@ -119,6 +124,42 @@ class Run:
         count = min(self.train_sample, len(self.train))
         return {"train": self.sample(self.train, count), "validation": self.validation}
 
+    def decided(
+        self, outcomes: dict[str, Outcomes], parts: dict[str, Part]
+    ) -> tuple[dict[str, Outcomes], list[float]]:
+        """(the outcomes under one lean, what that adds to each logit).
+
+        Validation examples choose it, or else training ones. Each half of the validation examples
+        is scored under the other's choice, which does not flatter it.
+        """
+        if not self.leans:
+            return outcomes, []
+
+        def choice(name: str, rows: Any = slice(None)) -> int:
+            predicted, labels = outcomes[name].predictions["predicted"], parts[name].labels
+            return best_lean(
+                self.metric, predicted[rows], labels[rows], self.blueprint.task.classes
+            )
+
+        def under(name: str, own: Outcomes) -> Outcomes:
+            leans, halves = (
+                np.full(len(parts[name]), lean),
+                self.halves if name == "validation" else (),
+            )
+            for one, other in zip(halves, halves[::-1], strict=True):
+                leans[one] = choice(name, other)
+            picked = {key: by[np.arange(len(by)), leans] for key, by in own.predictions.items()}
+            counted = (metric for metric in self.metrics if isinstance(metric, Counted))
+            again = {
+                m.name: m.of_predicted(picked["predicted"], parts[name].labels) for m in counted
+            }
+            return Outcomes(own.results | again, picked, own.finite)
+
+        lean = next((choice(name) for name in ("validation", "train") if name in outcomes), 0)
+        offsets = (LEANS[lean] * self.values.fitted).tolist()
+        return {name: under(name, own) for name, own in outcomes.items()}, offsets
+
+    @functools.cached_property
     def halves(self) -> tuple[np.ndarray, ...]:
         """The validation examples as two sets of places. Whole groups are dealt class by class."""
         order = by_class(self.validation)
@@ -175,7 +216,7 @@ class Monitor:
         self.crossed: Outcomes | None = None  # of each half, at the epoch that the other chose
         self.notes = Notes({name: [] for name in run.columns}, None)
         if run.stoppers:
-            self._halves, warmup = run.halves(), run.warmup()
+            self._halves, warmup = run.halves, run.warmup()
             self._deciders = [decider(run.stoppers, run.metric, warmup) for _ in (0, *self._halves)]
             halves: list[History] = [{} for _ in self._halves]
             self.notes.rulings = Rulings(warmup, halves, [[] for _ in self._deciders])
@@ -204,6 +245,7 @@ class Monitor:
         row = {name: getattr(totals, name) / totals.examples for name in ("objective", "penalty")}
         row |= {"epoch": epoch, "gradient_norm": totals.gradient_norm / totals.steps}
         row |= {name: total / totals.steps for name, total in totals.scalars.items()}
+        outcomes = self.run.decided(outcomes, self.watched)[0]
         for part, scored in outcomes.items():
             row |= self._scores(part, scored)
         for name, value in row.items():

@@ -27,7 +27,7 @@ def check_methods(
 ) -> None:
     """Refuse a method that cannot act, before any tracing."""
     sites, layers = blueprint.anatomy.sites, blueprint.anatomy.layers
-    shape, classes, batch_size = blueprint.shape, blueprint.task.classes, blueprint.batch_size
+    shape, classes, batch_size = blueprint.input_shape, blueprint.task.classes, blueprint.batch_size
     for method in methods:
         method.check(Task(shape, classes, batch_size, sites, tuple(methods), columns, layers))
         mapped = [site.id for site in sites if site.mapped and method.acts_at(site)]
@@ -56,6 +56,8 @@ def check_program(program: Program, values: RunValues, jit: Callable[[Any], Any]
 def _check_ids(program: Program) -> None:
     blueprint = program.blueprint
     opening = f"{type(blueprint.model).__name__} reads its inputs as whole numbers, which"
+    if blueprint.encoded:
+        raise InputError(f"{opening} a table's encoded columns are not. Give it arrays.")
     if blueprint.standardize != "none" or blueprint.precision != "float32":
         raise InputError(
             f"{opening} standardizing or bfloat16 would ruin. "

@@ -113,7 +113,7 @@ def batch_of(
     blueprint: Blueprint, values: RunValues, inputs: jax.Array, labels: Any, hooks: Hooks | None
 ) -> Batch:
     """Stored examples as the trained model gets them: after any hooks, and any frozen stem."""
-    batch = Batch(inputs.astype(jnp.float32) * values.scale, blueprint.task.targets(labels))
+    batch = Batch(blueprint.inputs(values, inputs), blueprint.task.targets(labels, values.fitted))
     batch = hooks.chain("on_batch", batch) if hooks else batch
     return batch._replace(inputs=blueprint.stem(values, batch.inputs))
 

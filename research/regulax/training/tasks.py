@@ -1,6 +1,9 @@
-"""What is predicted: the targets, the head, the loss, the metrics and what is kept per example."""
+"""What is predicted: the targets, the head, the loss, the metrics and what is kept per example.
 
-from collections.abc import Callable
+A task may fit something to the training labels. That travels as `RunValues.fitted`.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,15 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError
-from regulax.training.metrics import (
-    Accuracy,
-    BalancedAccuracy,
-    CalibrationError,
-    Loss,
-    Metric,
-    odds_against_first,
-    reliability,
-)
+from regulax.training import decisions, metrics
+from regulax.training.metrics import Metric, odds_against_first, reliability
+
+_POSITIVES = ({"0", "1"}, {"-1", "1"}, {"no", "yes"}, {"n", "y"}, {"false", "true"})
 
 
 class Outcomes(NamedTuple):
@@ -27,6 +25,11 @@ class Outcomes(NamedTuple):
     predictions: dict[str, Any]
     finite: Any
 
+    @classmethod
+    def of(cls, by: Sequence[Metric], logits: Any, labels: Any, **predictions: Any) -> "Outcomes":
+        results = {metric.name: jax.vmap(metric.per_example)(logits, labels) for metric in by}
+        return cls(results, predictions, jnp.isfinite(logits).all(1))
+
 
 @dataclass(frozen=True)
 class Classification:
@@ -34,15 +37,31 @@ class Classification:
 
     classes: int
 
+    name, label_type = "classification", "int32"
     # Every run is scored by these. The first is the usual one, and "loss" breaks ties.
-    metrics = Accuracy(), BalancedAccuracy(), Loss(), CalibrationError()
+    metrics = (
+        *(metrics.Accuracy(), metrics.BalancedAccuracy()),
+        *(metrics.Loss(), metrics.CalibrationError()),
+    )
     tracked = ("loss", "accuracy", "balanced_accuracy")  # in the history, and per example
+    offered = ("accuracy", "balanced_accuracy", "auc", "f1", "log_loss")
 
-    @staticmethod
-    def default_metric(class_sizes: np.ndarray) -> Metric:
-        return BalancedAccuracy() if class_sizes.max() > 2 * class_sizes.min() else Accuracy()
+    @property
+    def outputs(self) -> int:
+        return self.classes
 
-    def targets(self, labels: jax.Array) -> jax.Array:
+    def metric(self, name: str | None, names: Sequence[str], sizes: np.ndarray) -> Metric:
+        """The one of that name or else the default, for classes with those names and sizes."""
+        if name == "f1" and self.classes == 2:
+            is_yes_or_no = {own.lower() for own in names} in _POSITIVES
+            return metrics.F1(int(is_yes_or_no or sizes[-1] <= sizes[0]))
+        default = "balanced_accuracy" if is_uneven(sizes) else "accuracy"
+        return metrics.NAMED[name or default]()
+
+    def fit(self, labels: np.ndarray, leans: bool) -> np.ndarray | None:
+        return decisions.rarities(labels, self.classes) if leans else None
+
+    def targets(self, labels: jax.Array, fitted: Any = None) -> jax.Array:
         return jax.nn.one_hot(labels, self.classes)
 
     def logits(self, outputs: jax.Array, count: int, model: str) -> jax.Array:
@@ -64,18 +83,27 @@ class Classification:
         by_class = change(-jax.nn.log_softmax(logits))
         return jnp.where(targets == 0, 0, targets * by_class).sum(1)
 
+    def restored(self, logits: jax.Array, fitted: Any) -> jax.Array:
+        """As metrics get them."""
+        return logits
+
     def predict(self, logits: jax.Array) -> jax.Array:
         return jax.nn.softmax(logits)
 
-    def outcomes(self, by: tuple[Metric, ...], logits: Any, labels: Any) -> Outcomes:
-        """Reduce a chunk's logits, on the device, to predictions and the metrics `by`."""
-        odds = jax.vmap(odds_against_first)(logits)
-        predicted = logits.argmax(1).astype(np.min_scalar_type(self.classes))
-        return Outcomes(
-            {metric.name: jax.vmap(metric.per_example)(logits, labels) for metric in by},
-            {"predicted": predicted, "probability": (1 / (1 + odds)).astype(jnp.float16)},
-            jnp.isfinite(logits).all(1),
-        )
+    def outcomes(
+        self, by: Sequence[Metric], logits: Any, labels: Any, fitted: Any = None
+    ) -> Outcomes:
+        """Reduce a chunk's logits, on the device, to predictions and the metrics `by`.
+
+        With rarities `fitted`, the predictions have a column for each lean.
+        """
+        sure = 1 / (1 + jax.vmap(odds_against_first)(logits))
+        predicted = logits.argmax(1)
+        if fitted is not None:
+            predicted = (logits[:, None] + decisions.LEANS[:, None] * fitted).argmax(2)
+            sure = jnp.take_along_axis(jax.nn.softmax(logits), predicted, 1)
+        predicted = predicted.astype(np.min_scalar_type(self.classes))
+        return Outcomes.of(by, logits, labels, predicted=predicted, probability=sure.astype("f2"))
 
     def breakdown(self, outcomes: Outcomes, labels: np.ndarray) -> dict[str, Any]:
         """The fields of a record's scores that only classes have."""
@@ -87,3 +115,60 @@ class Classification:
             "confusion": np.c_[pairs, counts].tolist(),
             "reliability": reliability(outcomes.results["calibration_error"]),
         }
+
+
+@dataclass(frozen=True)
+class Regression:
+    """One number, by its squared error. The net and its methods see it standardized."""
+
+    name, label_type, classes, outputs = "regression", "float32", 0, 1
+    metrics = metrics.RMSE(), metrics.MAE(), metrics.R2(), metrics.SquaredError()
+    tracked = ("loss", "rmse", "mae", "r2")
+    offered = ("rmse", "mae", "r2")
+
+    def metric(self, name: str | None, names: Sequence[str], sizes: np.ndarray) -> Metric:
+        return metrics.NAMED[name or "rmse"]()
+
+    def fit(self, labels: np.ndarray, leans: bool) -> np.ndarray:
+        return np.array([labels.mean(dtype=float), labels.std(dtype=float) or 1], np.float32)
+
+    def targets(self, labels: jax.Array, fitted: Any) -> jax.Array:
+        return (labels[:, None] - fitted[0]) / fitted[1]
+
+    def logits(self, outputs: jax.Array, count: int, model: str) -> jax.Array:
+        if outputs.shape not in ((count, 1), (count,)):
+            raise InputError(
+                f"{model} gives outputs of shape {outputs.shape[1:]}, but a regression needs one "
+                "number. Give it a field `classes`, which the study then sets to 1."
+            )
+        return outputs.reshape(count, 1).astype(jnp.float32)
+
+    def losses(
+        self, logits: jax.Array, targets: jax.Array, change: Callable[..., Any]
+    ) -> jax.Array:
+        return jnp.square(logits - targets)[:, 0]
+
+    def restored(self, logits: jax.Array, fitted: Any) -> jax.Array:
+        return logits * fitted[1] + fitted[0]
+
+    def predict(self, logits: jax.Array) -> jax.Array:
+        return logits[:, 0]
+
+    def outcomes(
+        self, by: Sequence[Metric], logits: Any, labels: Any, fitted: Any = None
+    ) -> Outcomes:
+        return Outcomes.of(by, logits, labels, predicted=logits[:, 0], label=labels)
+
+    def breakdown(self, outcomes: Outcomes, labels: np.ndarray) -> dict[str, Any]:
+        return {}
+
+
+Prediction = Classification | Regression
+
+
+def task_for(classes: Sequence[str]) -> Prediction:
+    return Classification(len(classes)) if classes else Regression()
+
+
+def is_uneven(sizes: np.ndarray) -> bool:
+    return bool(sizes.max() > decisions.IMBALANCE * sizes.min())

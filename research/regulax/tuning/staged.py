@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from regulax.errors import InputError
+from regulax.regularizers.base import Regularizer
 from regulax.stats.marks import Marks
 from regulax.study.study import Spec
 
@@ -28,6 +29,7 @@ class Trial:
     values: dict[str, Any]
     spec: Spec
     point: Point = field(default_factory=dict)
+    idle: tuple[Regularizer, ...] = ()  # others' methods at neutral values, to share their program
     runs: list[str] = field(default_factory=list)
     marks: list[Marks] | None = None  # on validation data; None unless every run has ended well
 

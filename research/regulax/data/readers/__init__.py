@@ -1,5 +1,6 @@
 """Which reader a source needs, and the small data sets that come with scikit-learn."""
 
+import contextlib
 import dataclasses
 import difflib
 import importlib.metadata
@@ -9,43 +10,46 @@ from functools import partial
 from pathlib import Path
 
 from regulax.data.decoding import is_image_name
-from regulax.data.examples import Examples
+from regulax.data.examples import TEST, TRAIN, Examples
 from regulax.data.readers import arrays, folders, tfds
 from regulax.data.readers.array_files import CIFAR_NAME, IDX_NAME, read_cifar, read_idx, read_npz
-from regulax.data.readers.listing import list_folder, stamp
-from regulax.data.spec import Arrays
+from regulax.data.readers.listing import Listing, list_folder, stamp
+from regulax.data.spec import Arrays, Data, Frame
 from regulax.errors import InputError
 from regulax.wording import listed
 
 _BUILT_IN = ("digits", "moons", "circles")
 _TFDS_FALLBACKS = ("mnist", "fashion_mnist", "cifar10", "cifar100")
+_TABLES = (".csv", ".tsv", ".parquet", ".pq")
+_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".json", ".jsonl", ".arff", ".feather")
+_NO_TABLES = (".zip", ".tar", ".tar.gz", ".tgz", ".xz", ".7z", ".npy", ".bin", ".pkl", ".h5", ".pt")
+_MOST_TABLES = 20  # beside images; more are notes on single images
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
     signature: str  # changes whenever the examples may have, and is cheap to compute
-    read: Callable[[str | None], Examples]  # takes `Data.groups`
+    read: Callable[[], Examples]
+    is_table: bool = False
 
 
-def locate(source: str | os.PathLike[str] | Arrays) -> Source:
+def locate(data: Data) -> Source:
     """A path comes before a name under `$REGULAX_DATA`, and that before a built-in name."""
+    source = data.source
+    if isinstance(source, Frame):
+        return _table({TRAIN: source}, data)
     if isinstance(source, Arrays):
-        return Source(source.digest, partial(arrays.read, source.members))
+        return _plain(data, source.digest, partial(arrays.read, source.members, data.groups))
     name, root = os.fspath(source), os.environ.get("REGULAX_DATA")
     if name.startswith("tfds:"):
-        return _tfds(name.removeprefix("tfds:"))
-    paths = [Path(name), Path(root, name), Path(root, f"{name}.npz")] if root else [Path(name)]
-    try:
-        path = next((own.resolve() for own in map(Path.expanduser, paths) if own.exists()), None)
-    except (OSError, RuntimeError) as error:
-        raise InputError(f"Cannot look for the data {name}: {error}") from None
-    if path:
-        return _folder(path) if path.is_dir() else _file(path)
+        return _tfds(data, name.removeprefix("tfds:"))
+    if path := _found(name):
+        return _folder(path, data) if path.is_dir() else _file(path, data)
     if name in _BUILT_IN:
         version = importlib.metadata.version("scikit-learn")
-        return Source(f"{name} {version}", partial(_ungrouped, name, partial(_built_in, name)))
+        return _ungrouped(data, f"{name} {version}", partial(_built_in, name))
     if name in _TFDS_FALLBACKS:
-        return _tfds(name, f"There is no folder {name} here or under $REGULAX_DATA. ")
+        return _tfds(data, name, f"There is no folder {name} here or under $REGULAX_DATA. ")
 
     where = f"under $REGULAX_DATA ({root})" if root else "under $REGULAX_DATA, which is not set"
     stored = [own.name for own in Path(root).expanduser().glob("*")] if root else []
@@ -54,45 +58,135 @@ def locate(source: str | os.PathLike[str] | Arrays) -> Source:
     raise InputError(f"There is no data {name!r}, as a path or {where}. {hint}")
 
 
-def _file(path: Path) -> Source:
-    if path.suffix.lower() != ".npz":
+def is_table_name(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(_TABLES)
+
+
+def _found(name: str) -> Path | None:
+    root = os.environ.get("REGULAX_DATA")
+    paths = [Path(name), Path(root, name), Path(root, f"{name}.npz")] if root else [Path(name)]
+    try:
+        return next((own.resolve() for own in map(Path.expanduser, paths) if own.exists()), None)
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"Cannot look for the data {name}: {error}") from None
+
+
+def _file(path: Path, data: Data) -> Source:
+    if path.suffix.lower() == ".npz":
+        return _plain(data, f"{path} {stamp(path)}", partial(read_npz, path, data.groups))
+    check_table_name(path)
+    from regulax.data.readers import labels  # pandas is slow to import
+
+    if labels.lists_images(path):
+        return _images(list_folder(path.parent), [path], data, named=True)
+    return _table({TRAIN: path}, data)
+
+
+def check_table_name(path: Path) -> None:
+    """Tables come under any suffix, as adult.data does, so only known others are refused."""
+    if path.suffix.lower() in _SPREADSHEETS:
+        raise InputError(f"{path} is not read. Save it as CSV in UTF-8, or as Parquet.")
+    name = path.name.lower()
+    if is_image_name(name) or IDX_NAME.fullmatch(name) or name.endswith(_NO_TABLES):
         raise InputError(
-            f"{path} is not an .npz file. For images, idx files or CIFAR batches, name the folder; "
-            "unpack an archive first."
+            f"{path} is neither a table nor an .npz file. For images, idx files or CIFAR batches, "
+            "name the folder; unpack an archive first."
         )
-    return Source(f"{path} {stamp(path)}", partial(read_npz, path))
 
 
-def _folder(path: Path) -> Source:
+def _folder(path: Path, data: Data) -> Source:
     listing = list_folder(path)
     # Batch files in a subfolder count only where there are no images that could be meant instead.
-    names = listing.files
-    if any(map(is_image_name, names)):
+    names, has_images = listing.files, any(map(is_image_name, listing.files))
+    if has_images:
         names = [name for name in names if "/" not in name]
     for pattern, read in ((IDX_NAME, read_idx), (CIFAR_NAME, read_cifar)):
         if found := list(filter(pattern.fullmatch, names)):
-            return Source(listing.signature, partial(_ungrouped, path, partial(read, path, found)))
+            return _ungrouped(data, listing.signature, partial(read, path, found))
     if not any("/" in name and is_image_name(name) for name in listing.files):
         archives = [name for name in listing.files if name.lower().endswith(".npz")]
         if len(archives) > 1:
             raise InputError(f"{path} holds several npz files: {listed(archives)}. Name one.")
         if archives:
-            return _file(path / archives[0])
-    return Source(listing.signature, partial(folders.read, listing))
+            return _file(path / archives[0], data)
+    files = [
+        path / n for n in filter(is_table_name, listing.files) if "submission" not in n.lower()
+    ]
+    if not files or (has_images and len(files) > _MOST_TABLES):
+        return _plain(data, listing.signature, partial(folders.read, listing, data.groups))
+    if has_images:
+        return _images(listing, files, data, named=data.target is not None)
+    if by_split := {TRAIN: files[0]} if len(files) == 1 else folders.files_by_split(files):
+        return _table({**by_split}, data)
+    raise InputError(f"{path} holds several tables: {listed(f.name for f in files)}. Name one.")
 
 
-def _tfds(name: str, context: str = "") -> Source:
+def _test_table(data: Data) -> Path | Frame | None:
+    if not isinstance(data.test, str):
+        return data.test  # type: ignore[return-value]
+    if (path := _found(data.test)) is None or not path.is_file():
+        raise InputError(f"There is no test file {data.test}.")
+    check_table_name(path)
+    return path
+
+
+def _table(parts: dict[int, Path | Frame], data: Data) -> Source:
+    from regulax.data.readers import tables
+
+    parts |= {TEST: test} if (test := _test_table(data)) else {}
+    if parts[TRAIN] == parts.get(TEST):
+        raise InputError("The test table is the training table. Leave out --test to hold rows out.")
+    stamps = [f"{p} {stamp(p)}" if isinstance(p, Path) else p.digest for p in parts.values()]
+    given = {origin: p if isinstance(p, Path) else p.frame for origin, p in parts.items()}
+    return Source(repr([*parts, *stamps]), partial(tables.read, given, data), is_table=True)
+
+
+def _images(listing: Listing, files: list[Path], data: Data, named: bool) -> Source:
+    """With tables beside them. Unless the user has `named` one, class folders may say more."""
+    if isinstance(test := _test_table(data), Frame):
+        raise InputError("The labels of test images must be in a file, as those of the others are.")
+    files = [file for file in files if file != test]
+
+    def read() -> Examples:
+        from regulax.data.readers import labels
+
+        if not (named or test):
+            with contextlib.suppress(InputError):
+                in_folders = folders.read(listing, data.groups)
+                if not labels.overrule(listing, files, in_folders):
+                    return in_folders
+        found = labels.read(listing, files, test, data)
+        if found is None and data.target is not None:
+            names = listed(file.name for file in files)
+            raise InputError(f"No column of {names} names the images in {listing.root}.")
+        return found or folders.read(listing, data.groups)
+
+    return Source(repr((listing.signature, named and files, test and stamp(test))), read)
+
+
+def _tfds(data: Data, name: str, context: str = "") -> Source:
     try:
         folder = tfds.prepared_folder(name)
     except InputError as error:
         raise InputError(f"{context}{error}") from error
-    return Source(list_folder(folder).signature, partial(tfds.read, folder))
+    return _plain(data, list_folder(folder).signature, partial(tfds.read, folder, data.groups))
 
 
-def _ungrouped(name: object, read: Callable[[], Examples], groups: str | None) -> Examples:
-    if groups is not None:
-        raise InputError(f"{name} has no file names or keys to take groups from.")
-    return read()
+def _plain(data: Data, signature: str, read: Callable[[], Examples]) -> Source:
+    """A source without columns."""
+    for option in ("target", "test", "drop"):
+        if getattr(data, option) is not None:
+            raise InputError(
+                f"{option} is for a table, or a labels file beside images, and {data.name} is "
+                "neither."
+            )
+    return Source(signature, read)
+
+
+def _ungrouped(data: Data, signature: str, read: Callable[[], Examples]) -> Source:
+    if data.groups is not None:
+        raise InputError(f"{data.name} has no file names or keys to take groups from.")
+    return _plain(data, signature, read)
 
 
 def _built_in(name: str) -> Examples:

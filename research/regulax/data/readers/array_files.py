@@ -19,6 +19,7 @@ from numpy.lib import format as npy
 
 from regulax.data.examples import Examples, check_bytes
 from regulax.data.readers import arrays
+from regulax.data.targets import as_classes
 from regulax.errors import InputError
 from regulax.wording import listed
 
@@ -173,7 +174,7 @@ def read_cifar(root: Path, names: list[str]) -> Examples:
                     records = np.concatenate([_cifar_records(path, classes) for path in batches])
                     pixels = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
                     members |= {f"{split}_images": pixels, f"{split}_labels": records[:, 0]}
-            return _with_names(arrays.read(members), homes[0] / names_file)
+            return _with_names(as_classes(arrays.read(members)), homes[0] / names_file)
         except (OSError, UnicodeError) as error:
             raise InputError(f"Cannot read the CIFAR files in {root}: {error}") from None
     raise InputError(f"{root} has a CIFAR test batch, but no training batch.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, check_bytes, number_classes
 from regulax.errors import InputError
-from regulax.wording import counted, listed
+from regulax.wording import counted, listed, written
 
 _SPLIT_WORDS = {
     TRAIN: ("train", "training", ""),
@@ -19,10 +19,10 @@ _CHUNK_VALUES = 2**20
 
 def read(members: Mapping[str, np.ndarray], groups: str | None = None) -> Examples:
     """`groups` is the word that names the arrays of groups, as "x" names those of inputs."""
-    inputs, names, origins, group_names = {}, [], [], []
+    inputs, labels, origins, group_names = {}, [], [], []
     for origin, (x_key, y_key) in _pairs(members).items():
         inputs[x_key] = x = examples_of(x_key, members[x_key])
-        names += _names(y_key, members[y_key], x_key, len(x))
+        labels.append(_labels(y_key, members[y_key], x_key, len(x)))
         origins += [origin] * len(x)
         if groups is not None:
             group_names += _groups(members, groups, origin, x_key, len(x))
@@ -30,9 +30,14 @@ def read(members: Mapping[str, np.ndarray], groups: str | None = None) -> Exampl
     values, levels = _joined(inputs), None
     if values.ndim == 4:
         values, levels = _as_pixels(values, np.array(origins) != TEST)
+    if all(own.dtype.kind != "U" for own in labels):  # whether they are classes is decided later
+        numbers, classes = np.concatenate([own for own in labels if len(own)]), tuple[str, ...]()
+    else:
+        numbers, classes = number_classes([name for own in labels for name in _names(own)])
     return Examples(
         values,
-        *number_classes(names),
+        numbers,
+        classes,
         origins=np.array(origins, np.int8),
         places=[f"{key}[{row}]" for key, x in inputs.items() for row in range(len(x))],
         groups=None if groups is None else group_names,
@@ -121,14 +126,14 @@ def _groups(
     for split in ("training", "train"):
         word = word.removesuffix(f"_{split}").removeprefix(f"{split}_")
     if (key := _key(members, origin, word)) is not None:
-        return [*_names(key, members[key], x_key, rows)]
+        return [*_names(_labels(key, members[key], x_key, rows))]
     if origin == TRAIN:
         raise InputError(f"groups={word!r} is none of the arrays: {listed(members)}.")
     return [None] * rows
 
 
-def _names(key: str, y: np.ndarray, x_key: str, rows: int) -> list[str]:
-    """A name per row of the inputs, from integers, strings, a column of either, or one-hot rows."""
+def _labels(key: str, y: np.ndarray, x_key: str, rows: int) -> np.ndarray:
+    """One per row of the inputs, from numbers, strings, a column of either, or one-hot rows."""
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     elif y.ndim == 2:
@@ -136,22 +141,24 @@ def _names(key: str, y: np.ndarray, x_key: str, rows: int) -> list[str]:
         if not one_hot.all():
             raise InputError(
                 f"{key} has shape {y.shape}, but row {one_hot.argmin()} is not one-hot. "
-                "Each example needs exactly one class."
+                "Each example needs exactly one class, or one number."
             )
         y = y.argmax(axis=1)
     if y.ndim != 1 or y.dtype.kind not in "buifUS":
         raise InputError(
-            f"{key} must hold an integer or a string per example, not {y.dtype} of shape {y.shape}."
+            f"{key} must hold a number or a string per example, not {y.dtype} of shape {y.shape}."
         )
-    if y.dtype.kind == "f" and len(bad := np.flatnonzero(~np.isfinite(y) | (y != np.rint(y)))):
-        raise InputError(
-            f"{key} must hold whole numbers or strings, but row {bad[0]} is {y[bad[0]]}."
-        )
+    if y.dtype.kind == "f" and len(bad := np.flatnonzero(~np.isfinite(y))):
+        raise InputError(f"{key} must hold finite numbers, but row {bad[0]} is {y[bad[0]]}.")
     if len(y) != rows:
         raise InputError(f"{x_key} has {rows:,} rows, but {key} has {len(y):,}.")
     if y.dtype.kind == "S":
-        return [name.decode(errors="backslashreplace") for name in y.tolist()]
-    return y.tolist() if y.dtype.kind == "U" else [str(int(number)) for number in y.tolist()]
+        return np.array([name.decode(errors="backslashreplace") for name in y.tolist()], str)
+    return y.astype({"b": int, "f": float}.get(y.dtype.kind, y.dtype))
+
+
+def _names(labels: np.ndarray) -> list[str]:
+    return labels.tolist() if labels.dtype.kind == "U" else [*map(written, labels.tolist())]
 
 
 def _joined(inputs: dict[str, np.ndarray]) -> np.ndarray:

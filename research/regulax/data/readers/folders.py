@@ -19,7 +19,7 @@ _SPLIT_WORDS = {TRAIN: "train(ing)?", VALIDATION: "val(id(ation)?)?|dev", TEST: 
 _NO_CLASS = r"images?|imgs?|unknown|unlabell?ed|.*(test|val).*"
 
 
-def read(listing: Listing, groups: str | None) -> Examples:
+def read(listing: Listing, pattern: str | None) -> Examples:
     images, others = images_among(listing)
     if not any("/" in name for name in images):
         raise InputError(_no_classes(listing, images))
@@ -44,7 +44,7 @@ def read(listing: Listing, groups: str | None) -> Examples:
         *number_classes([printable(found[path][1]) for path in paths]),
         origins=np.array([found[path][0] for path in paths], np.int8),
         places=paths,
-        groups=None if groups is None else _groups(groups, paths),
+        groups=None if pattern is None else groups(pattern, paths),
         skipped=skipped,
     )
 
@@ -143,7 +143,34 @@ def _named(origin: int, folders: Iterable[str]) -> list[str]:
     return [name for name in alike if re.fullmatch(_SPLIT_WORDS[origin], name.lower())] or alike
 
 
-def _groups(pattern: str, places: list[str]) -> list[str]:
+def split_named(word: str) -> int | None:
+    words = _SPLIT_WORDS.items()
+    return next((origin for origin, own in words if re.fullmatch(own, word.strip().lower())), None)
+
+
+def split_of(path: str) -> int | None:
+    """By the first folder of a path that has a split's name."""
+    found = (o for folder in path.split("/")[:-1] for o in _SPLIT_WORDS if _named(o, [folder]))
+    return next(found, None)
+
+
+def files_by_split(paths: list[Path]) -> dict[int, Path] | None:
+    """Such as train.csv and test.csv. None unless each has a split, and training has one."""
+    names = {"/".join(path.parts[-2:]): path for path in paths}
+    found = {o: _named(o, [n.rpartition("/")[2] for n in names]) for o in _SPLIT_WORDS}
+    origins = [
+        next((o for o in found if path.name in found[o]), split_of(name))
+        for name, path in names.items()
+    ]
+    by_split = {o: path for o, path in zip(origins, paths, strict=False) if o is not None}
+    return (
+        dict(sorted(by_split.items()))
+        if len(by_split) == len(paths) and TRAIN in by_split
+        else None
+    )
+
+
+def groups(pattern: str, places: list[str]) -> list[str]:
     try:
         expression = re.compile(pattern)
     except re.error as error:
@@ -166,5 +193,5 @@ def _no_classes(listing: Listing, images: list[str]) -> str:
                 f"the binary version, cifar-{number}-binary.tar.gz, from the same page."
             )
     found = f"It holds {listed(map(printable, listing.files), 3)}." if listing.files else ""
-    kinds = "images, npz file, idx files or CIFAR batches"
+    kinds = "images, table, npz file, idx files or CIFAR batches"
     return f"{listing.root} has no {kinds}. {found or 'It is empty.'}"

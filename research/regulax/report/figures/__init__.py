@@ -16,6 +16,7 @@ _DRAWINGS = (
     training.sensitivity,
     predictions.reliability,
     predictions.confusion,
+    predictions.values,
     measures.measures,
 )
 

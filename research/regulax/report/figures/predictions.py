@@ -9,6 +9,7 @@ from matplotlib.colors import to_rgb
 
 from regulax.analysis.contrasts import Analysis
 from regulax.analysis.evidence import ArmResults, SettingResults
+from regulax.analysis.predictions import once_each, values_of
 from regulax.report.figures.sheet import (
     BLUE,
     GREY,
@@ -26,6 +27,7 @@ from regulax.store.record import Scores
 BOUNDARY = "decision_boundary"
 _MOST_CLASSES = 20
 _MOST_NUMBERED = 10
+_MOST_POINTS = 1500
 
 
 def reliability(analysis: Analysis) -> Iterator[Sheet]:
@@ -80,7 +82,7 @@ def confusion(analysis: Analysis) -> Iterator[Sheet]:
     runs = {
         arm: own for arm, own in runs.items() if all(_has_confusion(s, len(classes)) for s in own)
     }
-    if not runs:
+    if not (runs and classes):
         return
     shown = _most_confused(next(iter(runs.values())), len(classes))
     labels = [lettering(classes[index], 16) for index in shown]
@@ -137,6 +139,35 @@ def _matrix(axes: Axes, shares: np.ndarray) -> None:
         size = 7 if len(shares) <= 15 else 5.5
         colour = "white" if share > 36 else INK
         axes.text(column, row, f"{share:.0f}", ha="center", va="center", size=size, color=colour)
+
+
+def values(analysis: Analysis) -> Iterator[Sheet]:
+    setting, points = analysis.setting, {}
+    for arm in _featured(setting):
+        runs = [
+            arm.scores(setting.split)[seed]
+            for _, seed in once_each(setting, [(arm, s) for s in arm.ok])
+        ]
+        if all("label" in scores.predictions for scores in runs):
+            points[arm] = np.hstack([values_of(scores) for scores in runs])
+    if not points:
+        return
+    every = -(-max(own.shape[1] for own in points.values()) // _MOST_POINTS)
+    caption = (
+        f"A point for each {setting.split} example"
+        if every == 1
+        else f"One {setting.split} example in {every}"
+    )
+    caption += ". On the diagonal, a prediction is exact."
+    sheet = Sheet("values", "Predicted against true", caption, len(points), cell=Cell(3.1, 3.0))
+    both = np.hstack([*points.values()])
+    ends = np.array([both.min(), both.max()]) + np.ptp(both) * np.array([-0.03, 0.03])
+    for arm, own in points.items():
+        axes = sheet.panel(arm.label, f"true {setting.entry.target or 'value'}", "predicted")
+        axes.plot(ends, ends, "--", color=GREY, lw=0.8)
+        axes.plot(*own[:, ::every], ".", color=BLUE, alpha=0.35, mew=0, ms=4.5)
+        axes.set(xlim=ends, ylim=ends)
+    yield sheet
 
 
 def boundaries(analysis: Analysis) -> Iterator[Sheet]:

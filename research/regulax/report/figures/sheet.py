@@ -41,6 +41,7 @@ STYLE = {
     "axes.titley": 1.0,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-3, 4),  # longer numbers would run into the label
     "grid.color": FAINT,
     "grid.linewidth": 0.6,
     "lines.linewidth": 1.4,
@@ -178,7 +179,9 @@ class Sheet:
 def axis(setting: SettingResults, split: str = "") -> str:
     """What the setting's metric is called along an axis."""
     percent = Units.of(setting).if_fraction(" (%)")
-    return lettering(f"{split or setting.split} {setting.metric.heading.lower()}{percent}", 40)
+    name = setting.metric.heading
+    name = name if name == setting.metric.title else name.lower()
+    return lettering(f"{split or setting.split} {name}{percent}", 40)
 
 
 def lettering(text: str, width: int, lines: int = 1) -> str:

@@ -16,7 +16,7 @@ from regulax.store.record import Record
 
 _SPLITS = {"train": Key("training", BLUE), "validation": Key("validation", RED)}
 _CHOSEN_EPOCH = Key("chosen epoch", INK, "o")
-_FAR = 1e6  # off every chart, and still a number that can be drawn
+_FAR = 1e20  # off every chart, and still a number that can be drawn
 
 
 def curves(analysis: Analysis) -> Iterator[Sheet]:
@@ -34,9 +34,10 @@ def curves(analysis: Analysis) -> Iterator[Sheet]:
             for split, key in _SPLITS.items()
             if any(record.history.get(f"{split}_{field}") for record in records)
         }
-        if not columns:
+        if not (columns and setting.shows(metric)):
             continue
-        title = f"{field.replace('_', ' ').capitalize()} during training"
+        title = "loss" if field == "loss" else metric.title
+        title = f"{title[0].upper()}{title[1:]} during training"
         caption = "A line per seed, in evaluation mode and without penalties."
         keys = [*columns.values(), _CHOSEN_EPOCH]
         sheet = Sheet(f"curves-{name}", title, caption, len(arms), keys)
@@ -73,12 +74,12 @@ def _limits(records: list[Record], columns: list[str], factor: int) -> tuple[flo
     """One range for all panels, which an exploding loss may leave."""
     records = [record for record in records if record.status == "ok"] or records
     values = factor * np.array([v for r in records for c in columns for v in r.history.get(c, [])])
-    values = values[values < _FAR]
+    values = values[abs(values) < _FAR]
     if not len(values):
         return 0, factor
     low, high = values.min(), values.max()
     if factor == 1:
-        high = min(high, 3 * np.quantile(values, 0.9))
+        high = min(high, 3 * abs(np.quantile(values, 0.9)))
     margin = 0.05 * (high - low) or 0.05 * factor
     return low - margin, high + margin
 

@@ -30,6 +30,7 @@ _LATEX = {
     "\N{MULTIPLICATION SIGN}": r"$\times$",
     "\N{EN DASH}": r"\textendash{}",
     "\N{EM DASH}": r"\textemdash{}",
+    "\N{SUPERSCRIPT TWO}": "$^2$",
     "\N{DEGREE SIGN}": r"$^\circ$",
 }
 _MARKS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"

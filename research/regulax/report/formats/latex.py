@@ -7,7 +7,7 @@ from regulax.analysis.contrasts import Analysis
 from regulax.report import display, verdict
 from regulax.report.display import Grid, Line
 from regulax.report.formats.escape import latex, latin
-from regulax.report.wording import MISSING, Units, wrap
+from regulax.report.wording import MISSING, wrap
 
 # What fits the text block of the standard article class, in \footnotesize.
 _SETTINGS_ACROSS = 3
@@ -28,9 +28,8 @@ def render(analyses: list[Analysis]) -> str:
         if _room([(name, grid)]) < _SHORTEST_NAME:  # bold type says what this column does
             grid = grid.without("p")
         floats += _floats([(name, grid)], caption)
-        if analysis.effects:
-            caption = [*status, display.effects_legend(analysis)]
-            floats += _floats([(name, display.effects(analysis))], caption)
+        for grid, legend in display.further(analysis):
+            floats += _floats([(name, grid)], [*status, legend])
     return "\n".join(["% Needs \\usepackage{booktabs}.", *floats])
 
 
@@ -38,7 +37,7 @@ def _overview(analyses: list[Analysis], status: list[str]) -> Iterator[str]:
     """Settings side by side, which leaves no room for intervals."""
     groups = [(a.setting.name, display.arms(a).only(["metric", "difference"])) for a in analyses]
     first = analyses[0].setting
-    percent = Units.of(first).if_fraction(" in percent")
+    percent = " in percent" * all(own.setting.metric.is_fraction for own in analyses)
     caption = [
         *status,
         f"{first.split.capitalize()} scores{percent}, mean \N{PLUS-MINUS SIGN} "

@@ -14,11 +14,8 @@ def render(analyses: list[Analysis]) -> str:
         blocks += [f"### {markdown(setting.name)}", markdown(display.caption(setting))]
         blocks.append(_table(display.arms(analysis)))
         blocks.append(markdown(" ".join(display.legend(analysis))))
-        if analysis.effects:
-            blocks += [
-                _table(display.effects(analysis)),
-                markdown(display.effects_legend(analysis)),
-            ]
+        for grid, legend in display.further(analysis):
+            blocks += [_table(grid), markdown(legend)]
         for title, sentences in (
             ("Verdict", verdict.findings(analysis)),
             (display.HOW, display.instructions(setting)),

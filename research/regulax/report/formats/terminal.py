@@ -28,9 +28,9 @@ def render(analyses: list[Analysis], width: int) -> Iterator[RenderableType]:
         yield _text(display.caption(setting), "dim")
         yield from _tables(display.arms(analysis, brief=True), width)
         yield _text(" ".join(display.legend(analysis)), "dim")
-        if analysis.effects:
-            yield from _tables(display.effects(analysis), width)
-            yield _text(display.effects_legend(analysis), "dim")
+        for grid, legend in display.further(analysis):
+            yield from _tables(grid, width)
+            yield _text(legend, "dim")
         yield from _section("Lost runs", display.failures(setting), "red")
         yield from _section("Notes", display.notes(analysis), "yellow")
         yield from _section("Verdict", verdict.findings(analysis), "")

@@ -1,9 +1,8 @@
-"""`rx.load`: classifying with a final model, or with the weights that a study kept."""
+"""`rx.load`: predicting with a final model, or with the weights that a study kept."""
 
 import functools
-import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +15,10 @@ from scipy.special import softmax
 
 from regulax import models
 from regulax.config.forms import from_form
-from regulax.data import read_arrays, read_images
+from regulax.data.encoding import encoding_of
 from regulax.data.features import Repair
-from regulax.data.readers.array_files import npz_inputs
 from regulax.deploy import model_folder
+from regulax.deploy.inputs import Reader
 from regulax.errors import InputError, unknown
 from regulax.platforms import jit
 from regulax.regularizers.base import Weights
@@ -31,17 +30,16 @@ from regulax.study.study import Spec, Study
 from regulax.training import evaluation
 from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.optimization import Training
-from regulax.training.tasks import Classification
+from regulax.training.tasks import task_for
 
-_BATCH = 64
+_IMAGES, _ROWS = 64, 1024  # in a batch
 
 
-class Classifier:
+class Predictor:
     """One trained run, with the preprocessing that it was trained with. `load` makes one.
 
     Attributes:
         arm, seed: Which run it is.
-        classes: Their names, in the order of the columns of `probabilities`.
         shape: That of one example, as `apply` takes it.
         model, weights: The linen module, and its `params` and `batch_stats`.
         methods: The regularizers that act in evaluation.
@@ -54,29 +52,33 @@ class Classifier:
         self.weights = Weights(tree["params"], tree.get("batch_stats", {}))
         self.arm = arm
         self.seed: int = about["seed"]
-        self.classes: tuple[str, ...] = tuple(about["classes"])
         self.origin: dict[str, Any] | None = about.get("origin")
         ours = [*catalogue().values(), *(getattr(models, name) for name in models.__all__)]
         built_in = {cls.__name__: cls for cls in ours}
         self.model, self.methods = from_form([about["model"], about["methods"]], built_in, own)
-        self._preprocessing = how = about["preprocessing"]
+        self._about, self._reader, how = about, Reader(about), about["preprocessing"]
         self.shape: tuple[int, ...] = tuple(how["shape"])
         training = Training(standardize=about["standardize"], precision=about["precision"])
-        facts = Classification(len(self.classes)), self.shape, how["dtype"]
-        self._blueprint, leaves = Blueprint.of(self.model, training, self.methods, *facts)
+        facts = task_for(about["classes"]), self.shape, how["dtype"]
+        blueprint, leaves = Blueprint.of(self.model, training, self.methods, *facts)
         moments = about["scale"], tree["mean"], tree["deviation"]
         values = RunValues.of(self.seed, 1, 1, *moments, leaves)
+        if fitted := about.get("fitted"):
+            values = values._replace(fitted=np.float32(fitted))
+        if self._reader.columns:
+            encoding = encoding_of(self._reader.fitted, self._reader.columns)
+            blueprint, values = blueprint.with_encoding(values, encoding)
         if self.origin:  # a final model has any frozen stem with it, and a study's run does not
             values = values._replace(published={"frozen": tree.get("frozen", {})})
-        self._values = jax.device_put(self._blueprint.completed(values))
-        self._logits = jit(functools.partial(evaluation.logits, self._blueprint))
+        self._blueprint, self._values = blueprint, jax.device_put(blueprint.completed(values))
+        self._logits = jit(functools.partial(evaluation.logits, blueprint))
 
     def apply(self, x: jax.Array | np.ndarray, weights: Weights | None = None) -> jax.Array:
-        """Probabilities as a pure function, for `jax.jit` and `jax.grad`. It is what ONNX holds.
+        """Probabilities or values as a pure function, for `jax.jit` and `jax.grad`. ONNX holds it.
 
         Args:
-            x: A batch of examples of `shape`: images as floats from 0 to 1, or features as they
-                were given. They are standardized here, but not resized.
+            x: A batch of examples of `shape`: images as floats from 0 to 1, features as they were
+                given, or the `cells` of a table. They are standardized here, but not resized.
             weights: By default its own. Pass them to keep them out of a compiled program, or for
                 their gradient.
         """
@@ -85,70 +87,103 @@ class Classifier:
         if len(self.shape) == 3 and not jnp.issubdtype(x.dtype, jnp.floating):
             raise InputError(f"apply takes pixels as floats from 0 to 1, not as {x.dtype}.")
         x = jnp.asarray(x, jnp.float32)
-        if repairs := self._preprocessing.get("repairs"):
+        if repairs := self._about["preprocessing"].get("repairs"):
             x = _repaired(x, repairs)
         unscaled = self._values._replace(scale=np.float32(1))
         logits = evaluation.logits(self._blueprint, weights or self.weights, unscaled, x)
         return self._blueprint.task.predict(logits)
 
+    def cells(self, frame: pd.DataFrame) -> np.ndarray:
+        """A table as the floats that `apply` and `model.onnx` take."""
+        if not self._reader.columns:
+            raise InputError("This model was not trained on a table.")
+        return self._reader.batch(frame)
+
+    def _outputs(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        size = _IMAGES if len(self.shape) == 3 else _ROWS
+        for first in range(0, len(rows), size):
+            batch = rows[np.arange(first, first + size) % len(rows)]
+            logits = self._logits(self.weights, self._values, batch)
+            yield np.asarray(logits, float)[: len(rows) - first]
+
+    def _listed(self, paths: Iterable[Any], columns: Callable[[np.ndarray], Any]) -> pd.DataFrame:
+        places, frames = list[str](), list[pd.DataFrame]()
+        for names, rows in self._reader.files(paths):
+            places += names
+            frames += map(columns, self._outputs(rows))
+        if not frames:
+            raise InputError("Name at least one image, folder, table or npz file with an example.")
+        table = pd.concat(frames, ignore_index=True)
+        table.insert(0, "path", pd.Series(places, dtype=object))  # a name need not be valid text
+        return table
+
+
+class Classifier(Predictor):
+    """A trained model that names classes.
+
+    Attributes:
+        classes: Their names, in the order of the columns of `probabilities`.
+        offsets: What its decision rule adds to each class's log probability. They are 0 unless
+            the study leaned toward rare classes.
+    """
+
+    def __init__(self, tree: model_folder.Arrays, about: dict[str, Any], *origin: Any) -> None:
+        super().__init__(tree, about, *origin)
+        self.classes: tuple[str, ...] = tuple(about["classes"])
+        self.offsets = np.array(about.get("offsets") or np.zeros(len(self.classes)))
+
     def probabilities(self, x: ArrayLike) -> np.ndarray:
-        """A row per example and a column per class, for `x` in the form of the training arrays."""
-        return np.concatenate([*self._chunks(self._read(x))])
+        """A row per example and a column per class, for `x` like the training arrays or frame."""
+        return softmax(np.concatenate([*self._outputs(self._reader.batch(x))]), axis=1)
 
     def predict(self, x: ArrayLike) -> np.ndarray:
-        """The name of each example's class, for `x` in the form of the training arrays."""
-        numbers = [chunk.argmax(1) for chunk in self._chunks(self._read(x))]
+        """The name of each example's class, for `x` like the training arrays or frame."""
+        numbers = [(own + self.offsets).argmax(1) for own in self._outputs(self._reader.batch(x))]
         return np.array(self.classes)[np.concatenate(numbers)]
 
     def classify(self, *paths: str | os.PathLike[str], probabilities: bool = False) -> pd.DataFrame:
         """A row for every input, with its `path`, `class` and `probability`.
 
         Args:
-            paths: Image files, folders of them, or npz files, whose rows are named `FILE:KEY[ROW]`.
+            paths: Image files, folders of them, tables, whose rows are named `FILE[ROW]`, or npz
+                files, whose rows are named `FILE:KEY[ROW]`.
             probabilities: Whether to add a column `probability_NAME` for each class.
         """
-        classes, places, frames = np.array(self.classes), [], []
-        columns = [f"probability_{name}" for name in self.classes if probabilities]
-        for names, inputs in self._read_files(paths):
-            places += names
-            for chunk in self._chunks(inputs):
-                frames.append(frame := pd.DataFrame(chunk[:, : len(columns)], columns=columns))
-                frame.insert(0, "class", classes[chunk.argmax(1)])
-                frame.insert(1, "probability", chunk.max(1))
-        if not frames:
-            raise InputError("Name at least one image, folder or npz file that holds an example.")
-        table = pd.concat(frames, ignore_index=True)
-        table.insert(0, "path", pd.Series(places, dtype=object))  # a name need not be valid text
-        return table
+        classes = np.array(self.classes)
+        names = [f"probability_{name}" for name in self.classes if probabilities]
 
-    def _read_files(self, paths: Iterable[Any]) -> Iterator[tuple[list[str], np.ndarray]]:
-        """The names and the rows of some inputs at a time, in the order given."""
-        for are_npz, some in itertools.groupby(map(Path, paths), _is_npz):
-            if not are_npz:
-                files, inputs = read_images(some, self._preprocessing)
-                yield [*map(str, files)], inputs
-            for path, key, x in ((p, *own) for p in some for own in npz_inputs(p).items()):
-                if x.shape[:1] == (0,):  # a split that was left empty
-                    continue
-                try:
-                    inputs = self._read(x)
-                except InputError as error:
-                    raise InputError(f"{path}, array {key}: {error}") from None
-                yield [f"{path}:{key}[{row}]" for row in range(len(inputs))], inputs
+        def columns(logits: np.ndarray) -> pd.DataFrame:
+            chances, numbers = softmax(logits, axis=1), (logits + self.offsets).argmax(1)
+            frame = pd.DataFrame(chances[:, : len(names)], columns=names)
+            frame.insert(0, "class", classes[numbers])
+            frame.insert(1, "probability", chances[np.arange(len(numbers)), numbers])
+            return frame
 
-    def _read(self, x: ArrayLike) -> np.ndarray:
-        if isinstance(x, str | os.PathLike):
-            raise InputError("For files and folders, use classify(path).")
-        return read_arrays(x, self._preprocessing)
-
-    def _chunks(self, inputs: np.ndarray) -> Iterator[np.ndarray]:
-        for first in range(0, len(inputs), _BATCH):
-            rows = np.arange(first, first + _BATCH) % len(inputs)
-            logits = np.asarray(self._logits(self.weights, self._values, inputs[rows]), float)
-            yield softmax(logits[: len(inputs) - first], axis=1)
+        return self._listed(paths, columns)
 
     def __repr__(self) -> str:
         return f"<Classifier: arm {self.arm!r}, seed {self.seed}, {len(self.classes)} classes>"
+
+
+class Regressor(Predictor):
+    """A trained model that gives a number, in the units of its target."""
+
+    def predict(self, x: ArrayLike) -> np.ndarray:
+        """A value for each example, for `x` like the training arrays or frame."""
+        return np.concatenate([*self._outputs(self._reader.batch(x))])[:, 0]
+
+    def estimate(self, *paths: str | os.PathLike[str]) -> pd.DataFrame:
+        """A row for every input, with its `path` and `value`. The paths are as for `classify`."""
+        return self._listed(paths, lambda own: pd.DataFrame({"value": own[:, 0].astype("f4")}))
+
+    def __repr__(self) -> str:
+        return f"<Regressor: arm {self.arm!r}, seed {self.seed}>"
+
+
+def predictor(
+    tree: model_folder.Arrays, about: dict[str, Any], arm: str, own: dict[str, Any]
+) -> Any:
+    return (Classifier if about["classes"] else Regressor)(tree, about, arm, own)
 
 
 def load(
@@ -158,8 +193,10 @@ def load(
     seed: int | None = None,
     setting: str | None = None,
     study: Study | None = None,
-) -> Classifier:
+) -> Any:
     """A final model, or the trained model of one arm from the weights that a study kept.
+
+    It is a `Classifier` or, for a regression, a `Regressor`.
 
     Args:
         out: The folder of a model that `finalize` wrote, or that of a study.
@@ -176,7 +213,7 @@ def load(
             if asked not in (None, origin[kind]):
                 raise InputError(f"{out} holds one model, whose {kind} is {origin[kind]!r}.")
         own = _own_parts(study, origin["setting"], origin["arm"])
-        return Classifier(tree, about, origin["arm"], own)
+        return predictor(tree, about, origin["arm"], own)
     entry, row = chosen(folder.read_manifest(), setting, arm)
     records = [folder.read_record(run) for run in row.runs.values() if folder.weights(run).exists()]
     kept = [record for record in records if record and seed in (None, record.seed)]
@@ -186,7 +223,7 @@ def load(
         raise InputError(f"Arm {row.name!r} has {which}. Run the study again with --keep {keep}.")
     best = max(kept, key=lambda own: (own.seed == entry.final_seed, entry.metric.merit(own)))
     own = _own_parts(study, entry.name, row.name)
-    return Classifier(*arrays.load(folder.weights(best.id)), row.name, own)
+    return predictor(*arrays.load(folder.weights(best.id)), row.name, own)
 
 
 def chosen(
@@ -222,10 +259,6 @@ def _own_parts(study: Study | None, setting: str, arm: str) -> dict[str, Any]:
             spec = Spec.of(place, study.training, row).fixed({})
             own |= {type(part).__name__: part for part in (spec.model, *spec.methods)}
     return own
-
-
-def _is_npz(path: Path) -> bool:
-    return path.suffix.lower() == ".npz" and not path.is_dir()
 
 
 def _repaired(x: jax.Array, repairs: Sequence[Repair]) -> jax.Array:

@@ -1,0 +1,245 @@
+"""A table with a row per example, of which one column is the target."""
+
+import dataclasses
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from regulax.data import cells, columns
+from regulax.data.examples import SPLIT_NAMES, TEST, TRAIN, Column, Examples, class_order
+from regulax.data.spec import Data
+from regulax.data.table import Table, read_table
+from regulax.errors import InputError, unknown
+from regulax.wording import counted, listed
+
+_TARGET_NAME = re.compile(
+    r"(?i)^y$|target|label|class$|outcome|result|response|survived|diagnos|species|quality|price"
+    r"|value$|churn|default|fraud|income$"
+)
+_FEW_VALUES = 20
+
+
+def read(sources: Mapping[int, Path | pd.DataFrame], data: Data) -> Examples:
+    """`sources` has a table for each split. The training table says what its columns are."""
+    first = read_table(sources[TRAIN], [data.target] if data.target else ())
+    if data.target is None:
+        raise InputError(no_target(first, [*first.columns]))
+    target, group = column_named(first, data.target), data.groups
+    group = None if group is None else column_named(first, group)
+    dropped = [column_named(first, name) for name in data.drop or ()]
+    if target in (group, *dropped):
+        raise InputError(f"{target!r} is the target, so it cannot be dropped or give the groups.")
+    tables, notes = {TRAIN: first}, list[str]()
+    for origin in sorted(sources.keys() - {TRAIN}):
+        table = lined_up(read_table(sources[origin], first.columns), layout_of(first, target))
+        if table.find(target) or (origin == TEST and data.test is not None):
+            tables[origin] = table
+        else:
+            notes.append(f"{table.name} has no column {target!r}, and was not used.")
+
+    labelled = labels_of(tables, target, data)
+    tables = {origin: labelled.kept(origin, table) for origin, table in tables.items()}
+    roles = {target: "target", **dict.fromkeys(dropped, "dropped")}
+    roles |= {group: "groups"} if group else {}
+    features, others = columns.survey(tables[TRAIN], first.columns.keys() - roles.keys())
+    if not features:
+        rest = listed(f"{name} ({kind})" for name, kind in others.items()) or "no other column"
+        raise InputError(f"{first.name} has nothing to predict {target!r} from. It has {rest}.")
+    matrices, remarks = zip(
+        *(columns.matrix(own, features) for own in tables.values()), strict=True
+    )
+    notes += [note for table in tables.values() for note in table.notes]
+    notes += [*labelled.notes, *_column_notes(features, others, bool(group))]
+    kinds = {feature.name: feature.kind for feature in features} | others | roles
+    names = {TRAIN: "row"} | {origin: SPLIT_NAMES[origin] for origin in tables.keys() - {TRAIN}}
+    return Examples(
+        inputs=np.concatenate(matrices) if len(matrices) > 1 else matrices[0],
+        labels=labelled.labels,
+        classes=labelled.classes,
+        origins=np.repeat(np.array([*tables], np.int8), [*map(len, tables.values())]),
+        places=np.concatenate([_places(names[own], labelled.rows[own]) for own in tables]),  # type: ignore[arg-type]
+        groups=groups_of(tables, group) if group else None,
+        target=target,
+        columns=tuple(features),
+        kinds={name: kinds[name] for name in first.columns},
+        layout=layout_of(first, target),
+        notes=(*notes, *(note for own in remarks for note in own)),
+    )
+
+
+def _places(name: str, rows: np.ndarray) -> np.ndarray:
+    numbers = rows.astype(np.dtypes.StringDType())
+    return np.strings.add(np.strings.add(f"{name}[", numbers), "]")
+
+
+def _column_notes(features: list[Column], others: dict[str, str], grouped: bool) -> Iterator[str]:
+    if others:
+        named = listed((f"{name} ({kind})" for name, kind in others.items()), 20)
+        yield f"{counted(len(others), 'column was', 'columns were')} left out: {named}."
+    for column in () if grouped else filter(columns.has_id_name, features):
+        yield (
+            f"Column {column.name!r} has {counted(column.distinct, 'value')} that repeat. If new "
+            f"rows will have others, pass --groups {shlex.quote(column.name)}, or scores are "
+            "flattered."
+        )
+
+
+def column_named(table: Table, name: str) -> str:
+    """By its name or else by its place, counted from 0, or from -1 for the last."""
+    names = [*table.columns]
+    if found := table.find(name):
+        return found
+    if re.fullmatch(r"-?[0-9]{1,6}", name) and -len(names) <= int(name) < len(names):
+        return names[int(name)]
+    if not table.has_header:
+        raise InputError(f"There is no column {name!r}. {no_target(table, names)}")
+    raise unknown(f"column of {table.name} named", name, names)
+
+
+def no_target(table: Table, names: list[str]) -> str:
+    """Asks for one, with the likeliest first: those named like one, and the last."""
+    values = {name: table.columns[name][:5000].value_counts() for name in names[:50] + names[-50:]}
+    values = {name: own[own > 0] for name, own in values.items()}
+
+    def promise(name: str) -> tuple[bool, ...]:
+        few = len(values[name]) <= _FEW_VALUES
+        return bool(_TARGET_NAME.search(name)), name == names[-1], len(values[name]) == 2, few
+
+    def described(name: str) -> str:
+        if len(values[name]) > _FEW_VALUES:
+            return f"{name} ({'numbers' if cells.is_numeric(table.columns[name]) else 'texts'})"
+        return f"{name} ({listed((str(own)[:30] for own in sorted(values[name].index)), 4)})"
+
+    likely = [name for name in values if len(values[name]) > 1 and any(promise(name))]
+    likely = sorted(likely, key=promise, reverse=True)[:5]
+    header = (
+        f"{table.name} has no header, so its columns are called 0 to {len(table.columns) - 1}. "
+    )
+    return (
+        f"{header * (not table.has_header)}Name the column to predict with --target, or target= in "
+        f"Python. Likely ones: {'; '.join(map(described, likely)) or 'none'}."
+    )
+
+
+def layout_of(table: Table, target: str) -> dict[str, int]:
+    """What is needed to read another file like one without a header. Empty if it has one."""
+    return {} if table.has_header else {"width": len(table.columns), "target": int(target)}
+
+
+def lined_up(table: Table, layout: Mapping[str, int]) -> Table:
+    """Without a header, columns go by their places, and only the target's may be missing."""
+    if not layout:
+        return table
+    names = [*map(str, range(layout["width"]))]
+    if table.has_header and table.columns.keys() <= set(names):
+        return table
+    if len(table.columns) == len(names) - 1:
+        del names[layout["target"]]
+    if len(table.columns) != len(names):
+        raise InputError(
+            f"{table.name} has {counted(len(table.columns), 'column')}. The training table had no "
+            f"header, so give its {len(names)} columns in their order, with or without the target."
+        )
+    renamed = zip(names, table.columns.values(), strict=True)
+    return dataclasses.replace(table, columns={name: own.rename(name) for name, own in renamed})
+
+
+@dataclasses.dataclass(frozen=True)
+class Labelled:
+    """The rows of some tables that have a target."""
+
+    rows: dict[int, np.ndarray]  # by table
+    labels: np.ndarray  # of all of them: numbers or, with classes, indices into those
+    classes: tuple[str, ...]
+    notes: list[str]
+
+    def kept(self, key: int, table: Table) -> Table:
+        return table if len(self.rows[key]) == len(table) else table.take(self.rows[key])
+
+
+def labels_of(tables: Mapping[int, Table], target: str, data: Data) -> Labelled:
+    given = {}
+    for key, table in tables.items():
+        if (name := table.find(target)) is None:
+            raise InputError(
+                f"{table.name} has no column {target!r}, so nothing can be scored on it. "
+                "`regulax predict` takes a table without the target."
+            )
+        given[key] = table.columns[name]
+    first = next(iter(tables))
+    if cells.are_dates(given[first]) and data.task != "classification":
+        raise InputError(f"The target {target!r} holds dates. Give it as numbers, such as days.")
+    classes, notes = tuple[str, ...](), list[str]()
+    if columns.as_numbers(given[first], tables[first].decimal) is None:
+        values, classes, notes = _classes(given, data)
+    else:
+        values = {key: _quantities(tables[key], own) for key, own in given.items()}
+    rows = {key: np.flatnonzero(~np.isnan(own)).astype(np.int32) for key, own in values.items()}
+    for key, table in tables.items():
+        if not len(rows[key]):
+            raise InputError(f"No row of {table.name} has a value for {target!r}.")
+        if lacking := len(table) - len(rows[key]):
+            subject = (
+                f"{counted(lacking, 'row')} of {table.name} {'has' if lacking == 1 else 'have'}"
+            )
+            notes.append(f"{subject} no {target!r}, and cannot be used.")
+    labels = np.concatenate([values[key][rows[key]] for key in tables])
+    return Labelled(rows, labels.astype(np.int32) if classes else labels, classes, notes)
+
+
+def _quantities(table: Table, column: pd.Series) -> np.ndarray:
+    values, strays = cells.numbers(column, table.decimal)
+    if strays.any():
+        raise InputError(
+            f"The target {column.name!r} holds numbers, but row {strays.argmax()} of {table.name} "
+            f"(from 0, below any header) has {str(column[strays.argmax()])[:40]!r}."
+        )
+    return values
+
+
+def _classes(
+    given: Mapping[int, pd.Series], data: Data
+) -> tuple[dict[int, np.ndarray], tuple[str, ...], list[str]]:
+    """(each cell's class or NaN, the classes in their commonest spellings, notes)."""
+    found = {key: cells.spellings(column) for key, column in given.items()}
+    counts = [
+        pd.DataFrame({"text": texts, "count": np.bincount(places % len(texts), None, len(texts))})
+        for places, texts in found.values()
+    ]
+    counts[0]["count"] *= 2**32  # the training table's spelling goes before any other
+    seen = pd.concat(counts).groupby("text", as_index=False).sum()
+    seen = seen.sort_values(["count", "text"], ascending=[False, True])
+    named = {name.lower() for name in data.class_names or ()}
+    # Among codes such as EU and AS, NA may be one. The user is then asked.
+    is_coded = len(seen) > 4 and (seen.text.str.len() <= 2).all()
+    blanks = tuple(set(cells.BLANKS) - named - ({"na"} if is_coded else set()))
+    how = {"missing": blanks, "cased": cells.is_cased(seen.text)}
+    seen["key"] = cells.keys(seen.text, **how)  # type: ignore[arg-type]
+    spelled = seen[seen.key != ""].groupby("key").text.agg(list)
+    order = [*class_order(spelled.index.tolist())]
+    values = {}
+    for key, (places, texts) in found.items():
+        numbers = pd.Index(order, "string").get_indexer(cells.keys(texts, **how))  # type: ignore[arg-type]
+        values[key] = np.where(numbers < 0, np.nan, numbers)[places]
+    merged = [" and ".join(map(repr, own[:3])) for own in spelled if len(own) > 1]
+    notes = [f"Labels were read as one class each: {'; '.join(merged[:4])}."] if merged else []
+    return values, tuple(spelled[key][0] for key in order), notes
+
+
+def groups_of(tables: Mapping[int, Table], name: str) -> np.ndarray:
+    """A number for each row. One whose cell is empty stands alone."""
+    hashes = []
+    for table in tables.values():
+        if (found := table.find(name)) is None:
+            raise InputError(f"{table.name} has no column {name!r} to take groups from.")
+        places, texts = cells.spellings(table.columns[found])
+        keys = cells.keys(texts, cells.BLANKS)
+        hashes.append(
+            np.where(keys == "", 0, pd.util.hash_pandas_object(keys, index=False))[places]
+        )
+    joined = np.concatenate(hashes)
+    return np.where(joined == 0, np.arange(len(joined), dtype=np.uint64), joined)

@@ -1,0 +1,345 @@
+"""`Table`: named columns of cells, from a text file, a Parquet file or a pandas frame."""
+
+import contextlib
+import csv
+import dataclasses
+import gzip
+import itertools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import IO, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from regulax.data import cells
+from regulax.data.examples import check_bytes
+from regulax.errors import InputError
+from regulax.wording import counted, listed, printable, written
+
+MAX_COLUMNS = 20_000
+_HEAD_LINES, _HEAD_CHARACTERS = 500, 2**21
+_CHUNK_CELLS = 2**20
+_DELIMITERS = ("\t", ";", "|", ",")  # a comma comes last, since it may mark decimals
+_NUMBER = re.compile(r"[-+(\N{MINUS SIGN}$€£ ]*[.,]?\d[\d.,' \s]*(e[+-]?\d+)?[-)%$€£ ]*", re.I)
+_NATIVE_BLANKS = [form(text) for text in cells.BLANKS for form in (str.lower, str.upper)]
+_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|mean):?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    name: str
+    columns: dict[str, pd.Series]
+    decimal: str | None = None  # the mark that its numbers give away
+    has_header: bool = True  # if not, the columns are called 0, 1, ...
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def find(self, name: str) -> str | None:
+        """The column of that name, or else the only one that differs by letter case or spacing."""
+        if name in self.columns:
+            return name
+        alike = [own for own in self.columns if name_key(own) == name_key(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def take(self, rows: np.ndarray) -> Self:
+        columns = {name: own[rows].reset_index(drop=True) for name, own in self.columns.items()}
+        return dataclasses.replace(self, columns=columns)
+
+
+def name_key(name: str) -> str:
+    return re.sub(r"[\s_]+|(?<=\w)[.-](?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def read_table(
+    source: Path | pd.DataFrame, expected: Collection[str] = (), as_text: bool = False
+) -> Table:
+    """`expected` names some columns, which helps to find the header. `as_text` parses no number."""
+    if isinstance(source, pd.DataFrame):
+        return _of_frame("The data frame", source)
+    with _reading(source):
+        check_bytes(source.stat().st_size, printable(source.name), "Use fewer rows or columns.")
+        if _is_parquet(source):
+            return _of_frame(printable(source.name), pd.read_parquet(source))
+        return _of_text(source, expected, as_text)
+
+
+def first_rows(path: Path, count: int = 9) -> list[list[str]]:
+    """As text, without reading the rest."""
+    with _reading(path):
+        if not _is_parquet(path):
+            return [row.cells for row in _split(_head(path))[1][:count]]
+        import pyarrow.parquet
+
+        batch = next(pyarrow.parquet.ParquetFile(path).iter_batches(count), None)
+        return [[*map(str, row.values())] for row in batch.to_pylist()] if batch else []
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq")
+
+
+@contextlib.contextmanager
+def _reading(source: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, csv.Error) as error:
+        raise InputError(f"Cannot read {source} as a table: {str(error).strip()}") from None
+
+
+def _of_frame(name: str, frame: pd.DataFrame) -> Table:
+    _check_size(name, *frame.shape)
+    names = _distinct_names(" ".join(own) if type(own) is tuple else own for own in frame.columns)
+    columns = {}
+    for own, (_, column) in zip(names, frame.items(), strict=True):
+        column = column.reset_index(drop=True).rename(own).infer_objects()
+        if column.dtype.kind == "m":
+            column = column.dt.total_seconds()
+        columns[own] = column.astype("string") if column.dtype == object else column
+    return Table(name, columns, cells.decimal_mark([own[:_HEAD_LINES] for own in columns.values()]))
+
+
+def _check_size(name: str, rows: int, columns: int) -> None:
+    if not rows or not columns:
+        raise InputError(f"{name} has no rows.")
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
+
+
+def _distinct_names(given: Iterable[object]) -> list[str]:
+    names: dict[str, None] = {}
+    for place, own in enumerate(given):
+        name = " ".join(unicodedata.normalize("NFC", str(own)).split()) or f"Unnamed: {place}"
+        repeats = (f"{name} ({number})" for number in itertools.count(2))
+        names[next(own for own in itertools.chain([name], repeats) if own not in names)] = None
+    return [*names]
+
+
+class _Row(NamedTuple):
+    after: int  # how many lines of the file come before it
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def reach(self) -> int:
+        """Its length without empty cells at the end."""
+        return max(place for place, cell in enumerate(self.cells, 1) if cell)
+
+
+def _opened(path: Path) -> IO[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig", errors="backslashreplace")
+
+
+def _head(path: Path) -> list[str]:
+    with _opened(path) as file:
+        lines = (text := file.read(_HEAD_CHARACTERS)).split("\n")
+    if "\0" in text[:100]:
+        raise InputError(f"{path} is not text in UTF-8. Save it as CSV in UTF-8, or as Parquet.")
+    return lines[: min(_HEAD_LINES, len(lines) - (len(text) == _HEAD_CHARACTERS))]
+
+
+def _of_text(path: Path, expected: Collection[str], as_text: bool) -> Table:
+    name, (delimiter, rows) = printable(path.name), _split(_head(path))
+    _check_size(name, len(rows), max((len(row.cells) for row in rows), default=0))
+    header, body = _header_and_body(name, rows, expected)
+    width = max(len(row.cells) for row in body)
+    head = [*itertools.zip_longest(*(row.cells for row in body), fillvalue="")]
+    numeric = [place for place, own in enumerate(head) if _are_numbers(own)]
+    marked = [
+        pd.Series(head[place]) for place in numeric if re.search("[.,]", "".join(head[place]))
+    ]
+    decimal = cells.decimal_mark(marked[:50]) or ("." if delimiter == "," else None)
+
+    with _opened(path) as file:
+        native = set() if as_text else set(numeric)
+        columns = _columns(file, body[0].after, delimiter, max(width, len(header)), native, decimal)
+    asides = _asides(columns, set(numeric), header)
+    is_empty = np.logical_and.reduce([own.isna().to_numpy() for own in columns])
+    names = _distinct_names([*header, *[""] * width][: len(columns)] if header else range(width))
+    named = {
+        own: column.rename(own)
+        for place, (own, column) in enumerate(zip(names, columns, strict=True))
+        if any(header[place : place + 1]) or place < body[0].reach or column.notna().any()
+    }
+    table = Table(name, named, decimal, bool(header))
+    if asides.any():
+        first = [
+            str(own.iloc[asides.argmax()]) for own in columns if pd.notna(own[asides.argmax()])
+        ]
+        subject = counted(int(asides.sum()), "line", "lines")
+        note = (
+            f"Skipped as a heading, a total or a remark: {subject} of {name} ({listed(first, 3)})."
+        )
+        table = dataclasses.replace(table, notes=(note,))
+    table = table.take(~(asides | is_empty)) if (asides | is_empty).any() else table
+    _check_size(name, len(table), len(table.columns))
+    return table
+
+
+def _split(lines: list[str]) -> tuple[str, list[_Row]]:
+    """The delimiter that gives most lines one length, and the rows that are not empty."""
+
+    def rows_by(delimiter: str) -> list[_Row]:
+        given = (" ".join(line.split()) for line in lines) if delimiter == " " else lines
+        reader, rows, after = csv.reader(given, delimiter=delimiter, skipinitialspace=True), [], 0
+        for row in reader:
+            rows.append(_Row(after, [cell.strip() for cell in row]))
+            after = reader.line_num
+        return [row for row in rows if row.filled]
+
+    def evenness(rows: list[_Row]) -> float:
+        lengths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+        return max(lengths.values(), default=0) / max(len(rows), 1)
+
+    csv.field_size_limit(max(csv.field_size_limit(), _HEAD_CHARACTERS))
+    found = {delimiter: rows_by(delimiter) for delimiter in _DELIMITERS}
+    best = max(found, key=lambda delimiter: evenness(found[delimiter]))
+    if evenness(found[best]) > 0.3:
+        return best, found[best]
+    return (" ", spaced) if evenness(spaced := rows_by(" ")) > 0.8 else (",", found[","])
+
+
+def _header_and_body(
+    name: str, rows: list[_Row], expected: Collection[str]
+) -> tuple[list[str], list[_Row]]:
+    """Whatever stands above the table is passed over. The header is empty if there is none."""
+    length = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    usual = np.median([row.filled for row in rows])
+    wanted = {name_key(own) for own in expected if not _NUMBER.fullmatch(own)}
+    full = [n for n, row in enumerate(rows) if row.filled > min(usual / 2, length - 1)]
+    full = [n for n in full if len(rows[n].cells) >= length - (length > 2)] or [0]
+    named = (n for n in full[:30] if wanted.intersection(map(name_key, rows[n].cells)))
+    start = next(named, None)
+    if start is None and not _is_header(rows[full[0]].cells, rows[full[0] + 1 :]):
+        header, body = [], rows[full[0] :]
+    else:
+        start = full[0] if start is None else start
+        header, body = rows[start].cells, rows[start + 1 :]
+    _check_size(name, len(body), length)
+    if len(header) == length - 1 > 1 and all(row.reach == length for row in body):
+        header = ["", *header]  # R writes no name above its row names
+    for row in (row for row in body if row.reach > (len(header) or length)):
+        raise InputError(
+            f"Line {row.after + 1} of {name} has {row.reach} cells, and the table has "
+            f"{counted(len(header) or length, 'column')}. Put quotes around a cell that holds the "
+            "separator."
+        )
+    return header, body
+
+
+def _is_header(first: list[str], body: list[_Row]) -> bool:
+    """Whether the first row is unlike those below it."""
+    if not body:
+        return not any(map(_NUMBER.fullmatch, first))
+    if [cell for cell in first if cell] == [*map(str, range(sum(map(bool, first))))]:
+        return len(first) > 2  # as pandas numbers columns
+    unlike = 0
+    below = itertools.zip_longest(*(row.cells for row in body), fillvalue="")
+    for cell, column in zip(first, below, strict=False):
+        if cell.lower() in cells.MISSING:
+            continue
+        if _are_numbers(column):
+            if not _NUMBER.fullmatch(cell):
+                return True
+            unlike -= 1
+        elif cell in column:
+            unlike -= 1
+        elif 2 * len(set(column)) <= len(column):
+            unlike += 1
+    return unlike >= 0
+
+
+def _are_numbers(texts: Iterable[str]) -> bool:
+    filled = [text for text in itertools.islice(texts, 100) if text.lower() not in cells.MISSING]
+    return sum(bool(_NUMBER.fullmatch(text)) for text in filled) > 0.6 * len(filled)
+
+
+def _columns(
+    file: IO[str], skipped: int, delimiter: str, width: int, native: set[int], decimal: str | None
+) -> list[pd.Series]:
+    """Read in chunks, and kept as narrow numbers or as categories, which take the least memory."""
+    chunks = pd.read_csv(
+        _after(file, skipped),
+        sep=r"\s+" if delimiter == " " else delimiter,
+        header=None,
+        names=range(width),
+        dtype={place: "category" for place in range(width) if place not in native},
+        keep_default_na=False,
+        na_values={place: _NATIVE_BLANKS if place in native else [""] for place in range(width)},
+        decimal=decimal or ".",
+        skipinitialspace=True,
+        low_memory=False,
+        chunksize=max(1, _CHUNK_CELLS // width),
+    )
+    pieces: list[list[pd.Series]] = [[] for _ in range(width)]
+    for chunk in chunks:
+        if not isinstance(chunk.index, pd.RangeIndex):  # pandas makes an index of surplus cells
+            raise ValueError("some line has more cells than the table has columns")
+        for own, (_, piece) in zip(pieces, chunk.items(), strict=True):
+            own.append(
+                pd.to_numeric(piece, downcast="integer") if piece.dtype == int else piece.copy()
+            )
+    return [_joined(pieces.pop(0), decimal) for _ in range(width)]
+
+
+def _after(file: IO[str], lines: int) -> IO[str]:
+    for _ in range(lines):
+        file.readline()
+    return file
+
+
+def _joined(pieces: list[pd.Series], decimal: str | None) -> pd.Series:
+    if all(map(cells.is_numeric, pieces)):
+        return pd.concat(pieces, ignore_index=True)
+
+    def as_names(piece: pd.Series) -> pd.Categorical:
+        places, values = pd.factorize(piece)
+        if cells.is_numeric(piece):  # as it stood in the file
+            values = [written(own).replace(".", decimal or ".") for own in values.tolist()]
+        return pd.Categorical.from_codes(places, pd.Index(values).astype("string"))
+
+    return pd.Series(pd.api.types.union_categoricals([*map(as_names, pieces)]))
+
+
+def _asides(columns: list[pd.Series], numeric: set[int], header: list[str]) -> np.ndarray:
+    """Rows that are no examples: units, repeated headers, rules, remarks, and a final total."""
+
+    def where(column: pd.Series, pattern: str) -> np.ndarray:
+        if cells.is_numeric(column):
+            return np.zeros(len(column), bool)
+        return column.str.contains(pattern, na=False).to_numpy(bool)
+
+    missing = "(?i)^ *(?:" + "|".join(map(re.escape, cells.MISSING)) + ") *$"
+    words, filled = np.zeros((2, len(columns[0])), np.int16)
+    for place, column in enumerate(columns):
+        filled += column.notna().to_numpy()
+        if place in numeric and not cells.is_numeric(column):
+            words += where(column, "^[^0-9]*[A-Za-z][^0-9]*$") & ~where(column, missing)
+    found = words >= max(2, 0.75 * len(numeric))
+    found |= where(columns[0], "^[-=_*]{3,}$") & (
+        where(columns[-1], "^[-=_*]{3,}$") | (filled == 1)
+    )
+    if header:
+        same = (where(c, f"^{re.escape(n)}$") for c, n in zip(columns, header, strict=False) if n)
+        found |= np.logical_and.reduce([*itertools.islice(same, 20)])
+    alone = (filled == 1) & columns[0].notna().to_numpy() & (len(columns) > 2)
+    found |= alone & where(columns[0], "^(?:#|```)")
+    for row in np.flatnonzero(filled)[::-1][:10]:
+        first = next(column for column in columns if pd.notna(column[row]))
+        text = str(first[row]).strip()
+        is_total = _SUMMARY.fullmatch(text) and (first == first[row]).sum() == 1
+        if not (is_total or found[row] or (alone[row] and " " in text)):
+            break
+        found[row] = True
+    return found
