@@ -6,7 +6,7 @@ A group is numbered by its first row.
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -82,12 +82,14 @@ def arrange(
         kinds=examples.kinds,
         giveaways=giveaways(examples) if examples.columns else [],
     )
-    file = examples.inputs[0]
+    file, given_places = examples.inputs[0], examples.places
+    is_bytes = isinstance(given_places, np.ndarray)
+    places = np.asarray(given_places if is_bytes else [*map(os.fsencode, given_places)])
     return Dataset(
         inputs=write_inputs(folder, prepared.rows, order),
         labels=examples.labels[order],
         digests=digests.view("<u8").reshape(len(order), -1)[:, 0],
-        places=_as_bytes(examples.places)[order],
+        places=places[order],
         root=file.removesuffix(f"/{examples.places[0]}") if isinstance(file, str) else None,
         origins=origins,
         left_out=left_out,
@@ -100,12 +102,6 @@ def arrange(
         findings=findings,
         columns=examples.columns,
     )
-
-
-def _as_bytes(places: Sequence[str]) -> np.ndarray:
-    if isinstance(places, np.ndarray):  # the rows of a table, which may be millions
-        return places.astype(f"S{np.strings.str_len(places).max()}")
-    return np.array([os.fsencode(place) for place in places])
 
 
 def _first_rows(keys: Iterable[Hashable]) -> np.ndarray:
@@ -231,7 +227,7 @@ def _two_largest(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _sets(contents: np.ndarray, order: np.ndarray, examples: Examples) -> list[dict[str, str]]:
     sets: defaultdict[int, dict[str, str]] = defaultdict(dict)
     for row in np.flatnonzero(np.bincount(contents)[contents] > 1):
-        place = printable(examples.places[order[row]])
+        place = examples.place(order[row])
         label = examples.labels[order[row]]
         sets[contents[row]][place] = examples.classes[label] if examples.classes else str(label)
     return list(sets.values())

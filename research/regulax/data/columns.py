@@ -21,7 +21,7 @@ from regulax.wording import counted, listed
 UNKNOWN = -1  # a category that is not in the list
 _MOSTLY, _MANY = 0.9, 10
 _ENOUGH_ROWS = 20  # to take a column of different values for an identifier
-_SAMPLE = 2000
+_SAMPLE, _SURE = 2000, 100_000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^(id[\W_]|index$|unnamed: ))|[a-z](Id|ID)$")
 _TIME_NAME = re.compile(r"(?i)^(t|x|year|month|week|day|time|age|step|epoch)s?$")
 _LARGEST = 1e30  # float32 holds differences of such numbers
@@ -95,7 +95,9 @@ def _measured(column: Column, values: np.ndarray) -> Column:
 def _categories_of(column: pd.Series) -> list[Column] | str:
     name, filled = str(column.name), int(column.count())
     is_id = bool(_ID_NAME.search(name))
-    if column.nunique() > max(filled / 2, 0 if is_id else _MANY):  # before any work on its texts
+    # Before any work on its texts, and without counting a million of them.
+    is_unique = filled > _SURE and column.dropna()[:_SURE].is_unique
+    if is_unique or column.nunique() > max(filled / 2, 0 if is_id else _MANY):
         words = column.dropna()[:_SAMPLE].astype("string").str.count(r"\s+\S") + 1
         return "free text" if words.mean() >= 3 else "identifier"
     places, texts = cells.spellings(column)

@@ -1,6 +1,7 @@
 """What every reader returns: examples as the source holds them, and how large they may be."""
 
 import dataclasses
+import os
 import re
 import shlex
 import unicodedata
@@ -11,7 +12,7 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 
 from regulax.errors import InputError
-from regulax.wording import counted, listed
+from regulax.wording import counted, listed, printable
 
 TRAIN, VALIDATION, TEST = range(3)
 SPLIT_NAMES = ("train", "validation", "test")
@@ -47,7 +48,8 @@ class Examples:
     labels: np.ndarray  # indices into `classes` or, if there are none, numbers
     classes: tuple[str, ...]
     origins: np.ndarray  # TRAIN, VALIDATION or TEST
-    places: Sequence[str]  # where a user finds each example: "train/cat/1.png", "x_test[7]"
+    # Where a user finds each example: "train/cat/1.png", "x_test[7]". A table has bytes.
+    places: Sequence[str]
     groups: Sequence[str | None] | np.ndarray | None = None
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)  # path -> reason
     # The values mapped to black and white, for arrays of images.
@@ -79,6 +81,9 @@ class Examples:
             chosen = chosen.take(np.flatnonzero(labels >= 0))
         chosen._check_classes()
         return chosen
+
+    def place(self, row: int) -> str:
+        return printable(os.fsdecode(self.places[row]))
 
     def take(self, rows: np.ndarray) -> Self:
         def some(items: Any) -> Any:
@@ -118,12 +123,12 @@ class Examples:
                 names = [self.classes[label] for label in np.unique(self.labels[strays])]
                 raise InputError(
                     f"The {SPLIT_NAMES[origin]} split has {counted(len(names), 'class', 'classes')}"
-                    f" that training lacks: {listed(names)} (such as {self.places[strays[0]]}). "
+                    f" that training lacks: {listed(names)} (such as {self.place(strays[0])}). "
                     "Check the spelling, or choose the others with classes."
                 )
         if len(self.classes) < 2:
             raise InputError(
-                f"The data has a single class, {self.classes[0]} (such as {self.places[0]}); "
+                f"The data has a single class, {self.classes[0]} (such as {self.place(0)}); "
                 "classification needs at least two."
             )
 

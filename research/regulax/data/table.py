@@ -22,7 +22,7 @@ from regulax.wording import counted, listed, printable, written
 
 MAX_COLUMNS = 20_000
 _HEAD_LINES, _HEAD_CHARACTERS = 500, 2**21
-_CHUNK_CELLS = 2**20
+_CHUNK_CELLS = 2**19
 _DELIMITERS = ("\t", ";", "|", ",")  # a comma comes last, since it may mark decimals
 _NUMBER = re.compile(r"[-+(\N{MINUS SIGN}$€£ ]*[.,]?\d[\d.,' \s]*(e[+-]?\d+)?[-)%$€£ ]*", re.I)
 _NATIVE_BLANKS = [form(text) for text in cells.BLANKS for form in (str.lower, str.upper)]
@@ -162,8 +162,10 @@ def _of_text(path: Path, expected: Collection[str], as_text: bool) -> Table:
     decimal = cells.decimal_mark(marked[:50]) or ("." if delimiter == "," else None)
 
     with _opened(path) as file:
-        native = set() if as_text else set(numeric)
-        columns = _columns(file, body[0].after, delimiter, max(width, len(header)), native, decimal)
+        width, native = max(width, len(header)), set() if as_text else set(numeric)
+        few = {place for place, own in enumerate(head) if 4 * len(set(own)) < len(own)}
+        texts = {n: "category" if n in few else "string" for n in range(width) if n not in native}
+        columns = _columns(_after(file, body[0].after), delimiter, width, texts, decimal)
     asides = _asides(columns, set(numeric), header)
     is_empty = np.logical_and.reduce([own.isna().to_numpy() for own in columns])
     names = _distinct_names([*header, *[""] * width][: len(columns)] if header else range(width))
@@ -216,10 +218,13 @@ def _header_and_body(
     """Whatever stands above the table is passed over. The header is empty if there is none."""
     length = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
     usual = np.median([row.filled for row in rows])
-    wanted = {name_key(own) for own in expected if not _NUMBER.fullmatch(own)}
+    # A small number is a column's place, and may well be among the values.
+    wanted = {name_key(own) for own in expected if not _is_place(own, length)}
     full = [n for n, row in enumerate(rows) if row.filled > min(usual / 2, length - 1)]
     full = [n for n in full if len(rows[n].cells) >= length - (length > 2)] or [0]
-    named = (n for n in full[:30] if wanted.intersection(map(name_key, rows[n].cells)))
+    words = {name for name in wanted if not _NUMBER.fullmatch(name)}
+    looked_for = {n: wanted if n == full[0] else words for n in full[:30]}
+    named = (n for n in looked_for if looked_for[n].intersection(map(name_key, rows[n].cells)))
     start = next(named, None)
     if start is None and not _is_header(rows[full[0]].cells, rows[full[0] + 1 :]):
         header, body = [], rows[full[0] :]
@@ -238,6 +243,10 @@ def _header_and_body(
     return header, body
 
 
+def _is_place(name: str, columns: int) -> bool:
+    return bool(re.fullmatch("-?[0-9]{1,6}", name)) and abs(int(name)) <= columns + 1
+
+
 def _is_header(first: list[str], body: list[_Row]) -> bool:
     """Whether the first row is unlike those below it."""
     if not body:
@@ -250,9 +259,7 @@ def _is_header(first: list[str], body: list[_Row]) -> bool:
         if cell.lower() in cells.MISSING:
             continue
         if _are_numbers(column):
-            if not _NUMBER.fullmatch(cell):
-                return True
-            unlike -= 1
+            unlike += -1 if _NUMBER.fullmatch(cell) else 3  # one word may be a dirty cell
         elif cell in column:
             unlike -= 1
         elif 2 * len(set(column)) <= len(column):
@@ -266,17 +273,17 @@ def _are_numbers(texts: Iterable[str]) -> bool:
 
 
 def _columns(
-    file: IO[str], skipped: int, delimiter: str, width: int, native: set[int], decimal: str | None
+    file: IO[str], delimiter: str, width: int, texts: dict[int, str], decimal: str | None
 ) -> list[pd.Series]:
-    """Read in chunks, and kept as narrow numbers or as categories, which take the least memory."""
+    """Read in chunks, each of which is kept in its narrowest type."""
     chunks = pd.read_csv(
-        _after(file, skipped),
+        file,
         sep=r"\s+" if delimiter == " " else delimiter,
         header=None,
         names=range(width),
-        dtype={place: "category" for place in range(width) if place not in native},
+        dtype=texts,
         keep_default_na=False,
-        na_values={place: _NATIVE_BLANKS if place in native else [""] for place in range(width)},
+        na_values={place: [""] if place in texts else _NATIVE_BLANKS for place in range(width)},
         decimal=decimal or ".",
         skipinitialspace=True,
         low_memory=False,
@@ -300,7 +307,7 @@ def _after(file: IO[str], lines: int) -> IO[str]:
 
 
 def _joined(pieces: list[pd.Series], decimal: str | None) -> pd.Series:
-    if all(map(cells.is_numeric, pieces)):
+    if all(map(cells.is_numeric, pieces)) or all(own.dtype == "string" for own in pieces):
         return pd.concat(pieces, ignore_index=True)
 
     def as_names(piece: pd.Series) -> pd.Categorical:

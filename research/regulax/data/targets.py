@@ -75,7 +75,7 @@ def _numbers(examples: Examples) -> np.ndarray:
         name = examples.classes[examples.labels[bad[0]]]
         raise InputError(
             f"A regression needs numbers, and {counted(len(bad), 'label is', 'labels are')} none, "
-            f"such as {name!r} at {examples.places[bad[0]]}."
+            f"such as {name!r} at {examples.place(bad[0])}."
         )
     return values[examples.labels]
 

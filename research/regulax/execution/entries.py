@@ -34,7 +34,7 @@ def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
         base=to_form(plan.space.base),
         normalization=to_form(default_of(setting.model)),
         task=plan.task.name,
-        target=dataset.preprocessing.get("target"),
+        target=None if dataset.preprocessing.get("layout") else dataset.preprocessing.get("target"),
         task_metrics=[metric_entry(metric, plan.task) for metric in plan.task.metrics],
         metric=plan.metric_entry,
         classes=list(dataset.classes),

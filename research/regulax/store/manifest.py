@@ -101,7 +101,7 @@ class SettingEntry(Stored):
     base: list[Form] = []  # the methods of every arm
     normalization: Form = None  # what the model brings, unless an arm replaces it
     task: str = "classification"
-    target: str | None = None  # the column that is predicted
+    target: str | None = None  # the column that is predicted, if it has a name
     leans: bool = False  # a fitted decision rule predicts rare classes more readily
     task_metrics: list[MetricEntry]  # every run has these; the first is the usual one
     metric: MetricEntry  # what arms are judged by

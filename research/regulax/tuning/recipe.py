@@ -38,6 +38,8 @@ def combine(
     pairs = zip(ranged.regularizers, top.spec.regularizers, strict=True)
     shared = tuple(fixed for method, fixed in pairs if method in base)
     rates = ranged.training.optimizer.learning_rate
+    every = [*shared, *(method for ones in methods.values() for method in ones)]
+    required = tuple(cls for method in every for cls in method.requires)
     tried: dict[tuple[frozenset[str], float], Trial] = {}
 
     def untried(options: list[tuple[set[str], float]]) -> list[Trial]:
@@ -45,10 +47,10 @@ def combine(
         for on, rate in new:
             chosen = shared + tuple(m for name in ranked if name in on for m in methods[name])
             values = {name: name in on for name in ranked} | {"learning_rate": rate}
-            off = (_idle(m) for name in ranked if name not in on for m in methods[name])
-            tried[on, rate] = Trial(
-                values, variant(top.spec, chosen, rate), idle=(*filter(None, off),)
-            )
+            # One that another builds on must be there in earnest, or not at all.
+            off = (m for name in ranked if name not in on for m in methods[name])
+            idle = filter(None, (_idle(m) for m in off if not isinstance(m, required)))
+            tried[on, rate] = Trial(values, variant(top.spec, chosen, rate), idle=(*idle,))
         return [tried[key] for key in new]
 
     rate = top.spec.training.optimizer.learning_rate

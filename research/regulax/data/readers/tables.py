@@ -72,8 +72,8 @@ def read(sources: Mapping[int, Path | pd.DataFrame], data: Data) -> Examples:
 
 
 def _places(name: str, rows: np.ndarray) -> np.ndarray:
-    numbers = rows.astype(np.dtypes.StringDType())
-    return np.strings.add(np.strings.add(f"{name}[", numbers), "]")
+    numbers = rows.astype(f"S{len(str(rows[-1]))}")
+    return np.strings.add(np.strings.add(f"{name}[".encode(), numbers), b"]")
 
 
 def _column_notes(features: list[Column], others: dict[str, str], grouped: bool) -> Iterator[str]:
