@@ -39,9 +39,10 @@ HEADINGS = {
     "Other names": (),
 }
 # Users get these from regulax, so their constructors are not shown.
-RETURNED = ("Classifier", "Results", "Trained")
+RETURNED = ("Classifier", "Predictor", "Regressor", "Results", "Trained")
 # Documented for those who read the source, and no promise to users.
 INTERNAL = {"at", "edge", "extremes", "opened", "loading_key", "size", "places", "is_plain"}
+INTERNAL |= {"class_names", "reading"}
 INTERNAL |= {"declared", "marks", "value", "cut", "output_shape", "stem", "variables_of", "pinned"}
 
 API = """# Python API

@@ -28,7 +28,7 @@ _LARGEST = 1e30  # float32 holds differences of such numbers
 _DATE_PARTS = {
     "days since 1970": lambda dates: (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1),
     "month": lambda dates: dates.month,
-    "weekday": lambda dates: dates.dayofweek,
+    "weekday": lambda dates: dates.day_of_week,
     "hour": lambda dates: dates.hour + dates.minute / 60,
 }
 
