@@ -68,3 +68,4 @@ def no_figures(monkeypatch):
     from regulax.report import figures
 
     monkeypatch.setattr(figures, "draw", lambda *_: [])
+    monkeypatch.setattr(figures, "draw_across", lambda *_: [])

@@ -44,8 +44,8 @@ def test_a_docstring_says_what_each_argument_means(item):
 
 
 def test_the_typed_options_are_the_real_ones_and_each_is_explained():
-    assert RunOptions.__annotations__.keys() == Options.__annotations__.keys()
-    assert all(f"  {name}: " in rx.run.__doc__ for name in Options.__annotations__)
+    assert RunOptions.__annotations__.keys() == {*Options.__annotations__, "callback"}
+    assert all(f"  {name}: " in rx.run.__doc__ for name in RunOptions.__annotations__)
 
 
 @pytest.mark.slow

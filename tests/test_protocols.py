@@ -86,4 +86,5 @@ def test_the_catalogue_study_has_the_arms_of_its_table(read):
         *(rx.NoNormalization, rx.ClassWeights, rx.ConcreteDropout, rx.EarlyLearning, rx.FocalLoss),
         *(rx.JacobianPenalty, rx.ManifoldMixup, rx.MeanTeacher, rx.RandAugment, rx.SpectralNorm),
         *(rx.L2SP, rx.LayerDecay, rx.LoRA, rx.Mixout, rx.ProbeFirst, rx.WiseFT, rx.CropBank),
+        rx.AugMix,
     }

@@ -50,6 +50,24 @@ class Numbers:
         return labels, (scales * signal)[:, None], scales[:, None]
 
 
+@dataclass(frozen=True)
+class Confident:
+    """Ten classes. With a boldness of 1, an arm's probabilities are exactly honest."""
+
+    boldness: tuple[float, float]
+    signal: float = 3
+
+    metrics = (metrics.CalibrationError(),)
+
+    def draw(self, count, rng):
+        labels = rng.integers(10, size=count).astype("i4")
+        return labels, self.signal * np.eye(10)[labels] + rng.normal(size=(count, 10)) / 3, 1.0
+
+    @property
+    def factors(self):
+        return np.multiply(self.boldness, self.signal) / (1 / 9 + np.square(ERRORS))
+
+
 CLASSES = {
     "Two even classes, 200 examples": (Classes((0.5, 0.5)), 200),
     "4.5% positives, 800 examples": (Classes((0.955, 0.045)), 800),
@@ -62,6 +80,16 @@ NUMBERS = {
     "Skewed as prices are, 200 examples": (Numbers(0.5), 200),
     "Skewed as prices are, 2,000 examples": (Numbers(0.5), 2000),
     "Very skewed, 200 examples": (Numbers(1), 200),
+}
+CONFIDENT = {
+    f"{name}, {count:,} examples": (world, count)
+    for name, world in {
+        "Both are overconfident": Confident((3, 2), 1.5),
+        "One is honest": Confident((2, 1), 1.5),
+        "Both are honest": Confident((1, 1), 1.5),
+        "Both are honest, and one is nearly always sure": Confident((1, 1), 3),
+    }.items()
+    for count in (200, 5000)
 }
 
 
@@ -76,6 +104,7 @@ def study(world, metric, count, seeds, rng):
     lasting = rng.normal(size=(2, *signal.shape))
     errors = 0.8 * lasting + 0.6 * rng.normal(size=(seeds, *lasting.shape))
     logits = (signal + scale * errors * np.reshape(ERRORS, (2, 1, 1))).astype("f4")
+    logits *= np.reshape(getattr(world, "factors", 1), (-1, 1, 1))
     return labels, [
         [np.asarray(results_of(metric)(own, labels)) for own in arms] for arms in logits
     ]
@@ -94,15 +123,19 @@ def coverage(world, count, metric, repeats, seeds=5, many=1_000_000):
         scoring = scoring_for(runs, Scoring(metric.balanced, is_fraction=metric.is_fraction))
         values = np.array([scoring.score(run) for run in runs])
         if np.isfinite(values).all():
-            found = contrast(values, [runs], scoring, scoring.grain / count, np.inf).interval
+            bias = np.mean([[*map(metric.noise_floor, pair)] for pair in results], 0).max()
+            found = contrast(
+                values, [runs], scoring, scoring.grain / count, np.inf, bias=bias
+            ).interval
             held += [found.low <= truth <= found.high] if found else []
     return np.mean(held)
 
 
 def main(repeats=2000):
-    for worlds in (CLASSES, NUMBERS):
+    for worlds in (CLASSES, NUMBERS, CONFIDENT):
         judges = next(iter(worlds.values()))[0].metrics
-        print("| Test examples |", " | ".join(own.title for own in judges), "|\n|---|---|---|---|")
+        print("| Test examples |", " | ".join(own.title or own.name for own in judges), "|")
+        print("|---" * (1 + len(judges)) + "|")
         for name, (world, count) in worlds.items():
             shares = (coverage(world, count, metric, repeats) for metric in world.metrics)
             print(f"| {name} |", " | ".join(f"{100 * own:.1f}" for own in shares), "|", flush=True)

@@ -1,6 +1,7 @@
 from . import models as models, testing as testing
-from .api import estimate as estimate, finalize as finalize, run as run
+from .api import estimate as estimate, finalize as finalize, run as run, score as score
 from .config.base import hyper as hyper
+from .config.layout import Layout as Layout
 from .config.ranges import Choice as Choice, LogUniform as LogUniform, Uniform as Uniform
 from .data import Data as Data
 from .deploy.predictors import (
@@ -11,6 +12,7 @@ from .deploy.predictors import (
 )
 from .devices.steps import Steps as Steps
 from .errors import InputError as InputError
+from .execution.events import Event as Event
 from .models.sites import Site as Site, site as site
 from .regularizers.base import (
     Batch as Batch,
@@ -53,6 +55,7 @@ __version__: str
 # The catalogue. `make docs` writes the rest of this file.
 from .regularizers.averaging import EMA as EMA, SWA as SWA, MeanTeacher as MeanTeacher
 from .regularizers.colour import (
+    AugMix as AugMix,
     ColorJitter as ColorJitter,
     RandAugment as RandAugment,
     TrivialAugment as TrivialAugment,

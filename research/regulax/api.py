@@ -1,19 +1,22 @@
-"""`rx.run`, `rx.estimate` and `rx.finalize`."""
+"""`rx.run`, `rx.estimate`, `rx.score` and `rx.finalize`."""
 
+import dataclasses
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from regulax import report
+from regulax.data.readers import found_path
 from regulax.deploy import final
 from regulax.errors import InputError, unknown
 from regulax.execution import hosts
 from regulax.execution.estimate import Estimate
+from regulax.execution.events import Callback
 from regulax.execution.jobs import Options
 from regulax.execution.session import Order, follow, session
 from regulax.store.folder import Folder
-from regulax.study.study import Study
+from regulax.study.study import CORRUPTED, Study
 
 
 class RunOptions(TypedDict, total=False):
@@ -30,6 +33,8 @@ class RunOptions(TypedDict, total=False):
     test: bool
     values: str | Path | None
     progress: bool
+    tensorboard: bool
+    callback: Callback | None
 
 
 def run(
@@ -54,6 +59,8 @@ def run(
         test: False reports validation data, and scores no test data.
         values: A finished study's folder, whose tuned values are taken in place of trials.
         progress: False prints nothing.
+        tensorboard: Whether to write event files into `tensorboard/`. It needs that extra.
+        callback: A function that gets each `Event`, in this process.
     """
     return execute(_order(study, out, options))
 
@@ -72,6 +79,57 @@ def estimate(
     """
     with session(_order(study, out, options)) as checked:
         return checked.estimate()
+
+
+def score(
+    folder: str | Path,
+    tests: Mapping[str, Any] | None = None,
+    *,
+    corruptions: bool = False,
+    study: Study | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> report.Results:
+    """Add test sets to a finished study. Runs without stored weights are trained again.
+
+    Args:
+        folder: The study's folder.
+        tests, corruptions: As for a `Study`. Those that the folder has stay.
+        study: The study as it was run. Needed unless `regulax run` or `regulax ablate` ran it.
+        workers: 0 works in this process. By default there is one per core or GPU.
+        progress: False prints nothing.
+    """
+    from regulax.cli.studies import study_of
+
+    earlier, path = report.read(folder), Path(folder).expanduser().resolve()
+    manifest = earlier.manifest
+    if not (earlier.finished and manifest.tested):
+        lack = "is unfinished" if manifest.tested else "has scored no test data (--no-test)"
+        raise InputError(f"The study in {folder} {lack}. Finish it with: {manifest.command}")
+    given = study_of(path, study)
+    tests, stored = dict(tests or {}), manifest.added | _paths(tests or {})
+    had = {own.name for setting in manifest.settings for own in setting.test_sets if not own.of}
+    corruptions |= given.corruptions or CORRUPTED in had
+    tests = {**given.tests, **manifest.added, **tests}
+    if lost := sorted(had - {*tests, CORRUPTED}):
+        raise InputError(f"The test set {lost[0]!r} was no path, so it must be given again.")
+    given = dataclasses.replace(given, tests=tests, corruptions=corruptions, seeds=manifest.seeds)
+    options = Options(workers=workers, progress=progress, keep="all", values=path)
+    with session(Order(given, options, folder, added=stored)) as checked, checked.scores_added():
+        report.write(results := report.read(folder))
+    return results
+
+
+def _paths(tests: Mapping[str, Any]) -> dict[str, Any]:
+    """The test sets that a later command can find again, from any folder."""
+
+    def found(source: Any) -> Any:
+        if isinstance(source, Mapping):
+            return paths if len(paths := _paths(source)) == len(source) else None
+        is_path = isinstance(source, str | Path)
+        return str(found_path(str(source)) or source) if is_path else None
+
+    return {name: path for name, source in tests.items() if (path := found(source))}
 
 
 def finalize(
@@ -134,4 +192,7 @@ def _order(study: Study, out: str | Path | None, options: RunOptions) -> Order:
         raise unknown("option", name, RunOptions.__annotations__)
     is_script = hasattr(sys.modules["__main__"], "__file__")
     command = f"python {Path(sys.argv[0]).name}" if is_script else Order.command
-    return Order(study, Options(**options), out, command)  # type: ignore[arg-type]
+    given: dict[str, Any] = {**options}
+    if not callable(callback := given.pop("callback", None)) and callback is not None:
+        raise InputError("callback must be a function of one event.")
+    return Order(study, Options(**given), out, command, callback=callback)

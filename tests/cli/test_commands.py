@@ -133,3 +133,17 @@ def test_methods_lists_the_catalogue(call):
 def test_light_parts_import_nothing_heavy(module, heavy):
     code = f"import sys, regulax.{module}; sys.exit({heavy!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_overrides_and_added_test_sets_are_kept_for_later_commands(call, tmp_path):
+    tiny.study_file(tmp_path)
+    quick = "--workers", 0
+    assert call("run", "study.py", "--set", "training.epochs=2", "--out", "a", *quick)[0] == 0
+    assert call("rerun", "a", "--set", "model.hidden=(4,)", "--out", "b", *quick)[0] == 0
+    [setting] = Folder("b").read_manifest().settings
+    assert "2 epochs" in setting.training_in_words and "4" in str(setting.model["fields"])
+    assert call("score", "b", "--on", "all=digits", *quick)[0] == 0
+    status, out, _ = call("score", "b", "--corruptions", *quick)
+    assert status == 0 and "On all" in out and "not that benchmark" in " ".join(out.split())
+    assert call("report", "b", "--columns", "all,corrupted", "--name", "dropout=Ours")[0] == 0
+    assert "Method & all & Corrupted" in (tmp_path / "b/paper.tex").read_text()

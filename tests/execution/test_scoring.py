@@ -126,3 +126,14 @@ def test_many_classes_take_no_memory_per_example_and_class(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3000 * 1500 * 4, "half of the training split's logits"
+
+
+def test_cost_counts_products_and_leaves_compiling_out(tmp_path):
+    results = tiny.run(tiny.study({"baseline": (), "sam": rx.SAM()}), tmp_path)
+    record, first, second = results.record("baseline", 0), 2 * 4 * 8, 2 * 8 * 3
+    steps = 3 * -(-record.train.count // 16)
+    # The first layer passes no gradient back.
+    assert record.flops == steps * 16 * (2 * first + 3 * second)
+    assert record.prediction_flops == first + second
+    assert results.costs.relative_flops.tolist() == [1, 2]
+    assert 0 < record.training_seconds < record.seconds

@@ -185,7 +185,7 @@ def screening(y_test=None, **fields):
 def test_the_decision_rule_suits_the_metric_and_stays_with_the_model(
     tmp_path, metric, function, least
 ):
-    study, (x, y) = screening(metric=metric), rare(900, 1)
+    study, (x, y) = screening(metric=metric, seeds=5), rare(900, 1)
     results, name = tiny.run(study, tmp_path / "study", keep="best"), metric or "balanced_accuracy"
     model = rx.load(results.path)
     run = results.runs.set_index("seed").loc[model.seed]
@@ -234,3 +234,23 @@ def test_brief_trials_of_a_recipe_share_a_program_and_score_as_they_would_alone(
     monkeypatch.setattr("regulax.execution.stages._BRIEF", 0)
     alone, their_programs = trials(tmp_path)
     assert len(programs) == 1 < len(their_programs) and scores == pytest.approx(alone, 1e-4)
+
+
+def test_no_rule_is_fitted_to_examples_that_were_trained_on(tmp_path):
+    results = tiny.run(screening(refit=True), tmp_path)
+    assert results.record("baseline", 0).test.offsets == []
+    assert any("only where they are the likeliest" in sentence for sentence in results.verdict)
+
+
+def test_a_study_may_have_both_tasks(tmp_path):
+    data = {"classes": tiny.data(), "prices": rx.Data(houses(), target=TARGET)}
+    results = tiny.run(tiny.study({"a": (), "b": rx.L2()}, data=data), tmp_path)
+    assert set(pd.read_csv(tmp_path / "predictions.csv").setting) == set(data)
+    assert results.across.difference[1:].isna().all()
+
+
+def test_r2_is_refused_where_a_fold_has_one_value(tmp_path):
+    y = np.r_[np.zeros(57), 1.5, 2.5, 3.5]
+    data = rx.Data.from_arrays(tiny.blobs(60)[0], y, task="regression", folds=5)
+    with pytest.raises(rx.InputError, match="is undefined"):
+        tiny.run(tiny.study(data=data, metric="r2"), tmp_path)

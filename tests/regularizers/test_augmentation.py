@@ -132,3 +132,18 @@ def test_color_jitter_draws_each_factor_from_its_range():
     batch = copies(300, np.full((2, 2, 3), 0.5, "float32"))
     factors = 2 * rx.ColorJitter(brightness=0.4).on_batch(batch, KEY).inputs[:, 0, 0, 0]
     assert stats.kstest(factors, stats.uniform(0.6, 0.8).cdf).pvalue > 0.01
+
+
+def test_augmix_adds_the_jensen_shannon_divergence_of_three_passes():
+    def forward(params, batch, draw=0):
+        seen.append(batch.inputs)
+        logits = 9 * batch.inputs.reshape(4, -1)[:, :3]
+        return rx.Pass(*[None] * len(rx.Pass._fields))._replace(losses=jnp.ones(4), logits=logits)
+
+    seen, batch = [], copies(4, np.float32(RNG.random((9, 12, 3))))
+    found = rx.AugMix(severity=6.0).objective(forward, {}, batch, KEY).losses
+    chances = np.array([jax.nn.softmax(9 * own.reshape(4, -1)[:, :3]) for own in seen])
+    expected = stats.entropy(chances, chances.mean(0)[None], axis=2).mean(0)
+    tiny.assert_close(found, 1 + 12 * expected, 1e-4)
+    assert (seen[0] == batch.inputs).all() and (seen[1] != seen[2]).any() and expected.min() > 0
+    assert 0 <= np.min(seen) <= np.max(seen) <= 1

@@ -27,6 +27,7 @@ def test_the_same_records_give_the_same_bytes_whatever_the_users_style(study):
     assert contents(path) == first
     assert {p.name for p in path.iterdir()} == {
         *TABLES,
+        *("scores.csv", "paper.tex", "methods.tex"),
         "figures",
         "records",
         "manifest.json",

@@ -296,3 +296,9 @@ def test_the_headline_says_what_following_each_folds_choice_gains(new_study, acc
 def test_there_is_no_headline_while_a_folds_choice_has_no_run(study):
     results = folded(study, 0.95, status={2: "missing"})
     assert "the recommended arm" not in " ".join(results.verdict)
+
+
+def test_an_arm_whose_seeds_disagree_does_not_clearly_beat_guessing(new_study):
+    study = new_study(seeds=2, counts=(1000, 1000))
+    study.arm("baseline").arm("shaky", correct=[study.draw(0.5, 0), study.draw(0.6, 1)])
+    assert any("Not clearly better than guessing" in own for own in study.read().verdict)

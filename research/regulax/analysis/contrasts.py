@@ -4,13 +4,13 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from regulax.analysis.evidence import ArmResults, SettingResults
-from regulax.stats.intervals import ALPHA, Interval
+from regulax.stats.intervals import ALPHA, Interval, Noise
 from regulax.stats.marks import Marks, combined
 from regulax.stats.paired import Contrast, Tally, adjusted, contrast
 from regulax.store.record import Scores
@@ -43,18 +43,36 @@ class Analysis:
     flags: dict[Flag, list[ArmResults]]  # reasons to doubt that tuning was fair to those arms
     headline: Contrast | None  # with folds, what following the recommendation gains
     yardsticks: dict[ArmResults, Contrast]  # each, minus the net that is advised
+    _views: dict[tuple[str, str], "Analysis | None"] = field(default_factory=dict)
+
+    def on(self, test_set: str, metric: str | None = None) -> "Analysis | None":
+        """The arms' differences by another test set or metric. Each has its own Holm adjustment."""
+        own = self.setting.metric.name
+        if (key := (test_set, metric or own)) == ("test", own):
+            return self
+        if key not in self._views:
+            view = self.setting.on(*key)
+            self._views[key] = (
+                Analysis(view, _differences(view), [], {}, None, {}) if view else None
+            )
+        return self._views[key]
+
+
+def _gain(setting: SettingResults, arm: ArmResults) -> Contrast:
+    return replace(estimate(setting, {arm: 1, setting.reference: -1}), incomplete=bool(arm.lost))
+
+
+def _differences(setting: SettingResults) -> dict[ArmResults, Contrast]:
+    # Arms with the same runs are one comparison.
+    distinct = {arm.runs or arm: arm for arm in setting.arms[1:]}
+    judged = adjusted([_gain(setting, arm) for arm in distinct.values()])
+    by_runs = dict(zip(distinct, judged, strict=True))
+    return {arm: by_runs[arm.runs or arm] for arm in setting.arms[1:]}
 
 
 def analyse(setting: SettingResults) -> Analysis:
-    def gain(arm: ArmResults) -> Contrast:
-        difference = estimate(setting, {arm: 1, setting.reference: -1})
-        return replace(difference, incomplete=bool(arm.lost))
-
-    # Arms with the same runs are one comparison.
-    distinct = {arm.runs or arm: arm for arm in setting.arms[1:]}
-    by_runs = dict(zip(distinct, adjusted([*map(gain, distinct.values())]), strict=True))
-    differences = {arm: by_runs[arm.runs or arm] for arm in setting.arms[1:]}
-    headline = adjusted([gain(setting.procedure)])[0] if setting.procedure else None
+    differences = _differences(setting)
+    headline = adjusted([_gain(setting, setting.procedure)])[0] if setting.procedure else None
     net = setting.advised
     leads = adjusted([estimate(setting, {own: 1, net: -1}) for own in setting.yardsticks])
     yardsticks = dict(zip(setting.yardsticks, leads, strict=True))
@@ -130,14 +148,32 @@ def estimate(setting: SettingResults, terms: Terms) -> Contrast:
     if all(abs(total) < 1e-12 for total in totals.values()):
         none = Interval(0.0, ()) if len(seeds) > 1 else None
         p, zeros = 1.0 if none else np.nan, (0.0,) * len(seeds)
-        return Contrast(zeros, 0.0, none, none, p_holm=p, joint_p_holm=p, identical=True)
+        return Contrast(
+            zeros,
+            0.0,
+            none,
+            none,
+            p_holm=p,
+            joint_p_holm=p,
+            identical=True,
+            sign=setting.scoring.sign,
+        )
+    if not np.isfinite(values).all():  # as an AUC is not, on a test set of one class
+        return Contrast()
     step = min(map(abs, terms.values())) / max(by_seed[0].count for by_seed in runs.values())
     limit = sum(w for w in terms.values() if w > 0) if setting.metric.is_fraction else math.inf
-    sets, scoring = _example_sets(setting, terms, runs), setting.scoring
+    is_marked = all(setting.metric.name in run.marks for own in runs.values() for run in own)
+    sets, scoring = _example_sets(setting, terms, runs) if is_marked else [], setting.scoring
     shared = setting.entry.search == "shared"
-    result = contrast(values, sets, scoring, step * scoring.grain, limit, shared)
+    # Every score may be raised by anything up to its bias, so two biases need not cancel.
+    name = setting.metric.name
+    biases = np.array([terms[a] * np.mean([r.biases.get(name, 0) for r in runs[a]]) for a in terms])
+    bias = float(max(biases.clip(min=0).sum(), -biases.clip(max=0).sum()))
+    result = contrast(values, sets, scoring, step * scoring.grain, limit, shared, bias)
     # Seeds alone would count each example of a group as evidence of its own.
-    unsound = setting.has_too_few_classes or (bool(setting.entry.groups) and not sets)
+    unsound = setting.has_too_few_classes or (
+        (bool(setting.entry.groups) or not is_marked) and not sets
+    )
     return replace(result, joint=None, thin=True) if unsound and result.seeds else result
 
 
@@ -157,7 +193,12 @@ def guessing(setting: SettingResults, arm: ArmResults) -> tuple[float, bool | No
     tally = Tally([replace(run, values=run.values - chance) for run in runs], scoring)
     if tally.is_thin or setting.has_too_few_classes:
         return chance, None
-    return chance, scoring.merit(runs) - tally.whole().margin(ALPHA / len(setting.arms)) > chance
+    # Folds differ by their examples, which are counted already. With few seeds, a t quantile would
+    # doubt every good arm.
+    spread = 0.0 if setting.entry.folds else np.var([scoring.merit([run]) for run in runs])
+    noises = tally.whole(), Noise(float(spread) / max(len(runs) - 1, 1), math.inf)
+    margin = Interval(0, noises).margin(ALPHA / len(setting.arms))
+    return chance, scoring.merit(runs) - margin > chance
 
 
 def _example_sets(

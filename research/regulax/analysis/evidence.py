@@ -2,8 +2,8 @@
 
 import functools
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from regulax.store.folder import Folder
 from regulax.store.manifest import ArmEntry, Manifest, MetricEntry, SettingEntry
 from regulax.store.record import Record, Scores
 
-Split = Literal["train", "validation", "test", "with_copies"]
+Split = str  # "train", "validation", "test", "with_copies", or the name of a further test set
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +112,24 @@ class SettingResults:
             return None
         return ArmResults(ArmEntry(name=""), planned, records, Counter())
 
+    def on(self, test_set: str, metric: str | None) -> "SettingResults | None":
+        """The same arms by another test set or metric, if their runs have been scored so."""
+        metrics = {own.name: own for own in self.entry.scored_metrics}
+        tests = {own.name: own for own in self.entry.test_sets}
+        split, entry = self.split if test_set == "test" else test_set, self.entry
+        runs = [scores for arm in self.arms for scores in arm.scores(split).values()]
+        if (metric := metric or self.metric.name) not in metrics or not runs:
+            return None
+        if any(metric not in scores.values for scores in runs):
+            return None
+        if test := tests.get(split):
+            whole = tests[test.of or test.name]
+            groups, sizes = entry.groups if whole.generated else whole.groups, {split: test.count}
+            entry = entry.but(groups=groups, sizes=entry.sizes | sizes)
+        elif split != self.split:
+            return None
+        return replace(self, entry=entry.but(metric=metrics[metric]), split=split, yardsticks=())
+
     def named(self, name: str | None) -> ArmResults | None:
         match = next((arm for arm in self.arms if arm.name == name), None)
         return match or (self.recipe_is if name == self.entry.arms[-1].name else None)
@@ -172,13 +190,14 @@ class SettingResults:
         return np.array([self.score(scores) for scores in arm.scores(self.split).values()])
 
     def score(self, scores: Scores) -> float:
-        if self.scoring.skipped or self.scoring.pooled:
+        if (self.scoring.skipped or self.scoring.pooled) and self.metric.name in scores.marks:
             return self.scoring.score(self.marks(scores))
         return scores.values[self.metric.name]
 
     def marks(self, scores: Scores, metric: MetricEntry | None = None) -> Marks:
         groups = self.entry.groups.get(scores.examples, range(scores.count))
-        values = scores.marks[(metric or self.metric).name].array(scores.count)
+        stored = scores.marks.get((metric or self.metric).name)
+        values = stored.array(scores.count) if stored else np.full(scores.count, np.nan)
         return Marks(values, labels_of(scores), np.asarray(groups))
 
     @functools.cached_property

@@ -1,5 +1,6 @@
 """Results as pandas frames. Scores are fractions, at full precision."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regulax.analysis import costs
+from regulax.analysis.across import across
 from regulax.analysis.contrasts import Analysis
 from regulax.analysis.evidence import ArmResults, SettingResults, Split
 from regulax.config.forms import written
 from regulax.stats.paired import Contrast
+from regulax.store.manifest import SettingEntry
 from regulax.store.record import Record
 
 Row = dict[str, Any]
@@ -18,6 +22,11 @@ Row = dict[str, Any]
 _SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 EFFECTS = ["setting", "effect", "kind", "backgrounds"]
 CLASSES = ["setting", "arm", "class", "split", "n", "examples", "accuracy"]
+SCORES = ["setting", "arm", "test_set", "metric", "value"]
+SCORES += ["difference", "difference_low", "difference_high"]
+ACROSS = ["arm", "test_set", "mean_rank", "wins", "losses"]
+COSTS = ["setting", "arm", "training_seconds", "relative_time", "flops", "relative_flops"]
+BUDGETS = ["setting", "arm", "trials", "expected_validation_score"]
 YARDSTICKS = ["setting", "model", "n"]
 
 
@@ -109,6 +118,75 @@ def yardsticks(analyses: list[Analysis]) -> pd.DataFrame:
         for own, lead in analysis.yardsticks.items()
     ]
     return _frame(rows, YARDSTICKS)
+
+
+def scores(analyses: list[Analysis]) -> pd.DataFrame:
+    rows = []
+    for analysis in analyses:
+        entry = analysis.setting.entry
+        for test, metric in itertools.product(_test_sets(entry), entry.scored_metrics):
+            view = analysis.on(test, metric.name)
+            for arm in view.setting.arms if view else ():
+                assert view
+                values, contrast = view.setting.values(arm), view.differences.get(arm)
+                where = {"setting": entry.name, "arm": arm.name, "test_set": view.setting.split}
+                row = where | {"metric": metric.name, "value": _mean(values)}
+                row |= _contrast(contrast or Contrast()) | (
+                    {} if contrast else {"outcome": "reference"}
+                )
+                spread = values.std(ddof=1) if len(values) > 1 else math.nan
+                rows.append(row | {"value_sd": spread, "n": len(values)})
+    return _frame(rows, SCORES)
+
+
+def _test_sets(entry: SettingEntry) -> list[str]:
+    return ["test", *(own.name for own in entry.test_sets)]
+
+
+def standings(analyses: list[Analysis]) -> pd.DataFrame:
+    rows = []
+    for test in dict.fromkeys(n for own in analyses for n in _test_sets(own.setting.entry)):
+        overall = None if "/" in test else across(analyses, test)
+        for name, own in overall.standings.items() if overall else ():
+            assert overall
+            interval = own.contrast.interval
+            ends = (interval.low, interval.high) if interval else (math.nan, math.nan)
+            is_reference = name == overall.settings[0].reference.name
+            rows.append(
+                dict(zip(ACROSS, (name, test, own.rank, own.wins, own.losses), strict=True))
+                | {"ahead": own.ahead, "behind": own.behind, "difference": own.contrast.mean}
+                | {"difference_low": ends[0], "difference_high": ends[1], "p_holm": own.contrast.p}
+                | {"outcome": "reference" if is_reference else own.contrast.outcome}
+                | {"relative": overall.is_relative, "settings": len(overall.settings)}
+                | {"data_sets": overall.data_sets}
+            )
+    return _frame(rows, ACROSS)
+
+
+def cost(settings: list[SettingResults]) -> pd.DataFrame:
+    rows = [
+        {"setting": setting.name, "arm": arm.name}
+        | {
+            name: costs.typical(arm, name)
+            for name in ("training_seconds", "flops", "prediction_flops")
+        }
+        | {"relative_time": costs.relative(setting, arm, "training_seconds")}
+        | {"relative_flops": costs.relative(setting, arm, "flops")}
+        for setting in settings
+        for arm in setting.arms
+        if any(run.training_seconds for run in arm.ok.values())
+    ]
+    return _frame(rows, COSTS)
+
+
+def budgets(settings: list[SettingResults]) -> pd.DataFrame:
+    rows = [
+        dict(zip(BUDGETS, (setting.name, arm.name, trials, score), strict=True))
+        for setting in settings
+        for arm in setting.arms
+        for trials, score in enumerate(costs.expected_best(setting, arm).tolist(), 1)
+    ]
+    return _frame(rows, BUDGETS)
 
 
 def effects(analyses: list[Analysis]) -> pd.DataFrame:

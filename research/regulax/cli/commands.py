@@ -1,13 +1,14 @@
 """The commands that run no study."""
 
+import dataclasses
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from regulax.cli.options import StudyFolder
+from regulax.cli.options import StudyFolder, names
 from regulax.errors import InputError
 
 _MOST_LINES = 20
@@ -21,18 +22,86 @@ def report(
     against: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Compare with an earlier table.")
     ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="A,B", help="paper.tex: such as test,corrupted,time.")
+    ] = None,
+    name: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OLD=NEW", help="paper.tex: rename an arm, setting or column."),
+    ] = None,
+    digits: Annotated[int | None, typer.Option(help="paper.tex: decimals of every score.")] = None,
+    caption: Annotated[str | None, typer.Option(help="paper.tex: the caption.")] = None,
+    label: Annotated[str | None, typer.Option(help="paper.tex: the label.")] = None,
+    wide: Annotated[bool | None, typer.Option(help="paper.tex: settings side by side.")] = None,
 ) -> None:
     """Rebuild tables and figures from a study's records, also while it is unfinished."""
     from rich.console import Console
 
+    from regulax.config.layout import Layout
     from regulax.report import compare, read, write
 
     results = read(folder, reference)
+    layout = results.manifest.layout or Layout()
+    renamed = dict(_pair(text, "--name", "OLD=NEW", last=True) for text in name or ())
+    given: dict[str, Any] = {
+        "columns": names(columns),
+        "digits": digits,
+        "caption": caption,
+        "label": label,
+    }
+    given |= {"wide": wide, "names": {**layout.names, **renamed}}
+    changes = {key: value for key, value in given.items() if value is not None}
+    results = results.laid_out(dataclasses.replace(layout, **changes))
     comparison = compare(results, read(against)) if against else None
     Console().print(*filter(None, (results, comparison)))
     write(results)
     print(f"\nReport: {folder / 'report.html'}")
     raise typer.Exit(1 if results.failures else 0)
+
+
+def score(
+    folder: StudyFolder,
+    on: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=DATA", help="A test set to add. Repeatable.")
+    ] = None,
+    corruptions: Annotated[
+        bool, typer.Option("--corruptions", help="Add eight corruptions at five severities.")
+    ] = False,
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The study's data set that --on is for. By default all."),
+    ] = None,
+    study: Annotated[
+        str | None,
+        typer.Option(metavar="STUDY.py", help="By default what the study's command ran."),
+    ] = None,
+    workers: Annotated[int | None, typer.Option(help="0 works in this process.")] = None,
+) -> None:
+    """Score a finished study on more test sets, from its stored weights."""
+    from rich.console import Console
+
+    from regulax import api
+    from regulax.study.files import read_study
+
+    pairs = [_pair(text, "--on", "NAME=DATA") for text in on or ()]
+    tests = {name: {data: path} if data else path for name, path in pairs}
+    if len(tests) < len(pairs):
+        raise InputError("Two test sets have the same name.")
+    source = read_study(study) if study else None
+    try:
+        results = api.score(folder, tests, corruptions=corruptions, study=source, workers=workers)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    Console().print(results)
+    print(f"\nScores: {folder / 'scores.csv'}\nReport: {folder / 'report.html'}")
+
+
+def _pair(text: str, option: str, form: str, last: bool = False) -> tuple[str, str]:
+    first, _, second = text.rpartition("=") if last else text.partition("=")
+    if not (first and second):
+        raise InputError(f"{option} takes {form}, not {text!r}.")
+    return first, second
 
 
 def export(

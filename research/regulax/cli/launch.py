@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Count = int | None
 # These make a table what it is. The other options only say where and how it is computed.
-DEFINING = ("seeds", "epochs", "trials", "search", "arms", "metric", "refit", "no_test")
+DEFINING = ("seeds", "epochs", "trials", "search", "arms", "metric", "refit", "no_test", "set")
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,14 @@ class Launch:
         Option(help="each: every seed tunes anew. shared: one search; the default where safe."),
     ] = None
     arms: Annotated[Text, Option(metavar="A,B", help="Only these, and the reference.")] = None
-    metric: Annotated[
-        Text, Option(help="accuracy, balanced_accuracy, auc, f1, log_loss; rmse, mae, r2.")
-    ] = None
+    metric: Annotated[Text, Option(help="Such as accuracy, auc, f1, log_loss, rmse or mae.")] = None
     refit: Annotated[bool, Option("--refit", help="Train reported runs on validation too.")] = False
     no_test: Annotated[bool, Option("--no-test", help="Report validation only.")] = False
+    set: Annotated[
+        list[str] | None,
+        Option(metavar="PATH=VALUE", help="Override a field, as training.epochs=10. Repeatable."),
+    ] = None
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Write event files.")] = False
     values: Annotated[
         Path | None, Option(metavar="DIR", help="Take that table's chosen values; tune nothing.")
     ] = None
@@ -103,6 +106,9 @@ class Launch:
         raise typer.Exit(1 if results.failures else 0)
 
     def _adjusted(self, study: "Study") -> "Study":
+        from regulax.study.overrides import overridden
+
+        study = overridden(study, self.set or ())
         given = {name: getattr(self, name) for name in ("seeds", "trials", "metric", "search")}
         changes = {name: value for name, value in given.items() if value is not None}
         if self.trials == 0:

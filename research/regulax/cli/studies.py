@@ -93,6 +93,11 @@ def rerun(launch: Launch, folder: StudyFolder) -> None:
     kept = {name: value for name, value in first.options.items() if name in unsaid}
     own = {name: value for name, value in first.options.items() if name not in vars(launch)}
     out = launch.out or Path("runs", f"{folder.resolve().name}-rerun")
+    kept["set"] = [*(first.options.get("set") or ()), *(launch.set or ())] or None
+    tuned = {key for s in manifest.settings for arm in s.arms for key in arm.ranges}
+    for path in (text.partition("=")[0].strip() for text in launch.set or ()):
+        if path.rpartition(".")[2] in {key.rpartition(".")[2] for key in tuned}:
+            raise InputError(f"rerun takes the table's own values, and it tuned {path}. Use `run`.")
     again = dataclasses.replace(launch, **kept, out=out, values=folder)
     again.start(ablate if first.command == "ablate" else run, own)
 

@@ -47,9 +47,9 @@ def arrange(
     contents, notes = _exact_copies(digests, prepared, examples, order)
     given = contents
     if isinstance(examples.groups, np.ndarray):
-        given = joined(contents, alone, _first_rows(examples.groups[order]))
+        given = joined(contents, alone, first_rows(examples.groups[order]))
     elif examples.groups is not None:
-        given = joined(contents, alone, _first_rows(examples.groups[i] for i in order))
+        given = joined(contents, alone, first_rows(examples.groups[i] for i in order))
     left_out, leak_notes = _left_out(contents, given, origins, keep)
     trained = (origins == TRAIN) & ~left_out
     if emptied := np.setdiff1d(labels, labels[trained]).tolist():
@@ -104,7 +104,7 @@ def arrange(
     )
 
 
-def _first_rows(keys: Iterable[Hashable]) -> np.ndarray:
+def first_rows(keys: Iterable[Hashable]) -> np.ndarray:
     """For each row, the first row with the same key. None equals nothing."""
     if isinstance(keys, np.ndarray):
         _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
@@ -123,18 +123,18 @@ def joined(groups: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndar
     size = len(groups)
     links = (np.r_[np.arange(size), first], np.r_[groups, second])
     graph = coo_array((np.ones(len(links[0])), links), shape=(size, size))
-    return _first_rows(csgraph.connected_components(graph, directed=False)[1])
+    return first_rows(csgraph.connected_components(graph, directed=False)[1])
 
 
 def _exact_copies(
     digests: np.ndarray, prepared: Prepared, examples: Examples, order: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """(groups of equal rows, notes). Rows of a table that are equal by chance stay apart."""
-    contents, alone = _first_rows(digests), np.arange(len(order), dtype=np.int32)
+    contents, alone = first_rows(digests), np.arange(len(order), dtype=np.int32)
     if not isinstance(prepared.rows, np.ndarray) or (contents == alone).all():
         return contents, []
     natural = repeats_by_nature(
-        prepared.rows, _first_rows(digests[order.argsort()]), examples.labels
+        prepared.rows, first_rows(digests[order.argsort()]), examples.labels
     )
     repeats = int((natural[order] & (contents != alone)).sum())
     subject = counted(repeats, "row equals", "rows equal")
@@ -173,7 +173,7 @@ def _links(
     spectra: np.ndarray, identities: np.ndarray, examples: Examples, order: np.ndarray
 ) -> Links:
     """Between rows that look alike, files whose names relate them, and frames in a row."""
-    distinct, labels = order[np.unique(_first_rows(identities[order]))], strata_of(examples.labels)
+    distinct, labels = order[np.unique(first_rows(identities[order]))], strata_of(examples.labels)
     seen = near_copies(spectra[distinct], labels[distinct])
     found = [Links(distinct[seen.first], distinct[seen.second], seen.distance)]
     if isinstance(examples.inputs[0], str):

@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -131,14 +131,18 @@ def _convertible(channels: int, wanted: int) -> bool:
 def _source_notes(dataset: Dataset) -> Iterator[str]:
     skipped, preprocessing = dataset.findings.skipped, dataset.preprocessing
     yield from features.repair_notes(preprocessing.get("repairs", ()))
-    for reason in sorted(set(skipped.values())):
-        paths = [path for path in skipped if skipped[path] == reason]
-        subject = counted(len(paths), "path was", "paths were")
-        yield f"{subject} skipped ({reason}): {listed(paths, 3)}."
+    yield from skipping_notes(skipped)
     if white := preprocessing.get("white"):
         yield f"The 16-bit images fill {white.bit_length()} bits, so {white:,} is white."
     if (levels := preprocessing["levels"]) and levels not in _USUAL_LEVELS:
         yield f"Pixel values from {levels[0]:g} to {levels[1]:g} were mapped to 0 to 1."
+
+
+def skipping_notes(skipped: Mapping[str, str]) -> Iterator[str]:
+    for reason in sorted(set(skipped.values())):
+        paths = [printable(path) for path in skipped if skipped[path] == reason]
+        subject = counted(len(paths), "path was", "paths were")
+        yield f"{subject} skipped ({reason}): {listed(paths, 3)}."
 
 
 def read_images(
@@ -148,6 +152,13 @@ def read_images(
 
     A folder among the `paths` stands for its images, in name order.
     """
+    if not (files := [file for path in paths for file in _expand(Path(path))]):
+        raise InputError("Name at least one image or folder.")
+    names = [str(file) for file in files]
+    return files, read_images_as([*names], names, preprocessing)
+
+
+def _check_takes_files(preprocessing: Mapping[str, Any]) -> None:
     shape, levels = preprocessing["shape"], tuple(preprocessing["levels"] or (0, 1))
     if len(shape) != 3:
         raise InputError("This model was trained on feature vectors, so it cannot take images.")
@@ -155,10 +166,6 @@ def read_images(
         raise InputError(
             "This model was trained on arrays whose channels or values no image file can hold."
         )
-    if not (files := [file for path in paths for file in _expand(Path(path))]):
-        raise InputError("Name at least one image or folder.")
-    names = [str(file) for file in files]
-    return files, _as_in_training([*names], names, preprocessing)
 
 
 def read_arrays(x: ArrayLike, preprocessing: Mapping[str, Any]) -> np.ndarray:
@@ -171,12 +178,14 @@ def read_arrays(x: ArrayLike, preprocessing: Mapping[str, Any]) -> np.ndarray:
         return features.repaired(batch, preprocessing.get("repairs", ()))
     dtype, deep = np.dtype(preprocessing["dtype"]), preprocessing.get("white", 65535)
     pixels = images.with_depth(_in_unit_range(batch, preprocessing["levels"], deep), dtype, deep)
-    return _as_in_training(pixels, [f"x[{row}]" for row in range(len(pixels))], preprocessing)
+    return read_images_as(pixels, [f"x[{row}]" for row in range(len(pixels))], preprocessing)
 
 
-def _as_in_training(
-    inputs: images.Images, places: list[str], preprocessing: Mapping[str, Any]
+def read_images_as(
+    inputs: images.Images, places: Sequence[str], preprocessing: Mapping[str, Any]
 ) -> np.ndarray:
+    if not isinstance(inputs, np.ndarray):
+        _check_takes_files(preprocessing)
     (height, width, channels), fit = preprocessing["shape"], preprocessing["fit"]
     dtype, deep = np.dtype(preprocessing["dtype"]), preprocessing.get("white", 65535)
     rows = images.prepare(inputs, places, (height, width), fit, channels, deep_white=deep).rows

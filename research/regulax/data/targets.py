@@ -22,7 +22,7 @@ def for_task(examples: Examples, data: Data) -> Examples:
     """With labels that are numbers of classes or, for regression, floats."""
     task, notes = data.task, examples.notes
     if examples.classes and task == "regression":
-        examples = dataclasses.replace(examples, labels=_numbers(examples), classes=())
+        examples = dataclasses.replace(examples, labels=as_numbers(examples), classes=())
     if examples.classes or not len(examples.labels):
         return examples.of_classes(data.class_names)
     if task is None:
@@ -64,7 +64,7 @@ def _are_codes(values: np.ndarray, counts: np.ndarray, is_table: bool) -> bool:
     return is_numbering and counts.min() >= max(3, counts.max() / 10)
 
 
-def _numbers(examples: Examples) -> np.ndarray:
+def as_numbers(examples: Examples) -> np.ndarray:
     values = np.full(len(examples.classes), np.nan)
     for label, name in enumerate(examples.classes):
         try:

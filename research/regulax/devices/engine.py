@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import operator
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -63,9 +64,10 @@ class Compiled:
         def steps(pool: jax.Array, state: State, values: RunValues, *batches: Any) -> Any:
             return jax.lax.scan(lambda s, b: step(pool, s, values, *b), state, batches)
 
-        def outcomes(pool: jax.Array, weights: Weights, values: Any, rows: Any, labels: Any) -> Any:
-            logits = program.logits(weights, values, devices.split_batch(read(pool, rows)))
-            return program.blueprint.task.outcomes(program.metrics, logits, labels, values.fitted)
+        def outcomes(pool: jax.Array, weights: Weights, values: Any, heat: Any, *batch: Any) -> Any:
+            logits = program.logits(weights, values, devices.split_batch(read(pool, batch[0])))
+            task = program.blueprint.task
+            return task.outcomes(program.metrics, logits, batch[1], values.fitted, heat)
 
         def reading(function: Callable[..., Any]) -> Callable[..., Any]:
             def reads(pool: jax.Array, first: Any, values: RunValues, rows: Any, *rest: Any) -> Any:
@@ -75,6 +77,7 @@ class Compiled:
 
         self.init = self._lift(lambda _, values: program.init(values))
         self.advance = self._lift(steps if self.scan else step, donate=(1,))
+        self.ready: set[object] = set()  # the shapes that `advance` has been compiled for
         self.outcomes = self._lift(outcomes)
         self.weights = reading(program.weights)
         self.measure = {every: reading(function) for every, function in program.measure.items()}
@@ -139,29 +142,46 @@ class Engine:
                     yield ahead.pop(0).result()
             yield from (last.result() for last in ahead)
 
-    def advance(self, state: State, staged: Any) -> tuple[State, Log]:
-        logs = []
+    def advance(self, state: State, staged: Any) -> tuple[State, Log, float]:
+        """Also the seconds that it took for each run, without compiling."""
+        pool, *batches = staged[0]
+        if (shapes := (pool.shape, batches[0].shape)) not in self._compiled.ready:
+            self._compiled.advance.lower(pool, state, self._values, *batches).compile()
+            self._compiled.ready.add(shapes)
+        logs, began = [], time.perf_counter()
         for pool, *batches in staged:
             state, log = self._compiled.advance(pool, state, self._values, *batches)
             logs.append(log)
-        return state, jax.tree.map(lambda *each: np.column_stack(each), *self.fetch(logs))
+        log = jax.tree.map(lambda *each: np.column_stack(each), *self.fetch(logs))
+        return state, log, (time.perf_counter() - began) / self._count
 
     def weights(self, state: State, batches: list[Part]) -> Weights:
         pool, *columns = self._examples(*self._stack(batches))
         return self._compiled.weights(pool, state, self._values, *columns)
 
-    def evaluate(self, weights: Weights, parts: list[dict[Any, Part]]) -> dict[Any, Outcomes]:
-        """The outcomes on each run's named parts, but for empty ones, found chunk by chunk."""
-        outcomes = {}
+    def evaluate(
+        self,
+        weights: Weights,
+        parts: list[dict[Any, Part]],
+        temperatures: list[float] | None = None,
+        feed: Feed | None = None,
+    ) -> dict[Any, Outcomes]:
+        """The outcomes on each run's named parts, but for empty ones, found chunk by chunk.
+
+        With a `feed`, the parts are rows of other data than the runs train on.
+        """
+        outcomes, feed = {}, feed or self._feed
+        given = self._values, self.place([*np.array(temperatures or [1] * len(parts), "f4")])
         for name in filter(lambda name: len(parts[0][name]), parts[0]):
             count, chunks = len(parts[0][name]), []
             padding = (0, 0), (0, -count % self._scored)
             stacked = self._stack([named[name] for named in parts])
             columns = [np.pad(column, padding, "edge") for column in stacked]
             for first in range(0, count, self._scored):
-                pool, *some = self._examples(*(c[:, first : first + self._scored] for c in columns))
-                chunks.append(self._compiled.outcomes(pool, weights, self._values, *some))
-                if self._feed.streams:
+                chunk = (column[:, first : first + self._scored] for column in columns)
+                pool, *some = self._examples(*chunk, feed=feed)
+                chunks.append(self._compiled.outcomes(pool, weights, *given, *some))
+                if feed.streams:
                     # Otherwise the host would read ahead, and queue the whole split on the device.
                     jax.block_until_ready(chunks[-1])
             joined = jax.tree.map(lambda *each: np.concatenate(each, 1), *self.fetch(chunks))
@@ -191,7 +211,9 @@ class Engine:
         columns = zip(*(vars(part).values() for part in self._full(parts)), strict=True)
         return [np.stack(column) for column in columns]
 
-    def _examples(self, rows: np.ndarray, *labels: np.ndarray) -> tuple[Any, ...]:
-        pool, rows = self._feed(rows)
+    def _examples(
+        self, rows: np.ndarray, *labels: np.ndarray, feed: Feed | None = None
+    ) -> tuple[Any, ...]:
+        pool, rows = (feed or self._feed)(rows)
         indices = (rows, *labels)
         return pool, *(self._devices.per_run(indices) if self._devices.several else indices)

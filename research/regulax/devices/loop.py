@@ -49,10 +49,11 @@ def train(position: Position, engine: Engine, pause: Callable[[Position], None])
                 yield [pick(part, slice(step, step + engine.chunk)) for part in batches]
 
     for staged in () if position.finished else engine.stage(chunks(position.step)):
-        position.state, log = engine.advance(position.state, staged)
+        position.state, log, seconds = engine.advance(position.state, staged)
         position.step += log.examples.shape[1]
         for index, monitor in enumerate(position.monitors):
             monitor.add(member(log, index))
+            monitor.notes.seconds += 0 if monitor.notes.ended else seconds
         epoch, within = divmod(position.step, per_epoch)
         if not within and (epoch % first.evaluate_every == 0 or epoch == first.epochs):
             _evaluate(position, engine, epoch)

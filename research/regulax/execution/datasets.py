@@ -45,14 +45,13 @@ class Datasets:
     def task(self, data: Data) -> Prediction:
         return task_for(self.load(data).classes)
 
-    def file(self, data: Data, stem: stems.Cached | None = None) -> DataFile:
-        dataset = self.load(data)
+    def file(self, dataset: Dataset, title: str, stem: stems.Cached | None) -> DataFile:
         about: dict[str, Any] = {"classes": dataset.classes, "preprocessing": dataset.preprocessing}
         about["scale"] = dataset.scale
         path = Path(dataset.inputs.filename)  # type: ignore[attr-defined]
         if stem:
             if (path, stem) not in self._stems:
-                self._stems[path, stem] = stems.outputs(dataset, stem, data.name, self._progress)
+                self._stems[path, stem] = stems.outputs(dataset, stem, title, self._progress)
             path = self._stems[path, stem].folder / "inputs.npy"
         return DataFile(dataset.fingerprint, path, about, stem)
 

@@ -10,6 +10,7 @@ import jax
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TextColumn
 
+from regulax.execution.events import Events
 from regulax.execution.identity import REASONS, digest
 from regulax.execution.jobs import Job
 from regulax.execution.pool import Call, WorkerPool
@@ -26,10 +27,15 @@ _LOG_SECONDS = 30
 
 class Dispatcher:
     def __init__(
-        self, folder: Folder, pool: WorkerPool, console: Console, size: int | None
+        self,
+        folder: Folder,
+        pool: WorkerPool,
+        console: Console,
+        size: int | None,
+        events: Events | None = None,
     ) -> None:
         self._folder, self._pool, self._size = folder, pool, size
-        self._claims = Claims(folder)
+        self._claims, self._events = Claims(folder), events
         self.progress = RunProgress(console, self._claims)
         self._began = time.time()
         self._tried: set[str] = set()
@@ -66,6 +72,8 @@ class Dispatcher:
                 if not self._is_done(job):  # trying again would never end
                     raise OSError(f"The record of run {job.id} is incomplete. Delete it")
                 self._claims.release(job.id)
+                if self._events and job.is_watched:
+                    self._events.end(self._folder.read_record(job.id))
             self.progress.count(len(call.pack))
 
         while jobs:

@@ -11,6 +11,7 @@ from regulax.data import caveats, split_notes
 from regulax.execution.identity import examples_digest, metric_entry
 from regulax.execution.jobs import Job
 from regulax.execution.setting_plan import SettingPlan
+from regulax.execution.shifts import Shifts
 from regulax.models import Pretrained
 from regulax.regularizers.normalization import default_of
 from regulax.store.manifest import ArmEntry, Level, RangeEntry, SettingEntry, TrialEntry
@@ -19,8 +20,13 @@ from regulax.training.metrics import AUC, F1
 from regulax.training.run import by_class
 from regulax.wording import counted
 
+_NO_RULE = (
+    "Rare classes are predicted only where they are the likeliest, which may be nowhere: a better "
+    "rule takes validation examples to fit, and so no refit."
+)
 
-def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
+
+def setting_entry(study: Study, plan: SettingPlan, test: bool, shifts: Shifts) -> SettingEntry:
     setting, first, datasets = plan.setting, plan.replicates[0], plan.datasets
     dataset = datasets.load(setting.data)
     parts = datasets.split(setting.data, first.seed, first.fold, study.refit and test)
@@ -31,6 +37,7 @@ def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
         data=to_form(setting.data),
         model=to_form(setting.model),
         training=to_form(study.training),
+        training_in_words=study.training.in_words(),
         base=to_form(plan.space.base),
         normalization=to_form(default_of(setting.model)),
         task=plan.task.name,
@@ -48,7 +55,8 @@ def setting_entry(study: Study, plan: SettingPlan, test: bool) -> SettingEntry:
         plane=datasets.plane(setting.data),
         notes=[*dataset.notes, *split_notes(dataset, setting.data), *_notes(plan)],
         leans=plan.leans,
-        caveats=caveats(dataset, setting.data),
+        test_sets=shifts.entries(plan.shifts if test else (), setting.data),
+        caveats=[*caveats(dataset, setting.data), *[_NO_RULE] * (plan.wants_rule > plan.leans)],
         arms=arms,
         yardsticks=[ArmEntry(name=name, **_runs(jobs)) for name, jobs in plan.yardsticks.items()],
         recommended=plan.recommended,

@@ -1,6 +1,5 @@
 """What the planner hands to workers, and the options that say how they are to work."""
 
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -31,6 +30,7 @@ class Options(Config):
     test: bool = True
     values: Path | None = None
     progress: bool = True
+    tensorboard: bool = False
 
     def validate(self) -> None:
         if self.shard and self.shard[0] >= self.shard[1]:
@@ -51,6 +51,16 @@ class DataFile:
     stem: Any = None  # what `stems.outputs` made this file for, if it holds no images
 
 
+@dataclass(frozen=True, eq=False)
+class Shift:
+    """A further test set: the same examples in one form, or under several corruptions."""
+
+    files: dict[str, DataFile]  # by the key of its scores
+    part: Part
+    examples: str  # the digest of the examples, whatever their form
+    averaged: tuple[str, ...]  # the keys whose mean is the set's own score
+
+
 @dataclass(frozen=True)
 class Trace:
     """What tracing a blueprint showed."""
@@ -59,7 +69,7 @@ class Trace:
     calls_back: bool = False  # into Python, which no trace sees
     fitting: float = 1.0  # roughly how many runs a device's memory holds
     sites: tuple[Site, ...] = ()
-    products: float = math.inf  # for one example, if it has only dense layers
+    flops: tuple[int, int] = (0, 0)  # of a step, and of predicting one example
     failure: dict[str, str] = field(default_factory=dict)  # if so, its runs fail without training
 
 
@@ -78,21 +88,27 @@ class Job:
     held_out: str  # the digest of the validation examples
     tests: dict[str, str]  # the same for each test set, by name
     examples: dict[str, Part]  # by those digests, with the test sets of all that share the run
+    shifts: dict[str, Shift] = field(default_factory=dict)  # the same for those in other files
+    is_watched: bool = False  # whether it tells of each epoch
     # The runs that it competes with: if one has saved better weights, it saves none. None: never.
     rivals: tuple[str, ...] | None = None
 
     def is_served_by(self, record: Record) -> bool:
         """Whether the record has each score and mark that is wanted. An exported one may not."""
-        if record.lacks(self.metric.key, self.examples):
+        if record.lacks(self.metric.key, keys := [*self.examples, *self.shifts]):
             return False
-        tested = (record.scores[part] for part in self.examples if part in record.scores)
+        tested = (record.scores[part] for part in keys if part in record.scores)
         can_choose = not record.selection or {"loss", self.metric.key} <= {*record.selection.marks}
         return can_choose and all(self.metric.key in scores.marks for scores in tested)
 
     @property
     def rhythm(self) -> tuple[Any, ...]:
         """What jobs must have in common to share a pack: the program, the data and all lengths."""
-        run, tested = self.run, tuple(map(len, self.examples.values()))
+        run = self.run
+        tested: tuple[Any, ...] = tuple(map(len, self.examples.values()))
+        tested += tuple(
+            (len(s.part), *(f.path for f in s.files.values())) for s in self.shifts.values()
+        )
         schedule = run.epochs, run.evaluate_every, run.train_sample
         sizes = len(run.train), len(run.validation)
         return self.identity["program"], self.data.path, schedule, sizes, tested

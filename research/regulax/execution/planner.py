@@ -16,6 +16,7 @@ from regulax.execution.datasets import Datasets
 from regulax.execution.identity import STEM_VERSION, digest, examples_digest, local_code_digest
 from regulax.execution.jobs import Job, Trace
 from regulax.execution.pool import Call, WorkerPool
+from regulax.execution.shifts import Shifts, Sources
 from regulax.execution.stems import Cached, cached
 from regulax.execution.worker import Worker
 from regulax.models.pretrained import Pretrained
@@ -23,9 +24,10 @@ from regulax.store.folder import Folder
 from regulax.store.manifest import MetricEntry
 from regulax.study.study import Spec, Study
 from regulax.training.blueprint import Blueprint, RunValues
-from regulax.training.metrics import Metric
+from regulax.training.metrics import AUC, R2, Metric
 from regulax.training.run import Run
 from regulax.training.stopping import replay
+from regulax.wording import counted
 
 _MEASURED = 1000
 
@@ -42,6 +44,7 @@ class Request:
     metric: Metric
     metric_entry: MetricEntry
     leans: bool
+    shifts: Sources = ()
 
 
 class StoppingIdentity:
@@ -90,6 +93,7 @@ class Planner:
         self._stopping, self._test = StoppingIdentity(folder), test
         self._blueprints: list[Blueprint] = []  # a user's model or method need not be hashable
         self._traces: dict[Hashable, Trace | InputError] = {}
+        self.shifts = Shifts(datasets)
         self._local_code = functools.cache(local_code_digest)
 
     def jobs(self, groups: Sequence[Sequence[Request]], strict: bool = True) -> list[list[Job]]:
@@ -149,6 +153,8 @@ class Planner:
         if (examples := len(parts.train)) < training.batch_size:
             blueprint = dataclasses.replace(blueprint, batch_size=examples)
         values = RunValues.of(seed, examples, training.epochs, scale, mean, deviation, leaves)
+        tested = [parts.test] * (request.reported and self._test)
+        _check_defined(request.metric, [parts.validation, *tested])
         values = values._replace(fitted=task.fit(parts.train.labels, request.leans))
         blueprint, values = blueprint.with_labels(values, parts.train.labels)
         columns, encoding = (
@@ -182,8 +188,9 @@ class Planner:
         return number, self._stopping.name(run), run.columns, run.leans
 
     def _job(self, request: Request, stem: Cached | None, run: Run, trace: Trace) -> Job:
-        data, settings = self._datasets.file(request.spec.data, stem), request.spec.as_forms()
-        examples_of = functools.partial(examples_digest, self._datasets.load(request.spec.data))
+        dataset, settings = self._datasets.load(request.spec.data), request.spec.as_forms()
+        data = self._datasets.file(dataset, request.spec.data.name, stem)
+        examples_of = functools.partial(examples_digest, dataset)
         held_out = examples_of(run.validation)
         views = stem and stem.views, [*run.views.values()]
         on_host = run.order, run.evaluate_every, run.train_sample, views
@@ -202,6 +209,8 @@ class Planner:
         identity = self._stopping.added_to(identity, run, request.metric_entry)
         tests = self._tests(request)
         keys = {name: examples_of(part) for name, part in tests.items()}
+        sources = request.shifts if tests else ()
+        others, shifts = self.shifts.for_job(sources, request.spec.data, request.fold, stem)
         return Job(
             id=digest(identity),
             label=request.label,
@@ -212,7 +221,8 @@ class Planner:
             settings=settings,
             metric=request.metric_entry,
             held_out=held_out,
-            tests=keys,
+            tests=keys | others,
+            shifts=shifts,
             examples={keys[name]: part for name, part in tests.items()},
         )
 
@@ -225,3 +235,13 @@ class Planner:
             both = zip(vars(tests["test"]).values(), vars(copied).values(), strict=True)
             tests["with_copies"] = Part(*map(np.concatenate, both))
         return tests if tests["test"] else {}
+
+
+def _check_defined(metric: Metric, parts: list[Part]) -> None:
+    for part in filter(len, parts) if isinstance(metric, AUC | R2) else ():
+        if not np.ptp(part.labels):
+            raise InputError(
+                f"A replicate is scored on {counted(len(part), 'example')} with one and the same "
+                f"target, where {metric.title} is undefined. Choose another --metric, or"
+                " fewer folds."
+            )

@@ -1,13 +1,17 @@
 """Worker processes, and handing them calls so that each compiles as few programs as it can."""
 
 import contextlib
+import functools
+import json
 import os
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -19,7 +23,7 @@ from regulax.execution import signals
 from regulax.execution.hosts import agreed
 from regulax.execution.jobs import Options, Trace
 from regulax.execution.machine import Machine
-from regulax.execution.worker import Worker
+from regulax.execution.worker import Tell, Worker
 from regulax.store.folder import Folder
 
 Item = TypeVar("Item")
@@ -44,17 +48,24 @@ class Call(Generic[Item, Result]):
 class WorkerPool:
     """Worker processes or, with none, this process itself."""
 
-    def __init__(self, folder: Folder, options: Options, machine: Machine) -> None:
+    def __init__(
+        self, folder: Folder, options: Options, machine: Machine, tell: Tell | None = None
+    ) -> None:
         self.machine, self.size = machine, max(1, len(machine.workers))
-        self._setup = (Folder(folder.path.resolve()), options, machine.mesh)
+        setup = Folder(folder.path.resolve()), options, machine.mesh
+        # Workers append what they tell to a file on this machine, and this process passes it on.
+        self._tell, self._spool = tell, tempfile.NamedTemporaryFile() if tell else None  # noqa: SIM115
+        self._setup = *setup, self._spool and functools.partial(_append, self._spool.name)
         self._processes = [_Process(environment) for environment in machine.workers]
-        self._local = Worker(*self._setup)
+        self._local = Worker(*setup, tell)
         if not self._processes:
             use_cache()
 
     def close(self) -> None:
         for process in self._processes:
             process.executor.shutdown(kill_workers=True)
+        if self._spool:
+            self._spool.close()
 
     def map(self, calls: Sequence[Call[Any, Result]]) -> list[Result]:
         if not self._processes and all(call.method is Worker.examine for call in calls):
@@ -103,12 +114,26 @@ class WorkerPool:
                 if call.deaths or starting(call):
                     busy[idle[0].submit(self._setup, call)] = idle[0], call
                     del idle[0]
-            for future in wait(busy, timeout=0.2, return_when=FIRST_COMPLETED).done:
+            done = wait(busy, timeout=0.2, return_when=FIRST_COMPLETED).done
+            self._pass_on()
+            for future in done:
                 process, call = busy.pop(future)
                 if process.collect(future, call):
                     ended(call)
                 else:
                     waiting.insert(0, call)
+
+    def _pass_on(self) -> None:
+        if self._spool and self._tell:
+            lines, _, unfinished = self._spool.read().rpartition(b"\n")
+            self._spool.seek(-len(unfinished), os.SEEK_CUR)
+            for line in lines.splitlines():
+                self._tell(*json.loads(line))
+
+
+def _append(path: str, *told: Any) -> None:
+    with Path(path).open("ab", buffering=0) as file:
+        file.write(f"{json.dumps(told)}\n".encode())
 
 
 class _Process:

@@ -2,29 +2,34 @@
 
 import contextlib
 import dataclasses
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
+from regulax.data.dataset import Dataset
 from regulax.devices.engine import use_cache
 from regulax.errors import InputError
 from regulax.execution import hosts, signals
 from regulax.execution.datasets import Datasets
 from regulax.execution.dispatch import Dispatcher
 from regulax.execution.estimate import Estimate, resolution, seconds_for
+from regulax.execution.events import Callback, Events, TensorBoard
 from regulax.execution.examples import store_examples
-from regulax.execution.jobs import Job, Options
+from regulax.execution.jobs import DataFile, Job, Options
 from regulax.execution.machine import survey
 from regulax.execution.planner import Planner
 from regulax.execution.pool import Call, WorkerPool
+from regulax.execution.shifts import Shifts
 from regulax.execution.sources import neighbours_by_value
 from regulax.execution.stages import Stages, count_runs
 from regulax.execution.worker import Worker
 from regulax.store.folder import Folder
-from regulax.store.manifest import Invocation
+from regulax.store.manifest import Invocation, SettingEntry, check_layout
 from regulax.store.record import FORMAT
 from regulax.study.files import recipe_file
 from regulax.study.study import Spec, Study
@@ -42,6 +47,8 @@ class Order:
     command: str = "rx.run(study)"
     invocation: Invocation | None = None
     trials_only: bool = False
+    callback: Callback | None = None
+    added: dict[str, Any] | None = None  # if given, these test sets are added to a finished table
 
     @property
     def folder(self) -> Folder:
@@ -52,7 +59,7 @@ class Order:
 class Session:
     """A checked study with its workers."""
 
-    def __init__(self, order: Order, pool: WorkerPool) -> None:
+    def __init__(self, order: Order, pool: WorkerPool, events: Events | None) -> None:
         self._order, self._options, self._folder = order, order.options, order.folder
         study, options, self._pool = order.study, order.options, pool
         self._console = Console(
@@ -61,7 +68,10 @@ class Session:
         self._datasets = Datasets(options.progress)
         planner = Planner(study, self._datasets, pool, self._folder, options.test)
         self._stages = Stages(study, options, self._datasets, planner, self._folder)
-        self._dispatcher = Dispatcher(self._folder, pool, self._console, options.pack_size)
+        self._dispatcher = Dispatcher(self._folder, pool, self._console, options.pack_size, events)
+        self._events = events
+        if study.layout:
+            check_layout(self._stages.manifest())
         # Tuning comes in rounds, and no run or message should be told of twice.
         self._seen: set[str] = set()
         self._reused: Counter[str] = Counter()
@@ -75,10 +85,9 @@ class Session:
     def estimate(self) -> Estimate:
         stages, later = self._stages.outlook(self._dispatcher.missing)
         packs = [pack for jobs in stages for pack in self._dispatcher.packs(jobs)]
+        # A resolution is known beforehand only for a share of right answers.
         plans = [plan for plan in self._stages.plans if plan.metric.is_fraction]
-        plans = [
-            plan for plan in plans if not isinstance(plan.metric, AUC | F1)
-        ]  # no mean of marks
+        plans = [plan for plan in plans if not isinstance(plan.metric, AUC | F1)]
         return Estimate(
             self._stages.most_runs,
             sum(map(len, stages)) + later,
@@ -109,10 +118,11 @@ class Session:
             with self._writing():
                 self._spare_table()
             with dispatcher.progress:
-                stages.tune(self._complete)
+                stages.tune(self._complete, self._events)
                 if not self._order.trials_only:
-                    jobs = stages.plan_reported()
-                    self._complete("Training", self._share(jobs), 0, wait=not sharded)
+                    jobs = stages.plan_reported(watched=bool(self._events))
+                    with self._watching(self._share(jobs)):
+                        self._complete("Training", self._share(jobs), 0, wait=not sharded)
                     if jobs and not dispatcher.missing(jobs):
                         todo = dispatcher.missing(stages.yardsticks)
                         self._pool.map([Call(Worker.fit_yardsticks, [job]) for job in todo])
@@ -135,6 +145,41 @@ class Session:
                     text = recipe_file(self._order.study, winners)
                     self._folder.publish("recipe.py", text.encode())
                 yield
+
+    @contextlib.contextmanager
+    def scores_added(self) -> Iterator[None]:
+        """Score the runs of the folder's table on the study's test sets, and list those."""
+        with self._folder.claimed():
+            earlier, jobs = self._folder.read_manifest(), self._stages.plan_reported()
+            settings = [*map(_with_tests, earlier.settings, self._stages.manifest().settings)]
+            todo = self._dispatcher.missing(jobs)
+            scorable = sum(map(self._dispatcher.is_scorable, todo))
+            self._console.print(f"Scoring {counted(scorable, 'run')} from stored weights.")
+            if bare := len(todo) - scorable:
+                self._console.print(
+                    f"Training {counted(bare, 'run')} again, whose weights were not kept (--keep "
+                    "all keeps them). On another machine, that changes scores a little."
+                )
+            with self._dispatcher.progress:
+                self._dispatcher.progress.begin("Scoring", len(todo))
+                self._dispatcher.complete(todo)
+            self._folder.write_manifest(earlier.but(settings=settings, added=self._order.added))
+            yield
+
+    @contextlib.contextmanager
+    def _watching(self, jobs: list[Job]) -> Iterator[None]:
+        """Runs that were finished before send their events too, from their records."""
+        if self._events is None:
+            yield
+            return
+        wanted = {job.id for job in jobs}
+        for plan in self._stages.plans:
+            for name, replicate in itertools.product(plan.jobs, plan.replicates):
+                if (job := plan.jobs[name][replicate.seed]).id in wanted:
+                    self._events.expect(plan.setting.name, job, replicate.chosen[name].values)
+        yield
+        for run in dict.fromkeys(job.id for job in jobs):
+            self._events.end(self._folder.read_record(run))
 
     def _complete(self, stage: str, jobs: list[Job], later: int, wait: bool = True) -> None:
         dispatcher = self._dispatcher
@@ -190,34 +235,70 @@ class Session:
         return self._folder.claimed(wait=True) if self._options.shard else contextlib.nullcontext()
 
 
+def _with_tests(earlier: SettingEntry, now: SettingEntry) -> SettingEntry:
+    tests = {arm.name: arm.tests for arm in now.arms}
+    runs = {arm.name: arm.runs for arm in now.arms}
+    if changed := [arm.name for arm in earlier.arms if runs.get(arm.name) != arm.runs]:
+        raise InputError(
+            f"The runs of {listed(changed)} in {earlier.name} are not those that the study now "
+            "gives: its data, its code, regulax or JAX has changed. Undo that, or make a new table "
+            "with the study's command or `regulax rerun`, and score that one."
+        )
+    arms = [arm.but(tests=tests[arm.name]) for arm in earlier.arms]
+    return earlier.but(arms=arms, test_sets=now.test_sets)
+
+
 @contextlib.contextmanager
 def session(order: Order) -> Iterator[Session]:
     folder, options = order.folder, order.options
     runs = count_runs(order.study, options)
     folder.check()
-    if options.values and Folder(options.values).path.resolve() == folder.path.resolve():
+    is_own = options.values and Folder(options.values).path.resolve() == folder.path.resolve()
+    if is_own and order.added is None:
         raise InputError(f"That would replace the table in {folder.path}: choose another --out.")
+    callbacks: list[Callback] = [order.callback] if order.callback else []
+    callbacks += [TensorBoard(folder.path / "tensorboard")] if options.tensorboard else []
+    events = Events(callbacks) if callbacks else None
+    tell = events.epoch if events else None
     # Workers start first, and import their libraries while the data is read.
     with (
         hosts.leading(),
         neighbours_by_value(),
-        contextlib.closing(WorkerPool(folder, options, survey(options, runs))) as pool,
+        contextlib.closing(WorkerPool(folder, options, survey(options, runs), tell)) as pool,
     ):
-        yield Session(order, pool)
+        yield Session(order, pool, events)
 
 
 def follow(order: Order) -> None:
     """On a host other than the first: make the calls that the leader makes."""
     use_cache()
     study, datasets = order.study, Datasets(progress=False)
-    specs = [Spec.of(s, study.training, arm) for s in study.settings for arm in study.rows.values()]
+    shifts, known = Shifts(datasets), dict[str, Dataset]()
     # Each host reads the data from its own cache.
-    known = {datasets.load(spec.data).fingerprint: spec.data for spec in specs}
+    for setting, arm in itertools.product(study.settings, study.rows.values()):
+        data, sources = Spec.of(setting, study.training, arm).data, study.tests_of(setting).items()
+        variants = (
+            v for own in sources for v in shifts.found(*own, data, 0).variants if order.options.test
+        )
+        known |= {
+            own.fingerprint: own for own in (datasets.load(data), *(v.dataset for v in variants))
+        }
+
+    def local(file: DataFile) -> DataFile:
+        return datasets.file(known[file.fingerprint], study.title, file.stem)
+
+    def moved(job: Job) -> Job:
+        files = {
+            key: {k: local(f) for k, f in own.files.items()} for key, own in job.shifts.items()
+        }
+        shifts = {
+            key: dataclasses.replace(own, files=files[key]) for key, own in job.shifts.items()
+        }
+        return dataclasses.replace(job, data=local(job.data), shifts=shifts)
+
     worker = Worker(order.folder, order.options, survey(order.options, 1).mesh)
     with signals.deferred():
         while call := hosts.agreed(None):
-            file = datasets.file(known[call.pack[0].data.fingerprint], call.pack[0].data.stem)
-            pack = [dataclasses.replace(job, data=file) for job in call.pack]
             # The leader is interrupted at the same step, and then ends the study.
             with contextlib.suppress(signals.Interrupted):
-                call.method(worker, pack)
+                call.method(worker, [*map(moved, call.pack)])

@@ -44,8 +44,12 @@ class SettingPlan:
         if not isinstance(metric, Metric):
             metric = self.task.metric(metric, datasets.load(setting.data).classes, sizes)
         self.metric: Metric = metric
+        self.shifts = tuple(study.tests_of(setting).items())
         is_movable = isinstance(metric, BalancedAccuracy | F1) and study.decision == "fitted"
-        self.leans = is_movable and is_uneven(sizes)
+        self.wants_rule = is_movable and is_uneven(sizes)
+        # A rule fitted to examples that a net has memorized favours the arms that memorize less.
+        held_out = (datasets.held_out(own.data, 0, 0) for own in specs.values())
+        self.leans = self.wants_rule and not study.refit and all(map(len, held_out))
         self.metric_entry: MetricEntry = metric_entry(self.metric, self.task)
 
         first, *others = (arm.regularizers for arm in self.arms.values())
@@ -104,6 +108,7 @@ class SettingPlan:
             metric=self.metric,
             metric_entry=self.metric_entry,
             leans=self.leans,
+            shifts=self.shifts,
         )
 
     def scored_parts(self, data: Data, test: bool) -> list[Part]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
@@ -10,7 +11,8 @@ from regulax.data.examples import strata_of
 from regulax.errors import InputError
 from regulax.execution import entries, stored_values, yardsticks
 from regulax.execution.datasets import Datasets
-from regulax.execution.jobs import Job, Options
+from regulax.execution.events import Events
+from regulax.execution.jobs import Job, Options, Shift
 from regulax.execution.planner import Planner
 from regulax.execution.setting_plan import SettingPlan
 from regulax.stats.marks import Marks
@@ -25,7 +27,7 @@ from regulax.tuning.replicates import Replicate
 from regulax.tuning.search import together
 from regulax.tuning.staged import Trial, openings
 
-_BRIEF = 5e9  # products of a run's forward passes, which take about a second on one core
+_BRIEF = 3e10  # a run's FLOPs, which take about a second on one core
 # Gets records for jobs: (stage, jobs, how many runs may come after them).
 Train = Callable[[str, list[Job], int], None]
 # A trial, with the search and the arm that want it.
@@ -112,7 +114,7 @@ class Stages:
             return [untrained.args[0], trials, missing(ahead.likely_jobs)], later
         return [missing(ahead.plan_reported())], 0
 
-    def tune(self, train: Train) -> None:
+    def tune(self, train: Train, events: Events | None = None) -> None:
         if self._options.values:
             return
         searches = [_rounds(plan, r) for plan in self.plans for r in plan.searches.values()]
@@ -130,13 +132,21 @@ class Stages:
             combining = self._study.recipe and all(name == RECIPE for _, _, name, _ in wanted)
             later = self.trial_runs + self._reported_runs
             train("Combining" if combining else "Tuning", [*itertools.chain(*planned)], later)
-            for (*_, trial), jobs in zip(wanted, planned, strict=True):
+            for (plan, replicate, name, trial), jobs in zip(wanted, planned, strict=True):
                 marks = [*filter(None, map(self._marks, jobs))]
                 trial.marks = marks if jobs and len(marks) == len(jobs) else None
+                if events and jobs:
+                    scores = [*map(plan.space.scoring.score, trial.marks or ())]
+                    named = (
+                        {f"validation_{plan.metric.name}": statistics.fmean(scores)}
+                        if scores
+                        else {}
+                    )
+                    events.trial(plan.setting.name, name, replicate.seed, named, trial.values)
         for plan in self.plans:
             plan.choose()
 
-    def plan_reported(self) -> list[Job]:
+    def plan_reported(self, watched: bool = False) -> list[Job]:
         rows = [(plan, name) for plan in self.plans for name in plan.exported]
         requests = [
             [plan.request(name, replicate.chosen[name], replicate) for replicate in plan.replicates]
@@ -145,10 +155,17 @@ class Stages:
         by_row = self._planner.jobs(requests)
         # A run that rows share is scored on all their test sets at once, from the same weights.
         examples: dict[str, dict[str, Part]] = defaultdict(dict)
+        shifts: dict[str, dict[str, Shift]] = defaultdict(dict)
         for job in itertools.chain(*by_row):
             examples[job.id] |= job.examples
+            shifts[job.id] |= job.shifts
         for (plan, name), planned in zip(rows, by_row, strict=True):
-            planned = [dataclasses.replace(job, examples=examples[job.id]) for job in planned]
+            planned = [
+                dataclasses.replace(
+                    job, examples=examples[job.id], shifts=shifts[job.id], is_watched=watched
+                )
+                for job in planned
+            ]
             kept = tuple(job.id for job in self._candidates(plan, planned))
             rivals = {"best": kept, "all": (), "none": None}[self._options.keep]
             plan.jobs[name] = {
@@ -182,7 +199,9 @@ class Stages:
 
     def manifest(self) -> Manifest:
         study, test = self._study, self._options.test
-        settings = [entries.setting_entry(study, plan, test) for plan in self.plans]
+        settings = [
+            entries.setting_entry(study, plan, test, self._planner.shifts) for plan in self.plans
+        ]
         has_trials = any(search.trials for plan in self.plans for search in plan.searches)
         return Manifest(
             name=study.title,
@@ -192,6 +211,7 @@ class Stages:
             tested=test,
             refit=study.refit and test,
             settings=settings,
+            layout=study.layout,
         )
 
     @property
@@ -214,7 +234,7 @@ class Stages:
         self._probes = {row: jobs[0] for row, jobs in zip(rows, planned, strict=False) if jobs}
         for plan in self.plans:
             jobs = (job for (own, _), job in self._probes.items() if own is plan)
-            work = [job.trace.products * len(job.run.train) * job.run.epochs for job in jobs]
+            work = [job.trace.flops[0] * job.run.steps_per_epoch * job.run.epochs for job in jobs]
             plan.is_brief = max(work, default=0) < _BRIEF
         return [*itertools.chain(*planned[len(rows) :])]
 

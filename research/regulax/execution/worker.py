@@ -1,15 +1,18 @@
 """What a worker does: trace blueprints, train and score packs, and write their records."""
 
 import contextlib
+import dataclasses
 import functools
 import importlib.metadata
+import itertools
 import math
 import os
 import platform
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -33,14 +36,17 @@ from regulax.training.program import Program
 from regulax.training.run import Monitor, Run, as_lists
 
 _KEPT_PROGRAMS = 16  # compiled code is large, and the cache on disk has the rest
+Tell = Callable[[str, dict[str, float]], object]  # gets a run's id and a row of its history
 _PACKAGES = ("regulax", "jax", "jaxlib", "flax", "optax", "numpy")
 
 
 class Worker:
     """Serves the calls of a pool, and keeps programs and data between them."""
 
-    def __init__(self, folder: Folder, options: Options, mesh: tuple[int, int]) -> None:
-        self._folder, self._options, self._mesh = folder, options, mesh
+    def __init__(
+        self, folder: Folder, options: Options, mesh: tuple[int, int], tell: Tell | None = None
+    ) -> None:
+        self._folder, self._options, self._mesh, self._tell = folder, options, mesh, tell
         self._programs: dict[str, Program] = {}
         self._compiled = functools.lru_cache(_KEPT_PROGRAMS)(Compiled)
         self._feed: Feed | None = None
@@ -66,10 +72,7 @@ class Worker:
         self._keep(name, program, runs[0])
         active = max(program.blueprint.batch_size, 256) * program.activations
         fitting = device_memory() / (4 * (3 * program.held + 4 * active))
-        size = sum(leaf.size for leaf in jax.tree.leaves(program.state.params))
-        is_dense = not program.convolves and all(len(site.shape) == 1 for site in sites[1:])
-        products = size if is_dense else math.inf
-        trace = Trace({"program": name, **VERSIONS}, calls_back, fitting, sites, products)
+        trace = Trace({"program": name, **VERSIONS}, calls_back, fitting, sites, program.flops)
         return [refusals.get(index, trace) for index in range(len(runs))]
 
     def time(self, jobs: list[Job]) -> tuple[float, float]:
@@ -80,9 +83,26 @@ class Worker:
         """Add to the records of trained runs, from their stored weights."""
         engine = self._engine(jobs)
         stored = engine.place([weights.load(self._folder.weights(job.id))[0] for job in jobs])
-        for job, scores in zip(jobs, scoring.score(jobs, engine, stored), strict=True):
+        found = scoring.score(self._unscored(jobs), engine, stored, self._feed_of)
+        for job, scores in zip(jobs, found, strict=True):
             if is_leader() and (record := self._folder.read_record(job.id)):
                 self._folder.write_record(record.scored(scores))
+
+    def _unscored(self, jobs: list[Job]) -> list[Job]:
+        """Without the further test sets that every record has, so the pack stays in step."""
+
+        def lacks(job: Job, key: str) -> bool:
+            record = self._folder.read_record(job.id)
+            one = dataclasses.replace(job, examples={}, shifts={key: job.shifts[key]})
+            return not (record and one.is_served_by(record))
+
+        by_place = zip(*(job.shifts for job in jobs), strict=True)
+        wanted = agreed([any(map(lacks, jobs, keys)) for keys in by_place])
+        kept = (dict(itertools.compress(job.shifts.items(), wanted)) for job in jobs)
+        return [dataclasses.replace(job, shifts=own) for job, own in zip(jobs, kept, strict=True)]
+
+    def _feed_of(self, path: Path) -> Feed:
+        return Feed(path, self._devices, self._options.stream)
 
     def fit_yardsticks(self, jobs: list[Job]) -> None:
         for job in jobs if is_leader() else ():
@@ -110,10 +130,16 @@ class Worker:
     def _train(self, jobs: list[Job]) -> None:
         engine, runs, ids = self._engine(jobs), [j.run for j in jobs], [job.id for job in jobs]
         began = saved = told = time.monotonic()
+        rows = dict.fromkeys(ids, 0)  # of each history, that have been told
 
         def pause(position: loop.Position) -> None:
             nonlocal saved, told
             now = time.monotonic()
+            for job, monitor in zip(jobs, position.monitors, strict=True):
+                history = monitor.notes.history
+                while job.is_watched and self._tell and rows[job.id] < len(history["epoch"]):
+                    self._tell(job.id, {name: own[rows[job.id]] for name, own in history.items()})
+                    rows[job.id] += 1
             # A long run saves its end too, so that a kill while it is scored repeats no step.
             due = now - (began if position.finished else saved) >= self._options.checkpoint_seconds
             stop, due = anywhere(signals.stop_requested.is_set(), due)
@@ -132,7 +158,7 @@ class Worker:
         measures = {}
         if spare := next((monitor.kept for monitor in position.monitors if monitor.kept), None):
             kept = engine.place([monitor.kept or spare for monitor in position.monitors])
-            scores = scoring.score(jobs, engine, kept)
+            scores = scoring.score(jobs, engine, kept, self._feed_of)
             measures = engine.measure(kept, runs, every_epoch=False)
         seconds = (time.monotonic() - began) / len(jobs)
         for index, (job, monitor) in enumerate(zip(jobs, position.monitors, strict=True)):
@@ -146,7 +172,9 @@ class Worker:
         folder, notes = self._folder, monitor.notes
         epochs = int(notes.history["epoch"][-1])
         fields: dict[str, Any] = {"history": notes.history, "rulings": notes.rulings}
-        fields |= {"epochs_trained": epochs, "seconds": seconds}
+        fields |= {"epochs_trained": epochs, "seconds": seconds, "training_seconds": notes.seconds}
+        step, prediction = job.trace.flops
+        fields |= {"flops": step * job.run.steps_per_epoch * epochs, "prediction_flops": prediction}
         losses = [scores[part].loss for part in ("train", "validation") if part in scores]
         if monitor.kept is None or notes.ended == "diverged" or not all(map(math.isfinite, losses)):
             lost = {"status": "diverged", "error": f"not finite by epoch {epochs}"}
@@ -216,7 +244,7 @@ class Worker:
             )
         if self._feed is None or self._feed.file != first.data.path:
             self._feed = None  # frees the device before the next data set arrives
-            self._feed = Feed(first.data.path, self._devices, self._options.stream)
+            self._feed = self._feed_of(first.data.path)
         size = len(jobs) + -len(jobs) % self._mesh[0]
         compiled = self._compiled(self._programs[name], size, self._options.strategy, self._devices)
         values = [job.run.blueprint.completed(job.run.values) for job in jobs]

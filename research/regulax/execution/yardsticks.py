@@ -39,8 +39,10 @@ def jobs(references: list[Job]) -> dict[str, dict[int, Job]]:
     def job_of(name: str, job: Job) -> Job:
         how = job.metric.key, job.run.leans, job.run.seed, [*job.examples]
         identity = {"yardstick": digest(name, versions, how), "data": job.identity["data"]}
+        tests = {named: key for named, key in job.tests.items() if key in job.examples}
+        fields: dict[str, Any] = {"tests": tests, "shifts": {}, "settings": {}, "rivals": None}
         return dataclasses.replace(
-            job, id=digest(identity), label=name, identity=identity, settings={}, rivals=None
+            job, id=digest(identity), label=name, identity=identity, **fields
         )
 
     return {name: {job.run.seed: job_of(name, job) for job in references} for name in _FITS}
@@ -68,8 +70,9 @@ def scores(job: Job) -> dict[str, Scores]:
         chunks = [reduce(np.float32(logits(part.rows[own])), part.labels[own]) for own in places]
         return jax.tree.map(lambda *each: np.concatenate(each)[: len(part)], *chunks)
 
-    parts = scoring.parts_of(job)
-    return scoring.all_scores(job, {key: outcomes(part) for key, part in parts.items() if part})
+    scorer = scoring.Scorer(job, {n: outcomes(p) for n, p in scoring.own_parts(job).items() if p})
+    scorer.add({key: outcomes(part) for key, part in job.examples.items()})
+    return scorer.scores
 
 
 def _linear(job: Job, stored: np.ndarray) -> tuple[Any, Predict]:

@@ -1,12 +1,14 @@
 """Changes of light and colour, and the policies that draw among those and warps."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
 from regulax.config.base import hyper
 from regulax.config.ranges import Uniform
 from regulax.errors import InputError
-from regulax.regularizers.base import Batch, Regularizer, Task
+from regulax.regularizers.base import Batch, Params, Pass, Regularizer, Task
 from regulax.regularizers.ops import photometry
 from regulax.regularizers.ops.warping import warp
 
@@ -139,3 +141,81 @@ class RandAugment(_OnColours):
         for name, side in (("shift_x", width), ("shift_y", height)):
             shares[name] = 150 / 331 * side / min(32, side)
         return jnp.array([shares.get(name, 0.9 / 0.99) for name in OPERATIONS])
+
+
+class AugMix(_OnColours):
+    """Blend each image with chains of random operations, and ask for like predictions on all.
+
+    The nine operations are the paper's, none of which is among the corruptions that test it. A step
+    costs three passes, each with its own batch statistics. Warps are about the centre.
+
+    Formula: loss(x) + consistency x JS(p(x), p(x'), p(x'')), x' = (1 - m) x + m sum w_i chain_i(x)
+    Paper: Hendrycks, Mu, Cubuk, Zoph, Gilmer and Lakshminarayanan 2020, AugMix
+
+    Attributes:
+        severity: 10 is the whole of each range: 30 degrees, shear 0.3, a third of the side.
+        consistency: The weight of the Jensen-Shannon term. None trains on one blend, in one pass.
+        width: The number of chains. Their weights are Dirichlet(1), and m is uniform.
+        depth: The most operations in a chain. Each chain has from 1 to that many.
+    """
+
+    spelling = "augmix"
+    severity: float = hyper(3.0, at_least=0.1, at_most=10, search=Uniform(1.0, 6.0))
+    consistency: float | None = hyper(12.0, at_least=0, neutral=0.0)
+    width: int = hyper(3, at_least=1, at_most=10)
+    depth: int = hyper(3, at_least=1, at_most=10)
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        if self.consistency is not None and (not task.classes or task.sites[0].shape != task.shape):
+            raise InputError(
+                "AugMix's consistency term needs classes, and a net without a frozen stem. "
+                "Use rx.AugMix(consistency=None)."
+            )
+
+    def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
+        if self.consistency is None:
+            return batch._replace(inputs=self.blend(batch.inputs, key))
+        return batch
+
+    def objective(
+        self, forward: Callable[..., Pass], params: Params, batch: Batch, key: jax.Array
+    ) -> Pass:
+        clean = forward(params, batch)
+        if self.consistency is None:
+            return clean
+        blends = jnp.split(self.blend(jnp.concatenate([batch.inputs] * 2), key), 2)
+        others = (forward(params, batch._replace(inputs=x), n) for n, x in enumerate(blends, 1))
+        logs = jax.nn.log_softmax(jnp.stack([clean.logits, *(own.logits for own in others)]))
+        mean = jax.nn.logsumexp(logs, 0) - jnp.log(3)
+        divergence = (jnp.exp(logs) * (logs - mean)).sum(2).mean(0)
+        return clean._replace(losses=clean.losses + self.consistency * divergence)
+
+    def blend(self, images: jax.Array, key: jax.Array) -> jax.Array:
+        shape, (height, width) = (self.width, len(images)), images.shape[1:3]
+        stepping, weighing = jax.random.split(key)
+        lengths, weights, shares = jax.random.uniform(weighing, (3, *shape), minval=1e-7)
+        # Each operation's range, as a share of TrivialAugment's.
+        reach = {"rotate": 30 / 135, "solarize": 1.0, "autocontrast": 0.0, "equalize": 0.0}
+        reach |= dict.fromkeys(("shear_x", "shear_y"), 0.3 / 0.99) | {"posterize": 0.0}
+        reach |= {"shift_x": width / 3 / min(32, width), "shift_y": height / 3 / min(32, height)}
+        names = jnp.array([*map(OPERATIONS.index, reach)])
+
+        def once(chains: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+            place, (which, amount, sign) = step
+            chosen, level = (
+                (which * len(reach)).astype(int),
+                (0.1 + amount * (self.severity - 0.1)) / 10,
+            )
+            magnitude = jnp.where(sign < 0.5, -1, 1) * level * jnp.array([*reach.values()])[chosen]
+            is_poster = names[chosen] == OPERATIONS.index("posterize")  # it keeps at most 4 bits
+            magnitude = jnp.where(is_poster, (4 + jnp.floor(4 * level)) / 6, magnitude)
+            operation = names[chosen] * (place <= lengths.ravel() * self.depth)
+            return TrivialAugment.transform(chains, operation, magnitude), None
+
+        draws = jax.random.uniform(stepping, (self.depth, 3, lengths.size))
+        chains = jnp.concatenate([images] * self.width)
+        chains = jax.lax.scan(once, chains, (jnp.arange(self.depth), draws))[0]
+        weights = jnp.log(weights) / jnp.log(weights).sum(0)  # exponential draws, normalized
+        mixed = (weights[..., None, None, None] * chains.reshape(*shape, *images.shape[1:])).sum(0)
+        return images + shares[0, :, None, None, None] * (mixed - images)

@@ -10,7 +10,7 @@ import numpy as np
 
 from regulax.analysis import frames
 from regulax.analysis.contrasts import Analysis, Flag
-from regulax.analysis.evidence import ArmResults, SettingResults, Split
+from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.config.forms import written
 from regulax.report.wording import (
     MISSING,
@@ -26,7 +26,7 @@ from regulax.stats.paired import Contrast
 from regulax.wording import counted
 
 HOW = "To use the recommendation"
-_COMPARISON = {"difference": "Diff.", "interval": "95% interval", "p": "p"}
+COMPARISON = {"difference": "Diff.", "interval": "95% interval", "p": "p"}
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def arms(analysis: Analysis, brief: bool = False) -> Grid:
             "with_copies": units.number(row["with_copies"]),
             "gap": usual.number(row["gap"]),
             "validation": units.number(row["validation_score"]),
-            **(_comparison(contrast, units) if contrast else dict.fromkeys(_COMPARISON, "")),
+            **(comparison(contrast, units) if contrast else dict.fromkeys(COMPARISON, "")),
         }
         for own in others:
             mean = row[f"{setting.split}_{own.name}"]
@@ -95,10 +95,10 @@ def arms(analysis: Analysis, brief: bool = False) -> Grid:
     headings |= {"usual": setting.usual.heading} if metric != setting.usual else {}
     if any(own.cells["with_copies"] != MISSING for own in lines):
         headings["with_copies"] = "With copies"
-    headings |= {"gap": "Gap"} | {f"other {own.name}": own.heading for own in others} | _COMPARISON
+    headings |= {"gap": "Gap"} | {f"other {own.name}": own.heading for own in others} | COMPARISON
     if any(arm.entry.validation is not None for arm in setting.arms):
         headings["validation"] = "Valid."
-    return _pruned(Grid("Arm", headings, lines), list(analysis.differences.values()))
+    return pruned(Grid("Arm", headings, lines), list(analysis.differences.values()))
 
 
 def effects(analysis: Analysis) -> Grid:
@@ -108,28 +108,29 @@ def effects(analysis: Analysis) -> Grid:
             effect.name,
             _share(len(effect.contrast.by_seed), planned),
             effect.contrast.outcome,
-            _comparison(effect.contrast, Units.of(analysis.setting)),
+            comparison(effect.contrast, Units.of(analysis.setting)),
         )
         for effect in analysis.effects
     ]
-    return _pruned(
-        Grid("Effect", _COMPARISON, lines), [effect.contrast for effect in analysis.effects]
+    return pruned(
+        Grid("Effect", COMPARISON, lines), [effect.contrast for effect in analysis.effects]
     )
 
 
-def yardsticks(analysis: Analysis) -> Grid:
+def compared(
+    analysis: Analysis, corner: str, rows: dict[ArmResults, Contrast] | None = None
+) -> Grid:
+    """A score and a difference for each arm, or for other `rows`."""
     setting, units = analysis.setting, Units.of(analysis.setting)
-    lines = [
-        Line(
-            own.name,
-            _share(len(own.ok), own.planned),
-            lead.outcome,
-            {"metric": _spread(setting.values(own), units), **_comparison(lead, units)},
-        )
-        for own, lead in analysis.yardsticks.items()
-    ]
-    grid = Grid("Yardstick", {"metric": setting.metric.heading} | _COMPARISON, lines)
-    return _pruned(grid, [*analysis.yardsticks.values()])
+    contrasts, lines = rows or analysis.differences, []
+    for own in rows or setting.arms:
+        contrast = contrasts.get(own)
+        cells = comparison(contrast, units) if contrast else dict.fromkeys(COMPARISON, "")
+        cells["metric"] = _spread(setting.values(own), units)
+        outcome = contrast.outcome if contrast else "reference"
+        lines.append(Line(own.name, _share(len(own.ok), own.planned), outcome, cells))
+    grid = Grid(corner, {"metric": setting.metric.heading} | COMPARISON, lines)
+    return pruned(grid, [*contrasts.values()])
 
 
 def further(analysis: Analysis) -> list[tuple[Grid, str]]:
@@ -144,7 +145,7 @@ def further(analysis: Analysis) -> list[tuple[Grid, str]]:
         legend += (
             f"Diff.: against {advised(analysis.setting)}. They take part in no other comparison."
         )
-        found.append((yardsticks(analysis), legend))
+        found.append((compared(analysis, "Yardstick", analysis.yardsticks), legend))
     return found
 
 
@@ -152,20 +153,23 @@ def caption(setting: SettingResults) -> str:
     """What the numbers of one setting are."""
     entry, seeds = setting.entry, setting.reference.planned
     spread = f"mean \N{PLUS-MINUS SIGN} standard deviation over {seeds} {_unit(setting)}s"
-    words: dict[Split, str] = {"train": "training", "validation": "validation", "test": "test"}
-    found = {word: setting.sizes(split) for split, word in words.items()}
-    sizes = [
-        f"{n[0]:,} to " * (len(n) > 1) + f"{n[-1]:,} {word}" for word, n in found.items() if n[-1]
-    ]
     base = f" Every arm also has {listing(own, most=20)}." if (own := shared(setting)) else ""
     percent = Units.of(setting).if_fraction(" in percent")
     percent += f" of {entry.target}" if entry.target and not entry.classes else ""
     lower = "" if setting.metric.higher_is_better else " (lower is better)"
-    each = " in each fold" * bool(entry.folds)
     return (
         f"{setting.split.capitalize()} {setting.metric.title}{percent}{lower}, "
-        f"{spread if seeds > 1 else 'from one seed'}; {listing(sizes)} examples{each}.{base}"
+        f"{spread if seeds > 1 else 'from one seed'}; {sizes(setting)}.{base}"
     )
+
+
+def sizes(setting: SettingResults) -> str:
+    words = {"train": "training", "validation": "validation", "test": "test"}
+    found = {word: setting.sizes(split) for split, word in words.items()}
+    counts = [
+        f"{n[0]:,} to " * (len(n) > 1) + f"{n[-1]:,} {word}" for word, n in found.items() if n[-1]
+    ]
+    return f"{listing(counts)} examples" + " in each fold" * bool(setting.entry.folds)
 
 
 def shared(setting: SettingResults) -> list[str]:
@@ -253,11 +257,11 @@ def notes(analysis: Analysis) -> list[str]:
     """The data's own notes, the tuning flags, and whatever weakens the pairing."""
     setting = analysis.setting
     found = [*setting.entry.notes, *itertools.starmap(_flag, analysis.flags.items())]
+    found += [note for test in setting.entry.test_sets for note in test.notes]
     if setting.entry.leans:
-        chooser = "validation" if setting.entry.sizes.get("validation") else "training"
         found.append(
             f"The classes differ in size, so rare ones are predicted as readily as suits "
-            f"{setting.metric.title}. Each run fits that rule to its {chooser} examples."
+            f"{setting.metric.title}. Each run fits that rule to its validation examples."
         )
     if (recipe := setting.recipe) and recipe.entry.trials:
         tried = {arm: Counter(trial.seed for trial in arm.entry.trials) for arm in setting.arms}
@@ -323,15 +327,15 @@ def _spread(values: np.ndarray, units: Units) -> str:
     return f"{mean} \N{PLUS-MINUS SIGN} {units.number(values.std(ddof=1))}"
 
 
-def _comparison(contrast: Contrast, units: Units) -> dict[str, str]:
+def comparison(contrast: Contrast, units: Units) -> dict[str, str]:
     cells = units.signed(contrast.mean), units.bounds(contrast.interval), p_value(contrast.p)
-    return dict(zip(_COMPARISON, cells, strict=True))
+    return dict(zip(COMPARISON, cells, strict=True))
 
 
-def _pruned(grid: Grid, contrasts: list[Contrast]) -> Grid:
+def pruned(grid: Grid, contrasts: list[Contrast]) -> Grid:
     """Without the columns that no row can fill."""
     if not any(contrast.by_seed for contrast in contrasts):
-        return grid.without(*_COMPARISON)
+        return grid.without(*COMPARISON)
     return (
         grid if any(contrast.interval for contrast in contrasts) else grid.without("interval", "p")
     )

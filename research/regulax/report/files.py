@@ -1,5 +1,6 @@
 """The files of a report: writing them into a study's folder, and exporting a compact copy."""
 
+import itertools
 import math
 import os
 from collections import defaultdict
@@ -9,8 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from regulax.analysis import frames, predictions
+from regulax.config.layout import Column, Layout
 from regulax.errors import InputError
-from regulax.report.formats import latex, markdown, page
+from regulax.report.formats import escape, latex, markdown, page, paper
 from regulax.report.formats.escape import slug, spreadsheet
 from regulax.report.results import Results, read
 from regulax.store.folder import Folder, stamp
@@ -22,6 +24,10 @@ _OPTIONAL = {
     "classes": frames.CLASSES,
     "effects": frames.EFFECTS,
     "yardsticks": frames.YARDSTICKS,
+    "scores": frames.SCORES,
+    "across": frames.ACROSS,
+    "costs": frames.COSTS,
+    "budgets": frames.BUDGETS,
     "predictions": predictions.COLUMNS,
 }
 
@@ -48,6 +54,8 @@ def _files(results: Results) -> Iterator[tuple[str, bytes]]:
             yield f"{name}.csv", _csv(frame)
     yield "table.md", markdown.render(results.analyses).encode()
     yield "table.tex", latex.render(results.analyses).encode()
+    yield "paper.tex", paper.render(results.analyses, results.manifest.layout or Layout()).encode()
+    yield "methods.tex", f"{escape.latex(results.protocol)}\n".encode()
 
     from regulax.report import figures  # matplotlib is slow to import, and reading needs none
 
@@ -55,20 +63,24 @@ def _files(results: Results) -> Iterator[tuple[str, bytes]]:
     for number, analysis in enumerate(results.analyses, 1):
         suffix = f"-{number}-{slug(analysis.setting.name)}".rstrip("-")
         pictures.append(figures.draw(analysis, suffix if len(results.analyses) > 1 else ""))
-        for picture in pictures[-1]:
-            yield f"figures/{picture.name}.png", picture.png
-            yield f"figures/{picture.name}.pdf", picture.pdf
+    across = figures.draw_across(results.analyses)
+    for picture in itertools.chain(*pictures, across):
+        yield f"figures/{picture.name}.png", picture.png
+        yield f"figures/{picture.name}.pdf", picture.pdf
     galleries = [own.gallery if own else None for own in results._examples]
-    yield (
-        "report.html",
-        page.report(results.manifest, results.analyses, pictures, galleries).encode(),
-    )
+    text = page.report(results.manifest, results.analyses, pictures, galleries, across)
+    yield "report.html", text.encode()
 
 
 def _csv(frame: pd.DataFrame) -> bytes:
     text = frame.select_dtypes(exclude=["number", "bool"])
-    safe = frame.assign(**{column: text[column].map(spreadsheet) for column in text})
+    safe = frame.assign(**{column: text[column].map(_cell) for column in text})
     return safe.to_csv(index=False, lineterminator="\n").encode()
+
+
+def _cell(value: object) -> object:
+    """A column may hold one setting's classes and another's numbers."""
+    return spreadsheet(value) if isinstance(value, str) else value
 
 
 def export(results: Results, target: str | Path) -> Results:
@@ -88,19 +100,25 @@ def export(results: Results, target: str | Path) -> Results:
         raise InputError(f"{folder.path} holds a study already: remove it, or choose another.")
     # By run, the metrics and the test sets that some table shows of it.
     shown: dict[str, set[str]] = defaultdict(set)
+    unmarked: set[str] = set()  # single corruptions, whose marks would be most of the copy
+    columns = results.manifest.layout.columns if results.manifest.layout else ()
     for setting in results.manifest.settings:
         # Some are held against guessing in place of the study's own.
         guessed = [
             m for m in setting.task_metrics if m.chance is not None or m.balanced * setting.leans
         ]
         metrics = {own.key for own in (setting.metric, setting.task_metrics[0], *guessed)}
+        metrics |= {name for own in columns if (name := Column.of(own).metric)}
+        single = {own.name for own in setting.test_sets if own.of}
+        single -= {Column.of(own).source for own in columns}
         for arm in (*setting.arms, *setting.yardsticks):
             lost = [(-1, run) for trial in arm.trials if trial.score is None for run in trial.runs]
             for seed, run in (*arm.runs.items(), *lost):
-                tests = arm.tests.get(seed, {}).values()
-                shown[run] |= {*metrics, *tests}
+                tests = arm.tests.get(seed, {})
+                shown[run] |= {*metrics, *tests.values()}
+                unmarked |= {key for name, key in tests.items() if name in single}
     for record in filter(None, map(source.read_record, shown)):
-        folder.write_record(_compact(record, shown[record.id]))
+        folder.write_record(_compact(record, shown[record.id], unmarked))
     folder.write_manifest(results.manifest)
     if (recipe := source.path / "recipe.py").exists():
         folder.publish(recipe.name, recipe.read_bytes())
@@ -108,7 +126,7 @@ def export(results: Results, target: str | Path) -> Results:
     return exported
 
 
-def _compact(record: Record, shown: set[str]) -> Record:
+def _compact(record: Record, shown: set[str], unmarked: set[str]) -> Record:
     """Scores stay exact, so every table is the same."""
     epochs = record.history.get("epoch", [])
     # A measure of that length may be one per row of the history.
@@ -128,6 +146,7 @@ def _compact(record: Record, shown: set[str]) -> Record:
         for part, own in record.scores.items()
         if part in shown or part in OWN_PARTS
     }
+    scores |= {part: scores[part].but(marks={}) for part in unmarked & scores.keys()}
     if shown & scores.keys() and "validation" in scores:  # no figure then shows validation data
         scores.pop("crossed", None)
         scores["validation"] = scores["validation"].but(confusion=[], reliability=[])

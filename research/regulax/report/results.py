@@ -1,5 +1,6 @@
 """The results of a study, from its folder alone."""
 
+import copy
 import io
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +11,13 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from regulax.analysis import frames, predictions
 from regulax.analysis.contrasts import analyse
 from regulax.analysis.evidence import load
+from regulax.config.layout import Layout
 from regulax.errors import InputError
-from regulax.report import verdict
+from regulax.report import protocol, verdict
 from regulax.report.formats import page, terminal
 from regulax.store.examples import SettingExamples
 from regulax.store.folder import Folder
+from regulax.store.manifest import check_layout
 from regulax.store.record import Record
 
 
@@ -42,6 +45,38 @@ class Results:
     def effects(self) -> pd.DataFrame:
         """A row per main effect and two-way interaction; empty unless the design is factorial."""
         return frames.effects(self.analyses)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row per setting, arm, test set and metric, with its difference from the reference."""
+        return frames.scores(self.analyses)
+
+    @cached_property
+    def across(self) -> pd.DataFrame:
+        """With several settings, a row per arm and test set over all of them."""
+        return frames.standings(self.analyses)
+
+    @cached_property
+    def costs(self) -> pd.DataFrame:
+        """A row per setting and arm, with the time and FLOPs of a run."""
+        return frames.cost(self._settings)
+
+    @cached_property
+    def budgets(self) -> pd.DataFrame:
+        """A row per setting, tuned arm and number of trials, with the best score to expect."""
+        return frames.budgets(self._settings)
+
+    @property
+    def protocol(self) -> str:
+        """A paragraph for a paper's section on methods."""
+        return protocol.paragraph(self.manifest, self.analyses)
+
+    def laid_out(self, layout: Layout) -> "Results":
+        """The same results, for `report.write` to make another `paper.tex` of."""
+        other = copy.copy(self)
+        other.manifest = self.manifest.but(layout=layout)
+        check_layout(other.manifest)
+        return other
 
     @cached_property
     def yardsticks(self) -> pd.DataFrame:

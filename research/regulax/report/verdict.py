@@ -43,6 +43,7 @@ def findings(analysis: Analysis) -> list[str]:
         *setting.entry.caveats,
         *_headline(analysis),
         *_comparisons(analysis),
+        *_other_test_sets(analysis),
         *_small_classes(setting),
         *_log_loss(analysis),
         *_losses(setting),
@@ -181,6 +182,20 @@ def _remedy(analysis: Analysis, unclear: list[ArmResults]) -> Iterator[str]:
         yield f"{opening} With {seeds} seeds{searches}, expect about {text(then)}."
     else:
         yield f"{opening} More seeds would narrow that little: it takes more test data."
+
+
+def _other_test_sets(analysis: Analysis) -> Iterator[str]:
+    for name in (own.name for own in analysis.setting.entry.test_sets if not own.of):
+        if (view := analysis.on(name)) is None or not _having(view, "better", "worse", "unclear"):
+            continue
+        reference, units, clauses = view.setting.reference.name, Units.of(view.setting), []
+        for outcome in ("better", "worse"):
+            sizes = [
+                f"{a.name} ({units.signed(view.differences[a].mean)})"
+                for a in _having(view, outcome)
+            ]
+            clauses += [f"{outcome} than {reference}: {listing(sizes)}"] if sizes else []
+        yield f"On {name}, {'; '.join(clauses) or f'no arm can be told apart from {reference}'}."
 
 
 def _small_classes(setting: SettingResults) -> Iterator[str]:

@@ -63,6 +63,14 @@ def advised(setting: SettingResults) -> str:
     return "each fold's recommended arm" if net is setting.procedure else f"the arm {net.name}"
 
 
+def ratio(value: float) -> str:
+    return (
+        MISSING
+        if math.isnan(value)
+        else f"{value:.{1 if value >= 10 else 2}f}\N{MULTIPLICATION SIGN}"
+    )
+
+
 def p_value(p: float) -> str:
     if math.isnan(p):
         return MISSING

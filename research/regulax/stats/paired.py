@@ -38,6 +38,7 @@ class Contrast:
     identical: bool = False  # the terms are the very same runs
     incomplete: bool = False  # runs were lost, and the survivors may flatter the arm
     shared: bool = False  # one search served all replicates, and its luck is `joint`'s last noise
+    bias: float = 0.0
     thin: bool = False  # the examples are too few for any interval to hold
     sign: int = 1  # -1 where a lower metric is better
 
@@ -71,12 +72,14 @@ def contrast(
     step: float,
     limit: float = 1.0,
     shared: bool = False,
+    bias: float = 0.0,
 ) -> Contrast:
     """From a difference in each replicate, and the marks behind it.
 
     `sets` has the marks of every replicate for each set of examples that arms were scored on:
     usually one, and none if they are not known. One example moves a value by `step`. `shared` says
-    that all replicates chose their values from one search.
+    that all replicates chose their values from one search, and `bias` how far the values may be off
+    in a way that all of them share.
     """
     mean = float(values.mean()) if abs(values.mean()) > 1e-12 * scoring.grain else 0.0
     found = Contrast(tuple(values.tolist()), mean, sign=scoring.sign)
@@ -98,9 +101,15 @@ def contrast(
         between = Noise(max(beyond, 0) * nadeau_bengio(len(values)), over_seeds.freedom)
         wholes = (tally.whole() for tally in tallies)
         noises = [between, *(Noise(own.variance * OVERLAP, own.freedom) for own in wholes)]
+    noises += allowance(bias)
     if shared:
         noises.append(Noise(over_seeds.variance * len(values) * _SEARCH_LUCK, over_seeds.freedom))
-    return replace(found, joint=Interval(mean, tuple(noises), limit), shared=shared)
+    return replace(found, joint=Interval(mean, tuple(noises), limit), shared=shared, bias=bias)
+
+
+def allowance(bias: float) -> list[Noise]:
+    """Margins add as squares and a bias does not, so its margin is half as large again."""
+    return [Noise((0.75 * bias) ** 2, math.inf)] if bias else []
 
 
 def nadeau_bengio(folds: int) -> float:

@@ -42,7 +42,7 @@ def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
     if "crossed" in has:
         task, labels = run.blueprint.task, run.validation.labels
         logits = leaves["crossed_0"] if is_old else np.zeros((1, task.outputs), np.float32)
-        outcomes = task.outcomes(run.metrics, logits, labels[: len(logits)])
+        outcomes = task.outcomes(run.metrics, logits, labels[: len(logits)], temperature=1.0)
         monitor.crossed = jax.tree.map(np.array, outcomes if is_old else tree("crossed", outcomes))
     if is_old:
         notes = migrations.checkpoint_notes(notes)

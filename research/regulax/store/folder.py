@@ -26,7 +26,9 @@ D = TypeVar("D", bound=Stored)
 MANIFEST = "manifest.json"
 _EXAMPLES = "examples.json"
 _TABLES = ("runs.csv", "effects.csv", "classes.csv", "table.csv", "table.md", "table.tex")
-_DERIVED = (*_TABLES, "predictions.csv", "yardsticks.csv", _EXAMPLES, "recipe.py", "report.html")
+_FRAMES = ("yardsticks", "scores", "across", "costs", "budgets")
+_FURTHER = (*(f"{name}.csv" for name in _FRAMES), "paper.tex", "methods.tex")
+_DERIVED = (*_TABLES, "predictions.csv", *_FURTHER, _EXAMPLES, "recipe.py", "report.html")
 _RESERVED = (MANIFEST, "records", "weights", "figures", *_DERIVED)
 
 

@@ -5,6 +5,7 @@ import math
 from typing import Any, Literal
 
 from regulax.config.forms import Form
+from regulax.config.layout import Layout
 from regulax.stats.marks import Scoring
 from regulax.store.record import FORMAT, Record, Stored
 
@@ -91,6 +92,20 @@ class Plane(Stored):
     labels: list[int]
 
 
+class TestEntry(Stored):
+    """A further test set, or one corruption of it at one severity."""
+
+    name: str
+    count: int
+    of: str = ""  # the set that it is a variant of, and whose notes and groups it has
+    kind: str = ""
+    severity: int = 0
+    counts: bool = True  # toward that set's mean
+    generated: bool = False  # by corrupting the setting's own test examples
+    groups: dict[str, list[int]] = {}
+    notes: list[str] = []
+
+
 class SettingEntry(Stored):
     """A column group of the table: one data set with one model. Its first arm is the reference."""
 
@@ -98,6 +113,7 @@ class SettingEntry(Stored):
     data: Form
     model: Form
     training: Form
+    training_in_words: str = ""
     base: list[Form] = []  # the methods of every arm
     normalization: Form = None  # what the model brings, unless an arm replaces it
     task: str = "classification"
@@ -115,6 +131,7 @@ class SettingEntry(Stored):
     # For each `Scores.examples` of the table, the examples' groups, in the order of their marks.
     # Empty if all seeds have the same examples, and each stands alone.
     groups: dict[str, list[int]] = {}
+    test_sets: list[TestEntry] = []
     plane: Plane | None = None
     notes: list[str] = []  # whole sentences, for example on duplicates left out
     caveats: list[str] = []  # those that change what the scores mean, and so open the verdict
@@ -122,6 +139,21 @@ class SettingEntry(Stored):
     yardsticks: list[ArmEntry] = []  # other kinds of model on the same splits, in no comparison
     recommended: str | None = None  # the arm chosen on validation data, never on test data
     recommended_by_seed: dict[int, str] = {}  # with folds, what each chose without its test part
+
+    @property
+    def scored_metrics(self) -> list[MetricEntry]:
+        """The study's, the task's others, and those of calibration at a fitted temperature."""
+        plain = {own.name: own for own in (self.metric, *self.task_metrics)}
+        scaled = [
+            own.but(
+                name=f"scaled_{own.name}",
+                title=f"{own.title} after temperature scaling",
+                heading=f"Scaled {own.heading.lower()}",
+            )
+            for own in self.task_metrics
+            if self.classes and not own.higher_is_better
+        ]
+        return [*plain.values(), *scaled]
 
 
 class Invocation(Stored):
@@ -143,6 +175,8 @@ class Manifest(Stored):
     tested: bool = True  # False: test data was not scored, and tables show validation
     refit: bool = False  # True: reported runs also trained on the validation data, and have none
     settings: list[SettingEntry]
+    layout: Layout | None = None
+    added: dict[str, str | dict[str, str]] = {}  # the paths of the test sets that `score` added
 
     def covers(self, other: "Manifest") -> bool:
         """Whether its table has every row and seed of the other's, made in the same way."""
@@ -154,8 +188,19 @@ class Manifest(Stored):
         for setting in self.settings:
             forms = json.dumps([setting.data, setting.model, setting.training])
             column, seeds = (setting.name, forms, setting.metric.name), self.seeds_of(setting)
+            cells |= {(how, column, own.name) for own in setting.test_sets}
             cells |= {(how, column, arm.name, seed) for arm in setting.arms for seed in seeds}
         return cells
 
     def seeds_of(self, setting: SettingEntry) -> list[int]:
         return setting.folds or self.seeds
+
+
+def check_layout(manifest: Manifest) -> None:
+    settings = manifest.settings
+    if manifest.layout:
+        manifest.layout.check(
+            tests=[own.name for setting in settings for own in setting.test_sets],
+            metrics=[own.name for setting in settings for own in setting.scored_metrics],
+            others=[name for s in settings for name in (s.name, *(arm.name for arm in s.arms))],
+        )

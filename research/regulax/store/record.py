@@ -53,6 +53,8 @@ class Scores(Stored):
     marks: dict[str, Packed] = {}  # by metric: the example's share of it
     predictions: dict[str, Packed] = {}
     offsets: list[float] = []  # what a decision rule added to each class's logit
+    biases: dict[str, float] = {}  # of the values that have one: see `Metric.noise_floor`
+    temperature: float | None = None  # behind the metrics whose names begin with scaled_
     class_counts: list[int] = []
     class_correct: list[int] = []
     confusion: list[tuple[int, int, int]] = []  # (true, predicted, count), mistakes only
@@ -92,6 +94,9 @@ class Record(Stored):
     identity: dict[str, str] = {}  # the digests behind `id`, to say why a run must be repeated
     environment: Environment
     seconds: float = 0.0
+    training_seconds: float | None = None  # of its steps alone, without compiling
+    flops: int | None = None  # of all its steps
+    prediction_flops: int | None = None  # for one example
     epochs_trained: int = 0
     chosen_epoch: int = 0  # whose weights were scored, counted from 1
     history: History = {}  # a list per column, with a value per evaluation
@@ -130,7 +135,8 @@ class Record(Stored):
         scores = {**more, **self.scores}
         for part in more.keys() & self.scores.keys():
             new, old = more[part], self.scores[part]
-            scores[part] = old.but(values=new.values | old.values, marks=new.marks | old.marks)
+            both = {n: getattr(new, n) | getattr(old, n) for n in ("values", "marks", "biases")}
+            scores[part] = old.but(**both)
         return self.but(scores=scores)
 
     def shown(self, metric: str, tests: Mapping[str, str]) -> Self | None:
@@ -149,7 +155,9 @@ class Record(Stored):
         parts = {name: self.scores[key] for name, key in keys.items() if key in self.scores}
         scores = {n: s.but(values=named(s.values), marks=named(s.marks)) for n, s in parts.items()}
         for name, part in parts.items():
-            if name != "train" and not math.isfinite(part.values[metric]):
+            if name in ("validation", "crossed", "test", "with_copies") and not math.isfinite(
+                part.values[metric]
+            ):
                 error = f"{metric.partition('@')[0]} is not finite on the {name} examples"
                 return self.but(scores={}, status="diverged", error=error)
         return self.but(scores=scores)

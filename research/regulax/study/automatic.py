@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from regulax import models
 from regulax.config.ranges import LogUniform
 from regulax.data import DEFAULT_MAX_SIDE, Data, Dataset, load, median_size, split
@@ -20,6 +22,7 @@ from regulax.study.arms import Arm, add_one, factorial, leave_one_out
 from regulax.study.study import Study
 from regulax.training.optimization import Adam, Constant, Training, WarmupCosine
 from regulax.training.run import history_columns
+from regulax.training.tasks import is_uneven
 
 # Each model, and the most pixels that it is given along a side unless the user names a size.
 MODELS: dict[str, tuple[Callable[[], Any], int]] = {
@@ -92,7 +95,7 @@ def ablation(
         name: cls.tuned() if trials else cls() for name, cls in classes.items()
     }
 
-    examples = len(split(dataset, data, 0).train)
+    examples = len(labels := split(dataset, data, 0).train.labels)
     batch, is_tuning = 128 if examples > _LARGE else 32, train not in (None, "head")
     steps, (fewest, most) = (_TUNING_STEPS, _TUNING_EPOCHS) if is_tuning else (_STEPS, _EPOCHS)
     if dataset.columns:  # about a hundred steps make an epoch
@@ -107,7 +110,9 @@ def ablation(
     elif isinstance(network, models.Pretrained) and trials:
         fields["learning_rate"] = _HEAD_RATES
         # Its values matter less than the examples that were held out to choose them.
-        refit = refit or not any(method.has("stopping") for method in chosen.values())
+        # But a stopping rule needs those, and so does the decision rule for uneven classes.
+        is_even = not dataset.classes or not is_uneven(np.unique_counts(labels).counts)
+        refit = refit or (is_even and not any(own.has("stopping") for own in chosen.values()))
     return Study(
         data=data,
         model=network,

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -13,6 +14,7 @@ import flax.linen as nn
 
 from regulax.config.base import changed
 from regulax.config.forms import Form, to_form
+from regulax.config.layout import COSTS, RANK, Layout
 from regulax.config.ranges import Slot, fixed, slots_in
 from regulax.data import Data
 from regulax.errors import InputError, unknown
@@ -25,9 +27,12 @@ from regulax.training.metrics import NAMED, Metric
 from regulax.training.optimization import Optimizer, Training
 
 RECIPE = "recipe"  # the arm that combines the others
+CORRUPTED = "corrupted"  # the test set of corruptions
+_RESERVED = (CORRUPTED, "train", "validation", "crossed", "test", "with_copies", *COSTS, RANK)
 MAX_RUNS = 20_000
 FIRST_TRIAL_SEED = 1_000_000_000
 _TRAINING = Training()
+Source = Data | str | Path
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Setting:
     name: str
     data: Data
     model: nn.Module
+    data_name: str = ""  # among the study's
 
 
 @dataclass(frozen=True)
@@ -112,14 +118,18 @@ class Study:
         trial_seeds: Runs of each candidate.
         search: Whether "each" seed has a search of its own, or all choose from a "shared" one. By
             default it is shared only where that is known to be as safe.
-        metric: "accuracy", "balanced_accuracy", "auc", "f1" or "log_loss"; for a regression,
-            "rmse", "mae" or "r2"; or a `Metric` of your own. By default RMSE or accuracy, which is
-            balanced where classes differ more than twofold in size.
+        metric: "accuracy", "balanced_accuracy", "auc", "f1", "log_loss" or "calibration_error";
+            for a regression, "rmse", "mae" or "r2"; or a `Metric` of your own. By default RMSE or
+            accuracy, which is balanced where classes differ more than twofold in size.
         decision: Where they do, "fitted" predicts rare classes as readily as suits balanced
             accuracy or F1. "likeliest" always names the likeliest class.
         refit: Whether the reported runs train on the validation data too.
         recipe: Whether to add the best combination of the arms' methods as an arm.
         measures: What else to record about reported runs: by name, a `Measure` or its function.
+        tests: Further test sets by name: each a path or a `Data`, or a mapping from the names of
+            some of the study's data sets to one.
+        corruptions: Whether to test images under eight corruptions at five severities too.
+        layout: What `paper.tex` shows.
         name: Of the table and of its default folder. By default the file's, or the data's.
     """
 
@@ -136,6 +146,9 @@ class Study:
     refit: bool = False
     recipe: bool = False
     measures: Mapping[str, Measure | Callable[[Any], Any]] = dataclasses.field(default_factory=dict)
+    tests: Mapping[str, Source | Mapping[str, Source]] = dataclasses.field(default_factory=dict)
+    corruptions: bool = False
+    layout: Layout | None = None
     name: str | None = None
 
     def __post_init__(self) -> None:
@@ -160,10 +173,18 @@ class Study:
                 "A shared search would choose values on the examples that folds test. "
                 "Use search='each', or folds=0."
             )
+        if not isinstance(self.layout, Layout | None):
+            raise InputError("A study's layout must be an rx.Layout.")
         _check_count("trials", self.trials, 0)
         _check_count("trial_seeds", self.trial_seeds, 1)
         # Built once here so that a mistake shows on the line that made it.
-        _ = self.rows, self.settings, self.seed_list, self.measure_map
+        _ = (
+            self.rows,
+            self.settings,
+            self.seed_list,
+            self.measure_map,
+            [*map(self.tests_of, self.settings)],
+        )
 
     @property
     def rows(self) -> dict[str, Arm]:
@@ -198,10 +219,38 @@ class Study:
     def settings(self) -> list[Setting]:
         data, models = _named("data", self.data, Data), _named("model", self.model, nn.Module)
         return [
-            Setting("/".join(filter(None, (first, second))) or source.name, source, model)
+            Setting(
+                "/".join(filter(None, (first, second))) or source.name,
+                source,
+                model,
+                first or source.name,
+            )
             for first, source in data.items()
             for second, model in models.items()
         ]
+
+    def tests_of(self, setting: Setting) -> dict[str, Data | None]:
+        """The further test sets of a setting. None stands for the corruptions."""
+        if not isinstance(self.tests, Mapping):
+            raise InputError("A study's tests must map names to data.")
+        found: dict[str, Data | None] = {}
+        known = [*dict.fromkeys(own.data_name for own in self.settings)]
+        for name, given in self.tests.items():
+            if (
+                name in _RESERVED
+                or not re.fullmatch(r"[^/:,]+", str(name))
+                or not isinstance(name, str)
+            ):
+                raise InputError(
+                    f"A test set cannot be called {name!r}. Choose a name without / : or a comma, "
+                    f"and other than {', '.join(_RESERVED)}."
+                )
+            by_data = given if isinstance(given, Mapping) else {setting.data_name: given}
+            for stray in by_data.keys() - known:
+                raise unknown("data set of the study named", stray, known)
+            if (source := by_data.get(setting.data_name)) is not None:
+                found[name] = source if isinstance(source, Data) else Data(source)
+        return found | ({CORRUPTED: None} if self.corruptions else {})
 
     @property
     def title(self) -> str:

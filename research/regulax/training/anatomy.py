@@ -1,6 +1,7 @@
 """What tracing a model shows of it: its sites, its own layers, and how it reads its inputs."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -90,6 +91,23 @@ def following(jaxpr: Any, sources: Iterable[Any], without: Any = None) -> set[An
         if equation is not without and any(is_among(v, reached) for v in equation.invars):
             reached.update(equation.outvars)
     return reached
+
+
+def flops(jaxpr: Any) -> int:
+    """Of matrix products and convolutions, as papers count them: two for a multiply and add."""
+    total = 0
+    for equation in getattr(jaxpr, "jaxpr", jaxpr).eqns:
+        name, how, output = equation.primitive.name, equation.params, equation.outvars[:1]
+        if name == "dot_general" and output[0].aval.ndim:  # a scalar is some norm for the history
+            summed = (equation.invars[0].aval.shape[n] for n in how["dimension_numbers"][0][0])
+            total += 2 * output[0].aval.size * math.prod(summed)
+        elif name == "conv_general_dilated":
+            kernel = equation.invars[1].aval
+            taps = kernel.size // kernel.shape[how["dimension_numbers"].rhs_spec[0]]
+            total += 2 * output[0].aval.size * taps // math.prod(how["lhs_dilation"])
+        nested = [flops(own) for own in jax.tree.leaves(how) if hasattr(own, "eqns")]
+        total += max(nested) if name == "cond" else sum(nested) * how.get("length", 1)
+    return total
 
 
 def is_among(variable: Any, variables: set[Any]) -> bool:

@@ -57,6 +57,10 @@ class Metric(Config):
         means = self._means(results, labels)
         return float(means if self._is_mean else self.from_means(jnp.asarray(means)))
 
+    def noise_floor(self, results: np.ndarray) -> float:
+        """About how far the scarcity of examples alone may have raised the value."""
+        return 0.0
+
     def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Marks are a number per example: their mean is the value, their spread gives its error."""
         if self._is_mean:
@@ -187,12 +191,25 @@ class LogLoss(Loss):
 
 class CalibrationError(Metric):
     higher_is_better, is_fraction, heading = False, True, "Calib. error"
+    stored_as = "<f2"
 
     def per_example(self, logits: jax.Array, label: jax.Array) -> jax.Array:
         return jnp.array([1 / (1 + odds_against_first(logits)), logits.argmax() == label])
 
     def value(self, results: np.ndarray, labels: np.ndarray) -> float:
         return sum(n * abs(sure - right) for n, sure, right in reliability(results)) / len(labels)
+
+    def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each example's excess of confidence, in the direction in which its bin errs."""
+        bins, excess = np.nan_to_num(_bins(results)).astype(int), results[:, 0] - results[:, 1]
+        return np.sign(np.bincount(bins, excess))[bins] * excess
+
+    def noise_floor(self, results: np.ndarray) -> float:
+        """Noise in an honest bin counts as error, and less so the more clearly the bin errs."""
+        bins, excess = np.nan_to_num(_bins(results)).astype(int), results[:, 0] - results[:, 1]
+        sums, squares = np.bincount(bins, excess), np.bincount(bins, excess**2).clip(1e-30)
+        noise = np.sqrt(2 / np.pi * squares) * np.exp(-(sums**2) / squares / 8)
+        return float(noise.sum()) / len(results)
 
 
 class SquaredError(Metric):
@@ -238,7 +255,10 @@ class R2(MAE):
         return 1 - errors + errors.mean() * (spreads / spreads.mean() - 1)
 
 
-NAMED = {cls().name: cls for cls in (Accuracy, BalancedAccuracy, AUC, F1, LogLoss, RMSE, MAE, R2)}
+NAMED = {
+    cls().name: cls
+    for cls in (Accuracy, BalancedAccuracy, AUC, F1, LogLoss, CalibrationError, RMSE, MAE, R2)
+}
 
 
 def tallies(predicted: np.ndarray, labels: np.ndarray, classes: int) -> tuple[np.ndarray, ...]:
@@ -261,8 +281,12 @@ def odds_against_first(logits: jax.Array) -> jax.Array:
     return jnp.where(others, jnp.exp(logits - logits.max()), 0).sum()
 
 
+def _bins(results: np.ndarray) -> np.ndarray:
+    return np.minimum(np.floor(results[:, 0] * _CALIBRATION_BINS), _CALIBRATION_BINS - 1)
+
+
 def reliability(results: np.ndarray) -> list[tuple[int, float, float]]:
     """The count, confidence and accuracy of each bin that `CalibrationError`'s results fall in."""
-    bins = np.minimum(np.floor(results[:, 0] * _CALIBRATION_BINS), _CALIBRATION_BINS - 1)
+    bins = _bins(results)
     used = (results[bins == number].T for number in np.unique(bins[np.isfinite(bins)]))
     return [(len(sure), sure.mean(dtype=float), right.mean(dtype=float)) for sure, right in used]

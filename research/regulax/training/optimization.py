@@ -11,7 +11,7 @@ import optax
 
 from regulax.config.base import Config, hyper
 from regulax.config.forms import to_form, written
-from regulax.config.ranges import LogUniform
+from regulax.config.ranges import LogUniform, Range, slots_in
 from regulax.errors import InputError
 
 
@@ -216,8 +216,13 @@ class Training(Config):
         optimizer = self.optimizer
         given = to_form(optimizer)["fields"].items()
         others = [f"{n}={written(v)}, " for n, v in given if n not in ("learning_rate", "schedule")]
+        rate: Any = optimizer.learning_rate
+        rate = (
+            "a tuned learning rate" if isinstance(rate, Range) else f"a learning rate of {rate:g}"
+        )
+        is_fixed = not slots_in(optimizer.schedule)
+        schedule = optimizer.schedule.in_words() if is_fixed else repr(optimizer.schedule)
         return (
-            f"{type(optimizer).__name__} with {''.join(others)}a learning rate of "
-            f"{optimizer.learning_rate:g} ({optimizer.schedule.in_words()}), for {self.epochs} "
-            f"epochs in batches of {self.batch_size}"
+            f"{type(optimizer).__name__} with {''.join(others)}{rate} ({schedule}), for "
+            f"{self.epochs} epochs in batches of {self.batch_size}"
         )

@@ -8,6 +8,7 @@ import jax
 
 from regulax.regularizers.base import Weights
 from regulax.training import evaluation, step
+from regulax.training.anatomy import flops
 from regulax.training.blueprint import Blueprint, RunValues
 
 
@@ -51,6 +52,12 @@ class Program:
             examples = self._examples(blueprint.measured)[:2]
             calls.append((self.measure[every], (weights, values, *examples)))
         return calls
+
+    @property
+    def flops(self) -> tuple[int, int]:
+        """Of a step, and of predicting one example."""
+        step, batch = (flops(f.trace(*arguments).jaxpr) for f, arguments in self.calls()[1:3])
+        return step, batch // self.blueprint.batch_size
 
     @property
     def activations(self) -> int:

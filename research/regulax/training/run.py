@@ -124,40 +124,33 @@ class Run:
         count = min(self.train_sample, len(self.train))
         return {"train": self.sample(self.train, count), "validation": self.validation}
 
-    def decided(
-        self, outcomes: dict[str, Outcomes], parts: dict[str, Part]
-    ) -> tuple[dict[str, Outcomes], list[float]]:
-        """(the outcomes under one lean, what that adds to each logit).
+    def lean(self, outcomes: dict[str, Outcomes], parts: dict[str, Part], rows: Any = ...) -> int:
+        """The place in `LEANS` that the validation examples choose."""
+        if not (self.leans and "validation" in outcomes):
+            return 0
+        predicted = outcomes["validation"].predictions["predicted"][rows]
+        labels = parts["validation"].labels[rows]
+        return best_lean(self.metric, predicted, labels, self.blueprint.task.classes)
 
-        Validation examples choose it, or else training ones. Each half of the validation examples
-        is scored under the other's choice, which does not flatter it.
-        """
+    def offsets(self, lean: int) -> list[float]:
+        return (LEANS[lean] * self.values.fitted).tolist() if self.leans else []
+
+    def under(self, lean: Any, outcomes: Outcomes, labels: np.ndarray) -> Outcomes:
+        """With one prediction for each example, under that lean or under its own."""
         if not self.leans:
-            return outcomes, []
+            return outcomes
+        picked = {key: by[np.arange(len(by)), lean] for key, by in outcomes.predictions.items()}
+        counted = (metric for metric in self.metrics if isinstance(metric, Counted))
+        again = {own.name: own.of_predicted(picked["predicted"], labels) for own in counted}
+        return Outcomes(outcomes.results | again, picked, outcomes.finite)
 
-        def choice(name: str, rows: Any = slice(None)) -> int:
-            predicted, labels = outcomes[name].predictions["predicted"], parts[name].labels
-            return best_lean(
-                self.metric, predicted[rows], labels[rows], self.blueprint.task.classes
-            )
-
-        def under(name: str, own: Outcomes) -> Outcomes:
-            leans, halves = (
-                np.full(len(parts[name]), lean),
-                self.halves if name == "validation" else (),
-            )
-            for one, other in zip(halves, halves[::-1], strict=True):
-                leans[one] = choice(name, other)
-            picked = {key: by[np.arange(len(by)), leans] for key, by in own.predictions.items()}
-            counted = (metric for metric in self.metrics if isinstance(metric, Counted))
-            again = {
-                m.name: m.of_predicted(picked["predicted"], parts[name].labels) for m in counted
-            }
-            return Outcomes(own.results | again, picked, own.finite)
-
-        lean = next((choice(name) for name in ("validation", "train") if name in outcomes), 0)
-        offsets = (LEANS[lean] * self.values.fitted).tolist()
-        return {name: under(name, own) for name, own in outcomes.items()}, offsets
+    def decided(self, outcomes: dict[str, Outcomes], parts: dict[str, Part]) -> dict[str, Outcomes]:
+        """Each half of the validation examples is under the other's lean, and so not flattered."""
+        lean = self.lean(outcomes, parts)
+        leans = {name: np.full(len(parts[name]), lean) for name in outcomes}
+        for one, other in zip(self.halves, self.halves[::-1], strict=True) if self.leans else ():
+            leans["validation"][one] = self.lean(outcomes, parts, other)
+        return {n: self.under(leans[n], own, parts[n].labels) for n, own in outcomes.items()}
 
     @functools.cached_property
     def halves(self) -> tuple[np.ndarray, ...]:
@@ -200,6 +193,7 @@ class Notes:
     totals: Totals = field(default_factory=Totals)
     measures: dict[str, list[Any]] = field(default_factory=dict)
     chosen_epoch: int = 0
+    seconds: float = 0.0  # in steps, without compiling them
     ended: Literal["ok", "diverged"] | None = None
 
 
@@ -245,7 +239,7 @@ class Monitor:
         row = {name: getattr(totals, name) / totals.examples for name in ("objective", "penalty")}
         row |= {"epoch": epoch, "gradient_norm": totals.gradient_norm / totals.steps}
         row |= {name: total / totals.steps for name, total in totals.scalars.items()}
-        outcomes = self.run.decided(outcomes, self.watched)[0]
+        outcomes = self.run.decided(outcomes, self.watched)
         for part, scored in outcomes.items():
             row |= self._scores(part, scored)
         for name, value in row.items():

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError
-from regulax.training import decisions, metrics
+from regulax.training import calibration, decisions, metrics
 from regulax.training.metrics import Metric, odds_against_first, reliability
 
 _POSITIVES = ({"0", "1"}, {"-1", "1"}, {"no", "yes"}, {"n", "y"}, {"false", "true"})
@@ -44,7 +44,7 @@ class Classification:
         *(metrics.Loss(), metrics.CalibrationError()),
     )
     tracked = ("loss", "accuracy", "balanced_accuracy")  # in the history, and per example
-    offered = ("accuracy", "balanced_accuracy", "auc", "f1", "log_loss")
+    offered = ("accuracy", "balanced_accuracy", "auc", "f1", "log_loss", "calibration_error")
 
     @property
     def outputs(self) -> int:
@@ -91,7 +91,12 @@ class Classification:
         return jax.nn.softmax(logits)
 
     def outcomes(
-        self, by: Sequence[Metric], logits: Any, labels: Any, fitted: Any = None
+        self,
+        by: Sequence[Metric],
+        logits: Any,
+        labels: Any,
+        fitted: Any = None,
+        temperature: Any = None,
     ) -> Outcomes:
         """Reduce a chunk's logits, on the device, to predictions and the metrics `by`.
 
@@ -103,7 +108,10 @@ class Classification:
             predicted = (logits[:, None] + decisions.LEANS[:, None] * fitted).argmax(2)
             sure = jnp.take_along_axis(jax.nn.softmax(logits), predicted, 1)
         predicted = predicted.astype(np.min_scalar_type(self.classes))
-        return Outcomes.of(by, logits, labels, predicted=predicted, probability=sure.astype("f2"))
+        found = Outcomes.of(by, logits, labels, predicted=predicted, probability=sure.astype("f2"))
+        if temperature is not None:
+            found.results.update(calibration.results(logits, labels, temperature))
+        return found
 
     def breakdown(self, outcomes: Outcomes, labels: np.ndarray) -> dict[str, Any]:
         """The fields of a record's scores that only classes have."""
@@ -155,7 +163,12 @@ class Regression:
         return logits[:, 0]
 
     def outcomes(
-        self, by: Sequence[Metric], logits: Any, labels: Any, fitted: Any = None
+        self,
+        by: Sequence[Metric],
+        logits: Any,
+        labels: Any,
+        fitted: Any = None,
+        temperature: Any = None,
     ) -> Outcomes:
         return Outcomes.of(by, logits, labels, predicted=logits[:, 0], label=labels)
 

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from regulax.data.decoding import is_image_name
 from regulax.data.examples import TEST, TRAIN, Examples
@@ -30,7 +31,12 @@ _MOST_TABLES = 20  # beside images; more are notes on single images
 class Source:
     signature: str  # changes whenever the examples may have, and is cheap to compute
     read: Callable[[], Examples]
-    is_table: bool = False
+    tables: dict[int, Any] = dataclasses.field(default_factory=dict)  # by split: paths or frames
+    has_columns: bool = False  # as a table or a labels file does
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.tables)
 
 
 def locate(data: Data) -> Source:
@@ -43,7 +49,7 @@ def locate(data: Data) -> Source:
     name, root = os.fspath(source), os.environ.get("REGULAX_DATA")
     if name.startswith("tfds:"):
         return _tfds(data, name.removeprefix("tfds:"))
-    if path := _found(name):
+    if path := found_path(name):
         return _folder(path, data) if path.is_dir() else _file(path, data)
     if name in _BUILT_IN:
         version = importlib.metadata.version("scikit-learn")
@@ -62,7 +68,7 @@ def is_table_name(name: str) -> bool:
     return name.lower().removesuffix(".gz").endswith(_TABLES)
 
 
-def _found(name: str) -> Path | None:
+def found_path(name: str) -> Path | None:
     root = os.environ.get("REGULAX_DATA")
     paths = [Path(name), Path(root, name), Path(root, f"{name}.npz")] if root else [Path(name)]
     try:
@@ -124,7 +130,7 @@ def _folder(path: Path, data: Data) -> Source:
 def _test_table(data: Data) -> Path | Frame | None:
     if not isinstance(data.test, str):
         return data.test  # type: ignore[return-value]
-    if (path := _found(data.test)) is None or not path.is_file():
+    if (path := found_path(data.test)) is None or not path.is_file():
         raise InputError(f"There is no test file {data.test}.")
     check_table_name(path)
     return path
@@ -138,7 +144,7 @@ def _table(parts: dict[int, Path | Frame], data: Data) -> Source:
         raise InputError("The test table is the training table. Leave out --test to hold rows out.")
     stamps = [f"{p} {stamp(p)}" if isinstance(p, Path) else p.digest for p in parts.values()]
     given = {origin: p if isinstance(p, Path) else p.frame for origin, p in parts.items()}
-    return Source(repr([*parts, *stamps]), partial(tables.read, given, data), is_table=True)
+    return Source(repr([*parts, *stamps]), partial(tables.read, given, data), given, True)
 
 
 def _images(listing: Listing, files: list[Path], data: Data, named: bool) -> Source:
@@ -161,7 +167,7 @@ def _images(listing: Listing, files: list[Path], data: Data, named: bool) -> Sou
             raise InputError(f"No column of {names} names the images in {listing.root}.")
         return found or folders.read(listing, data.groups)
 
-    return Source(repr((listing.signature, named and files, test and stamp(test))), read)
+    return Source(repr((listing.signature, named and files, test and stamp(test))), read, {}, True)
 
 
 def _tfds(data: Data, name: str, context: str = "") -> Source:

@@ -101,7 +101,7 @@ def _pairs(members: Mapping[str, np.ndarray]) -> dict[int, tuple[str, str]]:
         elif x_key or y_key:
             lacking = "labels" if x_key else "inputs"
             raise InputError(f"{x_key or y_key} has no {lacking} among {listed(members)}.")
-    if TRAIN not in pairs:
+    if not pairs:
         raise InputError(
             "Expected arrays named x and y, x_train and y_train, or train_images and train_labels, "
             f"but found {listed(members) or 'none'}."

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from regulax.data import cells, columns
+from regulax.data.dataset import Dataset
 from regulax.data.examples import SPLIT_NAMES, TEST, TRAIN, Column, Examples, class_order
 from regulax.data.spec import Data
 from regulax.data.table import Table, read_table
@@ -68,6 +69,26 @@ def read(sources: Mapping[int, Path | pd.DataFrame], data: Data) -> Examples:
         kinds={name: kinds[name] for name in first.columns},
         layout=layout_of(first, target),
         notes=(*notes, *(note for own in remarks for note in own)),
+    )
+
+
+def read_like(sources: Mapping[int, Path | pd.DataFrame], data: Data, like: Dataset) -> Examples:
+    """Further rows, with the columns of a data set. If there is a test table, only its rows."""
+    assert data.target is not None
+    names = [data.target, *(column.name for column in like.columns)]
+    table = read_table(sources.get(TEST, sources[TRAIN]), names)
+    tables = {TEST: lined_up(table, like.preprocessing["layout"])}
+    labelled = labels_of(tables, data.target, data)
+    tables = {TEST: labelled.kept(TEST, tables[TEST])}
+    rows, notes = columns.matrix(tables[TEST], like.columns)
+    return Examples(
+        rows,
+        labelled.labels,
+        labelled.classes,
+        origins=np.full(len(rows), TEST, np.int8),
+        places=_places("row", labelled.rows[TEST]),  # type: ignore[arg-type]
+        groups=groups_of(tables, data.groups) if data.groups else None,
+        notes=(*table.notes, *labelled.notes, *notes),
     )
 
 

@@ -1,19 +1,23 @@
-"""Every figure of a setting."""
+"""Every figure of a study."""
+
+from collections.abc import Iterable
 
 import matplotlib.style
 
 from regulax.analysis.contrasts import Analysis
-from regulax.report.figures import comparisons, measures, predictions, training
-from regulax.report.figures.sheet import STYLE, Picture
+from regulax.report.figures import comparisons, measures, overview, predictions, training
+from regulax.report.figures.sheet import STYLE, Picture, Sheet
 
 # In the order of the page. Each yields nothing where it has nothing to show.
 _DRAWINGS = (
     comparisons.forests,
     comparisons.interactions,
     comparisons.sweeps,
+    overview.severities,
     predictions.boundaries,
     training.curves,
     training.sensitivity,
+    overview.budgets,
     predictions.reliability,
     predictions.confusion,
     predictions.values,
@@ -22,12 +26,14 @@ _DRAWINGS = (
 
 
 def draw(analysis: Analysis, suffix: str = "") -> list[Picture]:
-    # The user's own style would move panels out of their tiles. Only its font type is kept,
-    # since some publishers ask for the slower 42.
-    font_type = {"pdf.fonttype": matplotlib.rcParams["pdf.fonttype"]}
-    with matplotlib.style.context(["default", STYLE, font_type]):
-        return [
-            sheet.finish(sheet.name + suffix)
-            for drawing in _DRAWINGS
-            for sheet in drawing(analysis)
-        ]
+    return _finished((sheet for drawing in _DRAWINGS for sheet in drawing(analysis)), suffix)
+
+
+def draw_across(analyses: list[Analysis]) -> list[Picture]:
+    return _finished(overview.standings(analyses))
+
+
+def _finished(sheets: Iterable[Sheet], suffix: str = "") -> list[Picture]:
+    # The user's own style would move panels out of their tiles.
+    with matplotlib.style.context(["default", STYLE]):
+        return [sheet.finish(sheet.name + suffix) for sheet in sheets]

@@ -1,7 +1,7 @@
 """Figures that compare arms: the forest plot, interactions and sweeps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,16 +37,27 @@ def forests(analysis: Analysis) -> Iterator[Sheet]:
         ("effects", "Main effects and interactions", effects),
     ):
         if any(contrast.by_seed for contrast in rows.values()):
-            yield _forest(name, title, rows, setting)
+            units = Units.of(setting)
+            unit = f"{units.if_fraction('points of ') or 'change in '}{setting.split} "
+            yield forest(name, title, rows, units, unit + setting.metric.title)[0]
 
 
-def _forest(name: str, title: str, rows: dict[str, Contrast], setting: SettingResults) -> Sheet:
+def forest(
+    name: str,
+    title: str,
+    rows: dict[str, Contrast],
+    units: Units,
+    unit: str,
+    more: Sequence[Key] = (),
+) -> tuple[Sheet, Axes, np.ndarray]:
+    """Also its panel and the heights of its rows, for marks that have `more` keys."""
+    sign = min(contrast.sign for contrast in rows.values())
     labels = [lettering(label, 22, 4) for label in rows]
     heights = np.array([0.12 + 0.125 * len(label.split("\n")) for label in labels])
     places = heights.cumsum() - heights / 2
     left = 0.2 + 0.07 * max(len(line) for label in labels for line in label.split("\n"))
     cell = Cell(left + 3.2, 1.0 + heights.sum(), left)
-    better, worse = (">", "<")[:: setting.scoring.sign]  # each points the way that its arms lie
+    better, worse = (">", "<")[::sign]  # each points the way that its arms lie
     known = {"better": Key("better", BLUE, better), "worse": Key("worse", RED, worse)}
     known["incomplete"] = Key("lost runs", GREY, "x")
     looks = [known.get(contrast.outcome, _UNCLEAR) for contrast in rows.values()]
@@ -54,13 +65,8 @@ def _forest(name: str, title: str, rows: dict[str, Contrast], setting: SettingRe
     if any(contrast.interval for contrast in rows.values()):
         keys.append(Key("95% interval", GREY, width=1.6))
     caption = "Intervals are for one comparison each; colours follow the adjusted verdict."
-    sheet = Sheet(name, title, caption, 1, keys, cell)
-    units = Units.of(setting)
-    unit = (
-        f"{units.if_fraction('points of ') or 'change in '}{setting.split} {setting.metric.title}"
-    )
-    if not setting.metric.higher_is_better:
-        unit += " (lower is better)"
+    sheet = Sheet(name, title, caption, 1, [*keys, *more], cell)
+    unit += " (lower is better)" * (sign < 0)
     axes, factor = sheet.panel(title, unit), units.factor
     axes.axvline(0, color=INK, lw=0.8)
     for y, contrast, look in zip(places, rows.values(), looks, strict=True):
@@ -72,7 +78,7 @@ def _forest(name: str, title: str, rows: dict[str, Contrast], setting: SettingRe
     axes.set_ylim(heights.sum() + 0.05, -0.05)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
-    return sheet
+    return sheet, axes, places
 
 
 def interactions(analysis: Analysis) -> Iterator[Sheet]:

@@ -31,6 +31,7 @@ DPI = 170
 
 STYLE = {
     "font.size": 8.5,
+    "pdf.fonttype": 42,  # TrueType: many publishers refuse Type 3
     "text.parse_math": False,
     "text.color": INK,
     "axes.edgecolor": GREY,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from regulax.analysis.contrasts import Analysis
-from regulax.report import display, verdict
+from regulax.report import display, overview, verdict
 from regulax.report.display import Grid, Line
 from regulax.report.formats.escape import latex, latin
 from regulax.report.wording import MISSING, wrap
@@ -20,7 +20,7 @@ Group = tuple[str, Grid]  # a column group and its title
 
 def render(analyses: list[Analysis]) -> str:
     status = verdict.status([analysis.setting for analysis in analyses])
-    floats = [*_overview(analyses, status)] if len(analyses) > 1 else []
+    floats = [*_side_by_side(analyses, status)] if len(analyses) > 1 else []
     for analysis in analyses:
         name = analysis.setting.name
         caption = [*status, display.caption(analysis.setting), *display.legend(analysis)]
@@ -28,12 +28,14 @@ def render(analyses: list[Analysis]) -> str:
         if _room([(name, grid)]) < _SHORTEST_NAME:  # bold type says what this column does
             grid = grid.without("p")
         floats += _floats([(name, grid)], caption)
-        for grid, legend in display.further(analysis):
+        for grid, legend in overview.tables(analysis):
             floats += _floats([(name, grid)], [*status, legend])
+    for grid, legend in overview.standings(analyses):
+        floats += _floats([("Across settings", grid)], [*status, legend])
     return "\n".join(["% Needs \\usepackage{booktabs}.", *floats])
 
 
-def _overview(analyses: list[Analysis], status: list[str]) -> Iterator[str]:
+def _side_by_side(analyses: list[Analysis], status: list[str]) -> Iterator[str]:
     """Settings side by side, which leaves no room for intervals."""
     groups = [(a.setting.name, display.arms(a).only(["metric", "difference"])) for a in analyses]
     first = analyses[0].setting

@@ -1,7 +1,7 @@
 """table.md"""
 
 from regulax.analysis.contrasts import Analysis
-from regulax.report import display, verdict
+from regulax.report import display, overview, verdict
 from regulax.report.display import Grid
 from regulax.report.formats.escape import markdown
 
@@ -14,7 +14,7 @@ def render(analyses: list[Analysis]) -> str:
         blocks += [f"### {markdown(setting.name)}", markdown(display.caption(setting))]
         blocks.append(_table(display.arms(analysis)))
         blocks.append(markdown(" ".join(display.legend(analysis))))
-        for grid, legend in display.further(analysis):
+        for grid, legend in overview.tables(analysis):
             blocks += [_table(grid), markdown(legend)]
         for title, sentences in (
             ("Verdict", verdict.findings(analysis)),
@@ -24,6 +24,8 @@ def render(analyses: list[Analysis]) -> str:
         ):
             if sentences:
                 blocks += [f"**{title}**", "\n".join(f"- {markdown(s)}" for s in sentences)]
+    for grid, legend in overview.standings(analyses):
+        blocks += ["### Across settings", _table(grid), markdown(legend)]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -9,7 +9,7 @@ import jinja2
 
 from regulax.analysis.contrasts import Analysis
 from regulax.config.forms import written
-from regulax.report import display, gallery, verdict
+from regulax.report import display, gallery, overview, protocol, verdict
 from regulax.report.formats.escape import printable
 from regulax.report.wording import level, searched
 from regulax.store.examples import Gallery
@@ -25,10 +25,14 @@ def report(
     analyses: list[Analysis],
     pictures: Sequence[list["Picture"]],
     galleries: Sequence[Gallery | None],
+    across: list["Picture"],
 ) -> str:
     records = [r for a in analyses for arm in a.setting.arms for r in arm.records.values()]
     return _template("report.html").render(
         manifest=manifest,
+        analyses=analyses,
+        across=across,
+        protocol=protocol.paragraph(manifest, analyses),
         sections=list(zip(analyses, pictures, galleries, strict=True)),
         status=verdict.status([analysis.setting for analysis in analyses]),
         environments=list(
@@ -55,7 +59,7 @@ def _template(name: str) -> jinja2.Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals.update(display=display, findings=verdict.findings, count=counted)
-    environment.globals.update(walls=gallery.walls)
+    environment.globals.update(walls=gallery.walls, overview=overview)
     environment.filters.update(
         level=level, searched=searched, written=written, chance=gallery.chance
     )

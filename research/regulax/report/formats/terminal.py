@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from regulax.analysis.contrasts import Analysis
-from regulax.report import display, verdict
+from regulax.report import display, overview, verdict
 from regulax.report.display import Grid
 from regulax.report.formats.escape import printable
 
@@ -28,13 +28,16 @@ def render(analyses: list[Analysis], width: int) -> Iterator[RenderableType]:
         yield _text(display.caption(setting), "dim")
         yield from _tables(display.arms(analysis, brief=True), width)
         yield _text(" ".join(display.legend(analysis)), "dim")
-        for grid, legend in display.further(analysis):
+        for grid, legend in overview.tables(analysis):
             yield from _tables(grid, width)
             yield _text(legend, "dim")
         yield from _section("Lost runs", display.failures(setting), "red")
         yield from _section("Notes", display.notes(analysis), "yellow")
         yield from _section("Verdict", verdict.findings(analysis), "")
         yield from _section(display.HOW, display.instructions(setting), "")
+    for grid, legend in overview.standings(analyses):
+        yield from (Text(), _text("Across settings", "bold"), *_tables(grid, width))
+        yield _text(legend, "dim")
 
 
 def _tables(grid: Grid, width: int) -> Iterator[RenderableType]:

@@ -1,0 +1,183 @@
+"""Further test sets and corruptions: named in a study, or added to a finished one."""
+
+import dataclasses
+
+import made_up
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+from PIL import Image
+from scipy import optimize, special, stats
+
+import regulax as rx
+from regulax import report
+from regulax.data import corruptions, load, split
+
+ARMS = {"baseline": (), "ruined": rx.L2(3.0)}
+NAMES = np.array(["cat", "dog", "eel"])
+
+
+def named(count, seed, spread=1.5):
+    x, y = tiny.blobs(count, seed=seed, spread=spread)
+    return x, NAMES[y]
+
+
+def animals(**fields):
+    x, y = named(60, 1)
+    data = rx.Data.from_arrays(*named(90, 0), x_test=x, y_test=y)
+    return tiny.study(ARMS, data=data, **{"seeds": 3} | fields)
+
+
+def pictures(**fields):
+    x, y = made_up.photos(12, seed=1)
+    data = rx.Data.from_arrays(*made_up.photos(), x_test=x, y_test=y)
+    return tiny.study(ARMS, **{"data": data} | fields)
+
+
+def value(results, test_set, arm="baseline", metric="accuracy"):
+    return results.scores.set_index(["arm", "test_set", "metric"]).loc[arm, test_set, metric]
+
+
+def models(results, arm="baseline"):
+    return [rx.load(results.path, arm, seed=seed) for seed in results.manifest.seeds]
+
+
+def test_classes_are_matched_by_name_and_arms_are_paired(tmp_path):
+    x, y = named(120, 2, spread=1)
+    x, y = x[y != "cat"], y[y != "cat"]
+    results = tiny.run(animals(tests={"far": rx.Data.from_arrays(x, y)}), tmp_path, keep="all")
+    right = {arm: [(own.predict(x) == y).mean() for own in models(results, arm)] for arm in ARMS}
+    row = value(results, "far", "ruined")
+    assert row.value == pytest.approx(np.mean(right["ruined"]))
+    expected = stats.ttest_rel(right["ruined"], right["baseline"]).confidence_interval()
+    assert (row.difference_low, row.difference_high) == pytest.approx(expected)
+    assert any(sentence.startswith("On far, ") for sentence in results.verdict)
+
+
+def test_a_test_set_like_the_study_s_own_gets_its_very_scores(tmp_path):
+    results = tiny.run(animals(tests={"same": rx.Data.from_arrays(*named(60, 1))}), tmp_path)
+    for metric in ("accuracy", "scaled_calibration_error"):
+        own, same = (value(results, name, "ruined", metric) for name in ("test", "same"))
+        pd.testing.assert_series_equal(own, same, check_names=False)
+
+
+@pytest.mark.parametrize(
+    ("tests", "message"),
+    [
+        (lambda: {"x": rx.Data.from_arrays(*tiny.blobs(seed=5))}, "3 classes that the study lacks"),
+        (lambda: {"x": rx.Data.from_arrays(*named(90, 0))}, "was trained or tuned on"),
+        (lambda: {"x": rx.Data.from_arrays(np.eye(3), NAMES)}, "The test set 'x'"),
+        (lambda: {"test": "digits"}, "cannot be called 'test'"),
+        (lambda: {"x": {"other": "digits"}}, "no data set of the study named 'other'"),
+    ],
+)
+def test_a_test_set_that_cannot_serve_is_refused_before_training(tmp_path, tests, message):
+    with pytest.raises(rx.InputError, match=message):
+        tiny.run(animals(tests=tests()), tmp_path)
+    assert not tiny.stamps(tmp_path)
+
+
+def test_examples_that_were_trained_on_are_left_out(tmp_path):
+    x, y = map(np.concatenate, zip(named(30, 2), (own[:9] for own in named(90, 0)), strict=True))
+    results = tiny.run(animals(tests={"far": rx.Data.from_arrays(x, y)}), tmp_path)
+    [entry] = results.manifest.settings[0].test_sets
+    assert entry.count == 30 and "9 examples were left out" in entry.notes[0]
+
+
+@pytest.mark.parametrize(("keep", "said"), [("all", "Scoring 6 runs"), ("none", "Training 6 runs")])
+def test_scoring_later_gives_what_the_study_would_have(tmp_path, capsys, keep, said):
+    tests = {"far": rx.Data.from_arrays(*named(40, 2))}
+    before = tiny.run(animals(), tmp_path / "later", keep=keep)
+    later = rx.score(before.path, tests, study=animals(), workers=0)
+    assert said in capsys.readouterr().err
+    pd.testing.assert_frame_equal(later.table, before.table)
+    pd.testing.assert_frame_equal(later.scores, tiny.run(animals(tests=tests), tmp_path).scores)
+
+
+def test_a_changed_study_is_not_scored(tmp_path):
+    tiny.run(animals(), tmp_path)
+    other = animals(training=tiny.training(epochs=2))
+    with pytest.raises(rx.InputError, match="not those that the study now gives"):
+        rx.score(tmp_path, {"far": rx.Data.from_arrays(*named(40, 2))}, study=other, workers=0)
+
+
+def test_corruptions_are_averaged_and_alike_for_every_way_to_run(tmp_path):
+    results = tiny.run(pictures(corruptions=True), tmp_path / "a", keep="all")
+    x, y = made_up.photos(12, seed=1)
+    rows = results.scores.query("arm == 'baseline' and metric == 'accuracy'")
+    each = rows[rows.test_set.str.startswith("corrupted/")]
+    assert len(each) == 40 and value(results, "corrupted").value == pytest.approx(each.value.mean())
+    faint = corruptions.corrupted(x, 255, "contrast", 5, None)
+    losses = [-np.log(own.probabilities(faint)[range(12), y]).mean() for own in models(results)]
+    record = results.record("baseline", 0)
+    assert record.scores["corrupted/contrast-5"].loss == pytest.approx(losses[0], 1e-4)
+    packed = tiny.run(pictures(corruptions=True), tmp_path / "b", strategy="pack", stream=True)
+    np.testing.assert_allclose(packed.scores.value, results.scores.value, atol=1e-3)
+    exported = report.export(results, tmp_path / "c")
+    pd.testing.assert_series_equal(*(value(r, "corrupted", "ruined") for r in (exported, results)))
+
+
+def test_each_fold_is_scored_on_its_own_corrupted_examples(tmp_path):
+    data = rx.Data.from_arrays(*made_up.photos(), folds=3)
+    results = tiny.run(pictures(data=data, corruptions=True), tmp_path, keep="all")
+    dataset = load(data)
+    part = split(dataset, data, 1, 1).test
+    x, y = corruptions.corrupted(dataset.inputs[part.rows], 255, "contrast", 5, None), part.labels
+    loss = -np.log(rx.load(tmp_path, "baseline", seed=1).probabilities(x)[range(16), y]).mean()
+    found = results.record("baseline", 1).scores["corrupted/contrast-5"]
+    assert found.loss == pytest.approx(loss, 1e-4)
+
+
+def test_corruptions_need_images(tmp_path):
+    with pytest.raises(rx.InputError, match="Corruptions are for images"):
+        tiny.run(animals(corruptions=True), tmp_path)
+
+
+def test_published_arrays_are_split_by_severity_and_a_folder_is_resized(tmp_path):
+    (folder := tmp_path / "C").mkdir()
+    x, y = made_up.photos(10, seed=3)
+    np.save(folder / "labels.npy", np.tile(y, 5))
+    np.save(folder / "fog.npy", np.concatenate([x] * 4 + [x[:, :, ::-1]]))  # a flip swaps classes
+    np.save(folder / "spatter.npy", np.concatenate([x[:, :, ::-1]] * 5))
+    for number, (image, label) in enumerate(zip(x, y, strict=True)):
+        (path := tmp_path / f"large/{label}/{number}.png").parent.mkdir(exist_ok=True, parents=True)
+        Image.fromarray(image).resize((24, 24)).save(path)
+    results = tiny.run(pictures(tests={"C": folder, "large": tmp_path / "large"}), tmp_path / "out")
+    names = "C/fog-4", "C/fog-5", "C/spatter-1", "C", "large"
+    assert [value(results, name).value for name in names] == pytest.approx([1, 0, 0, 0.8, 1])
+
+
+def test_a_table_is_encoded_as_the_study_s_own(tmp_path):
+    def frame(seed):
+        rng = np.random.default_rng(seed)
+        size, town = rng.normal(size=80), rng.choice([*"abcd"][seed:], 80)
+        return pd.DataFrame({"size": size, "town": town, "y": size + 3 * (town == "c")})
+
+    (other := frame(2))[["y", "town", "size"]].to_csv(tmp_path / "other.csv", index=False)
+    study = tiny.study(data=rx.Data(frame(1), target="y"), tests={"o": tmp_path / "other.csv"})
+    results = tiny.run(study, tmp_path / "out", keep="all")
+    errors = [np.sqrt(np.mean((own.predict(other) - other.y) ** 2)) for own in models(results)]
+    assert value(results, "o", metric="rmse").value == pytest.approx(np.mean(errors), 1e-4)
+
+
+def test_the_temperature_is_the_best_on_validation_data(tmp_path):
+    study = dataclasses.replace(animals(), training=tiny.training(epochs=40))
+    results, dataset = tiny.run(study, tmp_path, keep="all"), load(study.data)
+    model, parts = models(results)[0], split(dataset, study.data, 0)
+
+    def scaled(part, temperature):
+        logs = np.log(model.probabilities(dataset.inputs[part.rows]).astype(float))
+        return special.softmax(logs / temperature, 1)
+
+    def loss(temperature, part=parts.validation):
+        return -np.log(scaled(part, temperature)[range(len(part)), part.labels]).mean()
+
+    found = results.record("baseline", 0).test
+    best = optimize.minimize_scalar(loss, bounds=(0.1, 20)).x
+    assert found.temperature == pytest.approx(best, 0.01)
+    assert found.values["scaled_loss"] == pytest.approx(loss(found.temperature, parts.test), 1e-4)
+    chances = scaled(parts.test, found.temperature)
+    sure, right = chances.max(1), chances.argmax(1) == parts.test.labels
+    error = abs(np.bincount(np.ceil(15 * sure).astype(int), sure - right)).sum() / len(sure)
+    assert found.values["scaled_calibration_error"] == pytest.approx(error, 1e-3)
