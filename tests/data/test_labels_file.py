@@ -1,6 +1,7 @@
 """Images whose labels are in a table."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from regulax.data import Data, load
@@ -55,6 +56,7 @@ def test_missing_and_unlisted_files_are_counted_and_named(folder):
     dataset = load(Data(root))
     assert len(dataset.labels) == 4
     assert dataset.notes == (
+        "Column 'file' of labels.csv names the images.",
         "2 listed images are missing, and cannot be used: 8.png, 9.png.",
         "2 paths were skipped (without a label in labels.csv): images/4.png, images/5.png.",
     )
@@ -117,3 +119,59 @@ def test_a_doubtful_file_is_refused(folder, text, options, message):
     (root / "labels.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         load(Data(root, **options))
+
+
+def shuffled(root, form):
+    """With the row numbers that pandas writes, which fit the images' names too."""
+    numbers = [3, 0, 5, 2, 1, 4]
+    frame = {"id": map(form.format, numbers), "kind": [("cat", "dog")[n % 2] for n in numbers]}
+    pd.DataFrame(frame).to_csv(root / "labels.csv")
+
+
+@pytest.mark.parametrize("deleted", [[], ["images/5.png"]])
+def test_file_names_go_before_row_numbers(folder, deleted):
+    root = folder("images", each=6)
+    shuffled(root, "{}.png")
+    for name in deleted:
+        (root / name).unlink()
+    dataset = load(Data(root, target="kind"))
+    assert labelled(dataset) == {name: PETS[name] for name in PETS if name not in deleted}
+    assert dataset.notes[0] == "Column 'id' of labels.csv names the images."
+
+
+def test_two_columns_of_numbers_that_fit_and_disagree_are_refused(folder):
+    root = folder("images", each=6)
+    shuffled(root, "{}")
+    with pytest.raises(InputError, match=r"'id' and 'Unnamed: 0' .* disagree.*--drop"):
+        load(Data(root))
+    assert labelled(load(Data(root, drop=["Unnamed: 0"]))) == PETS
+
+
+@pytest.mark.parametrize("named", ["", "labels.csv"])
+def test_names_with_another_suffix_are_refused(folder, named):
+    root = folder("images", each=6)
+    shuffled(root, "{}.jpg")
+    with pytest.raises(InputError, match=r"lists 3\.jpg, and the image is images/3\.png"):
+        load(Data(root / named))
+
+
+@pytest.mark.parametrize("before", ["", "./", "/old/photos/", "C:\\old\\"])
+@pytest.mark.parametrize("deleted", [["day1/2.png"], [f"day1/{n}.png" for n in range(3)]])
+def test_a_missing_image_is_not_its_namesake_in_another_folder(folder, before, deleted):
+    root = folder("day1", "day2", each=3)
+    labels = {f"day{day}/{n}.png": day + n / 4 for day in (1, 2) for n in range(3)}
+    lines = [f"{before}{name},{label}\n" for name, label in labels.items()]
+    (root / "labels.csv").write_text("file,y\n" + "".join(lines))
+    for name in deleted:
+        (root / name).unlink()
+        del labels[name]
+    dataset = load(Data(root, target="y"))
+    assert labelled(dataset) == labels
+    assert dataset.notes[1].startswith(f"{len(deleted)} listed image")
+
+
+def test_a_table_with_photos_is_a_table_once_they_are_dropped(folder):
+    path = write(folder("", each=6) / "houses.csv", "rooms,area,photo,y", "{0},{0}.5,{0}.png,{1}")
+    assert "2 columns are not used: rooms, area" in load(Data(path, target="y")).notes[1]
+    dataset = load(Data(path, target="y", drop=["photo"]))
+    assert [column.name for column in dataset.columns] == ["area", "rooms"]

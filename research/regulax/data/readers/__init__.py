@@ -83,7 +83,7 @@ def _file(path: Path, data: Data) -> Source:
     check_table_name(path)
     from regulax.data.readers import labels  # pandas is slow to import
 
-    if labels.lists_images(path):
+    if labels.lists_images(path, data):
         return _images(list_folder(path.parent), [path], data, named=True)
     return _table({TRAIN: path}, data)
 
@@ -159,7 +159,7 @@ def _images(listing: Listing, files: list[Path], data: Data, named: bool) -> Sou
         if not (named or test):
             with contextlib.suppress(InputError):
                 in_folders = folders.read(listing, data.groups)
-                if not labels.overrule(listing, files, in_folders):
+                if not labels.overrule(listing, files, in_folders, data):
                     return in_folders
         found = labels.read(listing, files, test, data)
         if found is None and data.target is not None:

@@ -1,9 +1,12 @@
 """Images whose labels are in a table: a column of file names, and one of classes or numbers."""
 
+import contextlib
 import dataclasses
 import re
+import shlex
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -37,14 +40,30 @@ class _Files:
             for end in {*ends, *(end.rpartition(".")[0] for end in ends), *bare} - {""}:
                 self._by_end[end].append(path)
 
-    def named(self, cell: str) -> list[str]:
-        """The longest end of the cell that fits counts, as it may be a path on another machine."""
-        parts = _plain(cell).split("/")
-        ends = ["/".join(parts[start:]) for start in range(len(parts))]
+    def named(self, cells: list[str]) -> list[list[str]]:
+        """The images that fit each cell of a column.
+
+        Cells may begin with folders of another machine. One that only fits without more of its
+        folders than another cell does means an image that is not here.
+        """
+        fits = [*map(self._fit, cells)]
+        foreign = {folders for folders, paths in fits if paths}
+        return [
+            [] if any(folders[:end] in foreign for end in range(len(folders))) else paths
+            for folders, paths in fits
+        ]
+
+    def _fit(self, cell: str) -> tuple[tuple[str, ...], list[str]]:
+        """(the folders before the longest end of the cell that fits, the images that it fits)."""
+        parts = [part for part in _plain(cell).split("/") if part != "."] or [""]
+        ends = [(start, "/".join(parts[start:])) for start in range(len(parts))]
         if number := re.fullmatch(r"([0-9]{1,18})(\.0)?", parts[-1]):
-            ends.append(f"#{int(number[1])}")
-        found = next((self._by_end[end] for end in ends if end in self._by_end), [])
-        return [path for path in found if path == cell] or found
+            ends.append((len(parts) - 1, f"#{int(number[1])}"))
+        start, end = next((own for own in ends if own[1] in self._by_end), (0, ""))
+        found = self._by_end.get(end, [])
+        # Absolute paths are only compared with each other, and so are relative ones.
+        root = "/" if re.fullmatch("|[a-z]+:", parts[0]) else "."
+        return (root, *parts[:start]), [path for path in found if path == cell] or found
 
 
 def _plain(path: str) -> str:
@@ -58,34 +77,97 @@ def _texts(table: Table, name: str, most: int | None = None) -> list[str]:
     return column.astype("string").fillna("").tolist()
 
 
-def _name_column(table: Table, files: _Files) -> str | None:
-    """The one that names the most images. Labels such as 0 and 1 may name a few."""
-    counts = {
-        name: len(
-            {found[0] for cell in _texts(table, name, _TRIED) if (found := files.named(cell))}
-        )
-        for name in table.columns
-    }
-    best = max(
-        counts, key=lambda name: (counts[name], any(map(is_image_name, _texts(table, name, 9))))
-    )
-    distinct = len(set(_texts(table, best, _TRIED)))
-    return best if counts[best] and 10 * distinct > min(len(table), _TRIED) else None
+def _columns(table: Table, *names: str | None) -> set[str]:
+    """Those of the named columns that this table has."""
+    found = set()
+    for name in filter(None, names):
+        with contextlib.suppress(InputError):
+            found.add(tables.column_named(table, name))
+    return found
 
 
-def lists_images(path: Path) -> bool:
+def _samples(table: Table, data: Data) -> dict[str, list[str]]:
+    """The first cells of each column that may name images."""
+    taken = _columns(table, data.target, *data.drop or ())
+    return {name: _texts(table, name, _TRIED) for name in table.columns if name not in taken}
+
+
+def _are_file_names(texts: list[str]) -> bool:
+    return 2 * sum(map(is_image_name, texts)) > sum(map(bool, texts))
+
+
+def _name_column(table: Table, files: _Files, data: Data) -> str | None:
+    """File names go before bare numbers, since row numbers or ages fit 7.png just as well."""
+    texts = _samples(table, data)
+    found = {name: files.named(own) for name, own in texts.items()}
+    counts = {name: len({own[0] for own in found[name] if own}) for name in texts}
+    distinct = {name: len(set(own)) for name, own in texts.items()}
+    # Labels such as 0 and 1 name a few images.
+    fitting = [n for n in texts if counts[n] and 10 * distinct[n] > min(len(table), _TRIED)]
+    if spelled := [name for name in texts if _are_file_names(texts[name])]:
+        others = [name for name in fitting if not _is_index(name)]
+        fitting = [name for name in fitting if name in spelled] or others
+    if not fitting:
+        return None
+    best = max(fitting, key=lambda name: (counts[name], not _is_index(name)))
+    for name in fitting:
+        is_varied = _is_index(best) or distinct[name] >= 0.9 * distinct[best]
+        pairs = zip(found[best], found[name], strict=True)
+        differs = any(one and other and not set(one) & set(other) for one, other in pairs)
+        if is_varied and differs and 2 * counts[name] > counts[best]:
+            raise InputError(
+                f"Columns {best!r} and {name!r} of {table.name} both fit the images' names, and "
+                "disagree. Leave out the one that does not name them with --drop."
+            )
+    return best
+
+
+def _is_index(name: str) -> bool:
+    return name.startswith("Unnamed: ")
+
+
+def _check_absent(table: Table, files: _Files, data: Data) -> None:
+    """For a table that names none of the images: says so if it lists others."""
+    for name, texts in _samples(table, data).items():
+        if _are_file_names(texts) and len(table.columns) > 1:
+            given = [*filter(is_image_name, texts)]
+            stems = files.named([text.rpartition(".")[0] for text in given])
+            for text, paths in zip(given, stems, strict=True):
+                if paths and _plain(Path(paths[0]).suffix) != _plain(Path(text).suffix):
+                    raise InputError(
+                        f"Column {name!r} of {table.name} lists {text}, and the image is "
+                        f"{printable(paths[0])}. Give the names with the images' suffix, or none."
+                    )
+
+
+def lists_images(path: Path, data: Data) -> bool:
     """Whether a table that a user named is a labels file, for images near it."""
-    rows = [row for row in first_rows(path) if len(row) == 2 or any(map(is_image_name, row))]
-    wanted = {_plain(cell).rpartition("/")[2] for row in rows for cell in row}
-    for depth in range(3) if rows else ():
-        near = (file for file in path.parent.glob("*/" * depth + "*") if is_image_name(file.name))
-        found = {name for file in near for name in (_plain(file.name), _plain(file.stem))} & wanted
-        if 2 * len(found) > len(rows):
+    rows = first_rows(path)
+    is_pair = any(len(row) == 2 for row in rows)  # a wider table has numbers that are features
+    if not _name_images(rows, path.parent, is_pair):
+        return False
+    if not data.drop:
+        return True
+    table = read_table(path, [data.target] if data.target else [], as_text=True)
+    kept = zip(*(own[: len(rows)] for own in _samples(table, data).values()), strict=True)
+    return _name_images([*map(list, kept)], path.parent, is_pair)
+
+
+def _name_images(rows: list[list[str]], folder: Path, is_pair: bool) -> bool:
+    def stem(cell: str) -> str:
+        name = _plain(cell).rpartition("/")[2]
+        return name.rpartition(".")[0] if is_image_name(name) else name
+
+    names = [[*filter(is_image_name, row)] or row * (is_pair and len(row) <= 2) for row in rows]
+    wanted, count = {stem(cell) for row in names for cell in row}, sum(map(bool, names))
+    for depth in range(3) if count else ():
+        near = (file for file in folder.glob("*/" * depth + "*") if is_image_name(file.name))
+        if 2 * len({stem(file.name) for file in near} & wanted) > count:
             return True
     return False
 
 
-def overrule(listing: Listing, sources: list[Path], in_folders: Examples) -> bool:
+def overrule(listing: Listing, sources: list[Path], in_folders: Examples, data: Data) -> bool:
     """Whether the folders are no classes: there is one, or a file of labels cuts across them."""
     if len(in_folders.classes) < 2:
         return True
@@ -94,8 +176,8 @@ def overrule(listing: Listing, sources: list[Path], in_folders: Examples) -> boo
         dict(zip(in_folders.places, in_folders.labels, strict=True)),
     )
     for table in (read_table(p, as_text=True) for p in sources if _FILE_NAME.search(p.name)):
-        if (name := _name_column(table, files)) and len(table.columns) > 1:
-            found = enumerate(map(files.named, _texts(table, name)))
+        if (name := _name_column(table, files, data)) and len(table.columns) > 1:
+            found = enumerate(files.named(_texts(table, name)))
             homes = {row: folder[paths[0]] for row, paths in found if len(paths) == 1}
             others = (_texts(table, other) for other in table.columns if other != name)
             pairs = ({(texts[row], home) for row, home in homes.items()} for texts in others)
@@ -110,9 +192,11 @@ def read(listing: Listing, sources: list[Path], test: Path | None, data: Data) -
     found = {
         path: read_table(path, expected, as_text=True) for path in filter(None, [*sources, test])
     }
-    naming = {path: name for path, own in found.items() if (name := _name_column(own, files))}
+    naming = {path: name for path, own in found.items() if (name := _name_column(own, files, data))}
     labelling = [path for path in naming if len(found[path].columns) > 1]
     if not labelling:
+        for table in found.values():
+            _check_absent(table, files, data)
         return None
     if test and (test not in labelling or len(labelling) < 2):
         raise InputError(f"Two tables must list images of {listing.root}: {test.name} and another.")
@@ -121,7 +205,8 @@ def read(listing: Listing, sources: list[Path], test: Path | None, data: Data) -
     given = {origin: found[path] for origin, path in paths.items()}
     first, name = given[TRAIN], naming[paths[TRAIN]]
     group = data.groups and first.find(data.groups)
-    target = _target(first, {name, group, *filter(None, map(first.find, data.drop or ()))}, data)
+    taken = {name, group, *(tables.column_named(first, own) for own in data.drop or ())}
+    target = _target(first, taken, data)
     for origin in [own for own in given if not given[own].find(target) and paths[own] != test]:
         del given[origin], paths[origin]  # a competition's test table has no labels
     labelled = tables.labels_of(given, target, data)
@@ -135,7 +220,11 @@ def read(listing: Listing, sources: list[Path], test: Path | None, data: Data) -
         missing += [cell or "(no name)" for cell, path in zip(names, own, strict=True) if not path]
         places += own
         origins += stated or _splits_by_folder(own)
-    notes = [*(note for table in given.values() for note in table.notes), *labelled.notes]
+    notes = [
+        f"Column {naming[paths[own]]!r} of {given[own].name} names the images." for own in given
+    ]
+    notes += _unused(first, name, {target, *taken})
+    notes += [*(note for table in given.values() for note in table.notes), *labelled.notes]
     if missing:
         subject = counted(len(missing), "listed image is", "listed images are")
         notes.append(f"{subject} missing, and cannot be used: {listed(missing, 5)}.")
@@ -164,6 +253,16 @@ def read(listing: Listing, sources: list[Path], test: Path | None, data: Data) -
     return examples
 
 
+def _unused(table: Table, naming: str, taken: set[str | None]) -> Iterator[str]:
+    names = [name for name in table.columns if name not in taken and not _is_index(name)]
+    if names := [name for name in names if _splits(table, name) is None]:
+        yield (
+            f"The images are the only inputs, so {counted(len(names), 'column is', 'columns are')} "
+            f"not used: {listed(names)}. To learn from columns instead, name {table.name} as the "
+            f"data and pass --drop {shlex.quote(naming)}."
+        )
+
+
 def _by_split(root: Path, paths: list[Path]) -> dict[int, Path]:
     if len(paths) == 1:
         return {TRAIN: paths[0]}
@@ -177,7 +276,7 @@ def _target(table: Table, taken: set[str | None], data: Data) -> str:
     if data.target is not None:
         return tables.column_named(table, data.target)
     names = [name for name in table.columns if name not in taken and _splits(table, name) is None]
-    names = [name for name in names if not name.startswith("Unnamed: ")] or names
+    names = [name for name in names if not _is_index(name)] or names
     likely = [*filter(_LABEL_NAME.fullmatch, names)] or names
     if len(likely) != 1:
         raise InputError(f"{table.name} lists the images. {tables.no_target(table, names)}")
@@ -186,7 +285,7 @@ def _target(table: Table, taken: set[str | None], data: Data) -> str:
 
 def _images(root: Path, files: _Files, names: list[str], origins: list[int]) -> list[str]:
     """The image that each name means, or "" if there is none."""
-    found = [*map(files.named, names)]
+    found = files.named(names)
     if any(len({*map(folders.split_of, paths)}) > 1 for paths in found):
         # Each split's folder numbers its images anew.
         pairs = zip(found, origins, strict=True)
