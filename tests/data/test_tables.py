@@ -1,15 +1,19 @@
 """Tables as people save them, and what becomes of their columns."""
 
+import dataclasses
 import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow
+import pyarrow.parquet
 import pytest
 from hypothesis import given, strategies as st
 from sklearn.preprocessing import StandardScaler
 
 from regulax.data import Data, caveats, cells, encoding, load, split
 from regulax.data.inspection import summarize
+from regulax.deploy.inputs import Reader
 from regulax.errors import InputError
 
 
@@ -72,6 +76,9 @@ SAVED = {
     "months first": csv(date_format="%m/%d/%Y"),
     "months by name": csv(date_format="%d %b %Y"),
     "a total": csv() + "Total,,123.5,,,\n",
+    "a row of units": HEADER + "number,date,dollars,name,text,answer\n" + "".join(LINES),
+    "a rule": HEADER + "---,---,---,---,---,---\n" + "".join(LINES),
+    "cells of several lines": csv(changed(remark="{},\nand, well, more, and more\n".format)),
     "two files joined": HEADER + "".join(LINES[:20]) + HEADER + "".join(LINES[20:]),
 }
 
@@ -237,6 +244,178 @@ def test_a_column_that_gives_the_target_away_is_named(target):
     summary = summarize(load(data), data)
     assert [own["name"] for own in summary["columns"] if own["gives_target_away"]] == ["later"]
     assert "--drop later" in caveats(load(data), data)[0]
+
+
+def in_order(dataset):
+    """(inputs, labels), in the order of the table's rows."""
+    places = dataset.places_of(np.arange(len(dataset.labels)))
+    order = np.argsort([int(place[4:-1]) for place in places])
+    labels = [dataset.classes[n] if dataset.classes else n for n in dataset.labels[order]]
+    return np.asarray(dataset.inputs)[order], labels
+
+
+def beside(values, **options):
+    """A file with the column x, one other feature and a target."""
+    rows = np.arange(len(values))
+    return csv(pd.DataFrame({"x": values, "z": rows * 7 % 11, "churn": rows % 2}), **options)
+
+
+@pytest.mark.parametrize("plain", [0, 600])
+def test_a_point_between_semicolons_is_read_only_if_some_number_tells(loaded, plain):
+    values = ["950"] * plain + ["950", "1.250", "12.000"]
+    with pytest.raises(InputError, match=r"1\.250, whose point could mark"):
+        loaded(beside(values, sep=";"))
+    for telling, expected in (("1.250.000", 12000), ("0,5", 12000), ("0.5", 12)):
+        assert in_order(loaded(beside([*values, telling], sep=";")))[0][-2, 0] == expected
+    assert in_order(loaded(beside(values)))[0][-1, 0] == 12
+
+
+@pytest.mark.parametrize("forms", [("{}", "{}k", "{}k"), ("${}", "€{}", "¥{}"), ("{} kg", "{} g")])
+def test_numbers_in_several_units_are_not_put_on_one_scale(loaded, forms):
+    text = beside([forms[n % len(forms)].format(n + 1.5) for n in range(60)])
+    assert loaded(text).findings.kinds["x"] == "mixed units"
+    with pytest.raises(InputError, match="'x' mixes units"):
+        loaded(text, "x")
+    assert loaded(beside([form.format(3) for form in forms] * 20)).columns[0].kind == "category"
+
+
+def test_a_test_table_must_have_the_same_unit(loaded):
+    def weights(form):
+        return shop().assign(balance=[form.format(n + 1.5) for n in range(60)])
+
+    for trained, target in (("{} kg", "churn"), ("{}", "churn"), ("{} kg", "balance")):
+        with pytest.raises(InputError, match=r"unit.*lb"):
+            loaded(csv(weights(trained)), target, test=weights("{} lb"))
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_rows_with_words_for_all_their_numbers_are_examples(loaded, header):
+    frame = shop()[["balance", "city", "churn"]].assign(age=np.arange(60) % 25).astype(object)
+    frame.loc[::10, ["balance", "age"]] = "unknown"
+    dataset = loaded(csv(frame, header=header), "2")
+    assert len(dataset.labels) == 60
+    assert not header or dataset.fingerprint == load(Data(frame, target="churn")).fingerprint
+
+
+def test_an_example_may_be_called_mean_and_a_first_row_may_be_sparse(loaded):
+    assert len(loaded(csv() + "Mean,2023-01-05,1.5,Paris,,yes\n").labels) == 61
+    lines = csv(shop()[["churn", "balance", "city", "day"]], header=False)
+    assert len(loaded("yes,,,\n" + lines, "0").labels) == 61
+    titled = loaded("Orders,,,\n" + lines, "0")
+    assert titled.classes == ("no", "yes") and "1 line of shop.csv (Orders)" in titled.notes[0]
+
+
+@pytest.mark.parametrize("header", ["a,b,c\n", ""])
+@pytest.mark.parametrize("odd", [",,", "1.5,,", "unknown,unknown,x", "Mean,2,x", "Total,2,"])
+@pytest.mark.parametrize("place", [0, 1, 3])
+def test_every_line_of_a_new_file_gets_its_row(loaded, tmp_path, header, odd, place):
+    frame = pd.DataFrame({"a": np.arange(30) / 7, "b": np.arange(30) % 7, "c": list("xyz") * 10})
+    dataset = loaded(csv(frame.assign(y=np.arange(30) % 2), header=bool(header)), "3")
+    layout = {} if header else {"width": 4, "target": 3}
+    fields = [*map(dataclasses.asdict, dataset.columns)]
+    lines = ["1,2,x", "2,2,x", "3,2,x"]
+    lines.insert(place, odd)
+    (tmp_path / "new.csv").write_text(header + "\n".join(lines))
+    reader = Reader({"preprocessing": {"layout": layout}, "columns": fields})
+    [(names, rows)] = reader.files([tmp_path / "new.csv"])
+    assert len(names) == 4 and np.delete(rows[:, 0], place).tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("labels", "task"),
+    [
+        (["1.1", "1.10", "1.2"], "classification"),
+        *((["3G", "4G", "5G"], task) for task in (None, "classification")),
+        *((["007", "010", "100"], task) for task in (None, "classification")),
+        *((["1", "2", "3"] * 19 + ["1", "2", "other"], task) for task in (None, "classification")),
+    ],
+)
+def test_labels_keep_their_spelling(loaded, labels, task):
+    frame = shop().assign(churn=np.resize(labels, 60))
+    for dataset in (loaded(csv(frame), task=task), load(Data(frame, target="churn", task=task))):
+        assert in_order(dataset)[1] == frame.churn.tolist()
+
+
+def test_labels_that_are_one_number_or_two_classes_are_refused(loaded):
+    text = csv(shop().assign(churn=["1.1", "1.10", "1.2"] * 20))
+    with pytest.raises(InputError, match=r"1\.1 and 1\.10.*--task"):
+        loaded(text)
+    assert len(set(loaded(text, task="regression").labels)) == 2
+    assert loaded(csv(shop().assign(churn=[0.0, 1.0] * 30))).classes == ("0", "1")
+
+
+@pytest.mark.parametrize("word", ["<0.1", "unknown", "#DIV/0!"])
+@pytest.mark.parametrize("share", [0.15, 0.6])
+def test_a_word_that_recurs_among_numbers_is_missing(loaded, word, share):
+    values, is_word = np.arange(100) / 4, np.random.default_rng(0).random(100) < share
+    dataset = loaded(beside(np.where(is_word, word, values.astype(str))))
+    np.testing.assert_array_equal(in_order(dataset)[0][:, 0], np.where(is_word, np.nan, values))
+
+
+def test_whole_numbers_count_the_rows_only_if_they_are_in_order(loaded):
+    doses = np.random.default_rng(0).permutation(50) + 20
+    assert loaded(csv(shop(50).assign(dose=doses))).findings.kinds["dose"] == "number"
+    assert loaded(csv(shop(50).assign(n=np.sort(doses)))).findings.kinds["n"] == "identifier"
+
+
+@pytest.mark.parametrize("closed", [11, 50, None])
+def test_a_stray_quote_that_swallows_rows_is_refused(loaded, closed):
+    lines = [*LINES]
+    for row in filter(None, (10, closed)):
+        lines[row] = lines[row].replace("a few", '"a few')
+    with pytest.raises(InputError, match=r"quote .*(not|never) closed"):
+        loaded(HEADER + "".join(lines))
+
+
+def test_long_group_numbers_stay_apart_beside_an_empty_cell(loaded, tmp_path):
+    ids = [None, *(2**60 + n // 3 for n in range(59))]
+    frame = shop().assign(pid=pd.array(ids, "Int64"))
+    bare = pyarrow.Table.from_pandas(frame).replace_schema_metadata()  # as other programs write it
+    pyarrow.parquet.write_table(bare, tmp_path / "shop.parquet")
+    in_parquet = load(Data(tmp_path / "shop.parquet", target="churn", groups="pid"))
+    assert len(set(loaded(csv(frame), groups="pid").groups)) == len(set(in_parquet.groups)) == 21
+    with pytest.raises(InputError, match="floats too large"):
+        load(Data(frame.astype({"pid": float}), target="churn", groups="pid"))
+
+
+def test_an_index_with_a_name_is_a_column(loaded):
+    frame, clean = shop().set_index("city"), loaded(csv()).fingerprint
+    assert loaded(frame.to_parquet(), name="shop.parquet").fingerprint == clean
+    assert load(Data(frame, target="churn")).fingerprint == clean
+    assert load(Data(frame.set_axis(frame.index[::-1]), target="churn")).fingerprint != clean
+
+
+@pytest.mark.parametrize(
+    "target", [np.arange(30) % 2, np.arange(60) % 10 == 0, np.arange(20) / 7], ids=len
+)
+def test_a_copy_of_the_target_is_named_in_a_small_table(target):
+    frame = shop(len(target)).assign(churn=target, same=target)
+    assert load(Data(frame, target="churn")).findings.giveaways == ["same"]
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%d.%m.%y", "%d-%b-%y %H:%M"])
+@pytest.mark.parametrize("years", [(1965, 1999), (1931, 2005), (1995, 2040), (2019, 2024)])
+def test_years_of_two_digits_lie_together(form, years):
+    days = pd.DatetimeIndex([f"{year}-12-31" for year in range(years[0], years[1] + 1)], tz="UTC")
+    texts = pd.Series(days.strftime(form))
+    found, year = cells.dates(texts, True)
+    assert list(found) == list(days)
+    assert cells.dates(texts[:1], True, year)[0][0] == days[0]  # as a new file is read
+
+
+@pytest.mark.parametrize(
+    ("texts", "are_dates"),
+    [
+        (["1.2.10", "1.3.11", "2.1.12"], False),
+        (["13.0.10", "14.2.11", "15.1.12"], False),
+        (["2009-10", "2010-11", "2011-12"], False),
+        (["2011-10", "2011-11", "2011-12"], True),
+        (["1.2.10", "31.3.11"], True),
+        (["01.02.10", "01.03.11"], True),
+    ],
+)
+def test_versions_and_seasons_are_no_dates(loaded, texts, are_dates):
+    assert loaded(beside(texts * 10)).findings.kinds["x"] == ("date" if are_dates else "category")
 
 
 def encoded(frame, rows, bins=None):

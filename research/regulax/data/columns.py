@@ -20,6 +20,7 @@ from regulax.wording import counted, listed
 
 UNKNOWN = -1  # a category that is not in the list
 _MOSTLY, _MANY = 0.9, 10
+_FEW_WORDS = 3  # such as "unknown" or "<0.1", which may fill any share of a column of numbers
 _ENOUGH_ROWS = 20  # to take a column of different values for an identifier
 _SAMPLE, _SURE = 2000, 100_000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^(id[\W_]|index$|unnamed: ))|[a-z](Id|ID)$")
@@ -49,40 +50,57 @@ def _features_of(column: pd.Series, decimal: str | None) -> list[Column] | str:
     name = str(column.name)
     if cells.are_dates(column):
         first = cells.day_comes_first(column)
-        dates = cells.dates(column, first)
+        dates, year = cells.dates(column, first)
+        date = Column(name, "date", day_first=first, year=year)
         parts = (
-            _measured(Column(name, "date", part, day_first=first), np.asarray(of(dates), float))
+            _measured(dataclasses.replace(date, part=part), np.asarray(of(dates), float))
             for part, of in _DATE_PARTS.items()
         )
         return [part for part in parts if part.distinct > 1] or "constant"
     if (values := as_numbers(column, decimal)) is None:
-        return _categories_of(column)
-    number, known = _measured(Column(name, "number"), values), values[np.isfinite(values)]
+        found = _categories_of(column)
+        return "mixed units" if found == "identifier" and mixed_units(column) else found
+    number = _measured(Column(name, "number", unit=cells.units(column)[0]), values)
+    known = values[np.isfinite(values)]
     if number.distinct < 2 and not (number.distinct and number.missing):
         return "constant" if number.distinct else "empty"
     if not (known % 1).any():
         if _ID_NAME.search(name):
             return _categories_of(column)
-        # Measurements that lay so close together would meet.
+        # Measurements that lay so close together would seldom be all different, and in order.
         counts_rows = _ENOUGH_ROWS <= len(values) == number.distinct > np.ptp(known) / 2
-        if counts_rows and not _TIME_NAME.match(name):
+        is_sorted = (known[1:] > known[:-1]).all() or (known[1:] < known[:-1]).all()
+        if counts_rows and is_sorted and not _TIME_NAME.match(name):
             return "identifier"
     return [number]
 
 
 def as_numbers(column: pd.Series, decimal: str | None) -> np.ndarray | None:
-    """The numbers of a column that holds some, and hardly anything else."""
+    """The numbers of a column that holds some, and otherwise few cells or few different words."""
     if not cells.is_numeric(column):
         sample = column.dropna()
-        values, strays = cells.numbers(sample[:: len(sample) // _SAMPLE + 1], decimal or ".")
+        sample = sample[:: len(sample) // _SAMPLE + 1].drop_duplicates()
+        values, strays = cells.numbers(sample, decimal or ".")
         if strays.sum() > np.isfinite(values).sum():
             return None
     values, strays = cells.numbers(column, decimal)
     if not strays.any() or cells.is_numeric(column):
         return values
     known = values[np.isfinite(values)]
-    is_mostly = len(known) >= _MOSTLY * (len(known) + strays.sum())
-    return values if is_mostly and (strays.sum() == 1 or len(np.unique(known)) >= _MANY) else None
+    distinct = len(np.unique(known))
+    if len(known) >= _MOSTLY * (len(known) + strays.sum()):
+        return values if strays.sum() == 1 or distinct >= _MANY else None
+    words = column[strays]
+    is_few = words.nunique() <= max(_FEW_WORDS, (1 - _MOSTLY) * distinct)
+    # Numbers in another unit are no words, and so many must not go missing.
+    return values if is_few and distinct >= _MANY and len(cells.units(column)) == 1 else None
+
+
+def mixed_units(column: pd.Series) -> list[str]:
+    """The units of a column of amounts, if it has a few. Codes such as 3fa end in many ways."""
+    sample = column[:_SAMPLE].dropna().astype("string")
+    are_amounts = sample.str.fullmatch(r"\W*[0-9][0-9., ]*[^0-9]*").sum() > _MOSTLY * len(sample)
+    return units if are_amounts and 1 < len(units := cells.units(sample)) <= _MANY else []
 
 
 def _measured(column: Column, values: np.ndarray) -> Column:
@@ -133,7 +151,7 @@ def matrix(table: Table, features: Sequence[Column]) -> tuple[np.ndarray, list[s
             such = f"such as {str(column[strays.argmax()])[:40]!r}"
             if feature.kind == "category":
                 notes[feature.name] = f"No known category is in {where}, {such}."
-            elif count > max(np.isfinite(values).sum(), 1):
+            elif count > 1 and column[strays].nunique() > np.isfinite(values).sum():
                 raise InputError(f"Expected a {feature.kind} in {where}, {such}.")
             else:
                 notes[feature.name] = f"Taken as missing, being no {feature.kind}: {where}, {such}."
@@ -146,9 +164,16 @@ def _values(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(the feature's values, where a cell is not of its kind)."""
     if feature.kind == "number":
+        units = cells.units(column)
+        if len(units) == 1 and units[0] not in ("", feature.unit):
+            raise InputError(
+                f"The numbers of column {feature.name!r} have the unit {units[0]!r}, and in the "
+                f"training table they have {repr(feature.unit) if feature.unit else 'none'}."
+            )
         return cells.numbers(column, decimal)
     if feature.kind == "date":
-        dates = cells.dates(column, cells.day_comes_first(column, feature.day_first))
+        first = cells.day_comes_first(column, feature.day_first)
+        dates = cells.dates(column, first, feature.year)[0]
         strays = np.asarray(dates.isna())
         if strays.any():
             places, texts = cells.spellings(column[strays])

@@ -31,6 +31,8 @@ class Column:
     part: str = ""  # of a date
     place: int = 0  # of its column in the training table
     day_first: bool | None = None  # in dates such as 01/02/2024
+    year: int | None = None  # a year of two digits is in the century that is nearest to it
+    unit: str = ""  # that stood with its numbers
     offset: float = 0.0  # is subtracted where float32 would round the values together
     categories: Sequence[str] = ()  # a cell is stored as its place among them
     cased: bool = False  # whether letter case tells them apart

@@ -62,6 +62,9 @@ class Frame:
     def of(cls, frame: Any) -> Self:
         from pandas.util import hash_pandas_object
 
+        from regulax.data.table import with_index
+
+        frame = with_index(frame)
         digest = hashlib.sha256(repr([*map(str, frame.dtypes), *frame.columns]).encode())
         for _, column in frame.items():
             cells = column.astype("string") if column.dtype == object else column

@@ -26,6 +26,10 @@ _CHUNK_CELLS = 2**19
 _DELIMITERS = ("\t", ";", "|", ",")  # a comma comes last, since it may mark decimals
 _NUMBER = re.compile(r"[-+(\N{MINUS SIGN}$€£ ]*[.,]?\d[\d.,' \s]*(e[+-]?\d+)?[-)%$€£ ]*", re.I)
 _NATIVE_BLANKS = [form(text) for text in cells.BLANKS for form in (str.lower, str.upper)]
+_NOT_HELD = re.compile(r"0[0-9]+|-?[0-9]{16,}")  # by a float: zeros in front, or so many digits
+_AS_WRITTEN = re.compile("0|-?[1-9][0-9]{0,14}")  # by `written`, so no spelling is lost
+_MANY_LABELS = 100
+_RULE = "^[-=_*]{3,}$"
 _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|mean):?")
 
 
@@ -57,23 +61,58 @@ def name_key(name: str) -> str:
 
 
 def read_table(
-    source: Path | pd.DataFrame, expected: Collection[str] = (), as_text: bool = False
+    source: Path | pd.DataFrame,
+    expected: Collection[str] = (),
+    as_text: bool | Collection[str] = False,
+    target: str | None = None,
+    every_row: bool = False,
 ) -> Table:
-    """`expected` names some columns, which helps to find the header. `as_text` parses no number."""
+    """A file's or a frame's cells.
+
+    Args:
+        source: The file or the frame.
+        expected: Names of some columns, which help to find the header.
+        as_text: The columns whose numbers keep their spelling, or True for all.
+        target: A column that keeps it too, unless it has too many values for classes.
+        every_row: Keep empty rows, totals and the like, so that rows match the file's lines.
+    """
     if isinstance(source, pd.DataFrame):
         return _of_frame("The data frame", source)
     with _reading(source):
         check_bytes(source.stat().st_size, printable(source.name), "Use fewer rows or columns.")
         if _is_parquet(source):
-            return _of_frame(printable(source.name), pd.read_parquet(source))
-        return _of_text(source, expected, as_text)
+            return _of_frame(printable(source.name), _parquet(source))
+        return _of_text(source, expected, as_text, target, every_row)
+
+
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """An index with a name is a column, as it would be in a CSV file."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
+
+
+def _parquet(path: Path) -> pd.DataFrame:
+    frame = pd.read_parquet(path)
+    # pandas makes floats of whole numbers among which one is missing.
+    if long := [name for name, own in frame.items() if is_rounded(own)]:
+        exact = pd.read_parquet(path, columns=long, dtype_backend="numpy_nullable")
+        for name in long:
+            frame[name] = exact[name].array
+    return frame
+
+
+def is_rounded(column: pd.Series) -> bool:
+    """Whether it has floats so large that neighbouring whole numbers would be one."""
+    if column.dtype.kind != "f" or not column.count():
+        return False
+    return 2.0**53 <= max(-float(column.min()), float(column.max())) <= 2.0**64
 
 
 def first_rows(path: Path, count: int = 9) -> list[list[str]]:
     """As text, without reading the rest."""
     with _reading(path):
         if not _is_parquet(path):
-            return [row.cells for row in _split(_head(path))[1][:count]]
+            return [row.cells for row in _split(_head(path))[1] if row.filled][:count]
         import pyarrow.parquet
 
         batch = next(pyarrow.parquet.ParquetFile(path).iter_batches(count), None)
@@ -91,10 +130,12 @@ def _reading(source: Path) -> Iterator[None]:
     except InputError:
         raise
     except (OSError, ValueError, EOFError, csv.Error) as error:
-        raise InputError(f"Cannot read {source} as a table: {str(error).strip()}") from None
+        cause = "a quote is never closed" if "EOF inside string" in str(error) else str(error)
+        raise InputError(f"Cannot read {source} as a table: {cause.strip()}") from None
 
 
 def _of_frame(name: str, frame: pd.DataFrame) -> Table:
+    frame = with_index(frame)
     _check_size(name, *frame.shape)
     names = _distinct_names(" ".join(own) if type(own) is tuple else own for own in frame.columns)
     columns = {}
@@ -133,7 +174,7 @@ class _Row(NamedTuple):
     @property
     def reach(self) -> int:
         """Its length without empty cells at the end."""
-        return max(place for place, cell in enumerate(self.cells, 1) if cell)
+        return max((place for place, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
 def _opened(path: Path) -> IO[str]:
@@ -149,48 +190,111 @@ def _head(path: Path) -> list[str]:
     return lines[: min(_HEAD_LINES, len(lines) - (len(text) == _HEAD_CHARACTERS))]
 
 
-def _of_text(path: Path, expected: Collection[str], as_text: bool) -> Table:
-    name, (delimiter, rows) = printable(path.name), _split(_head(path))
+def _of_text(
+    path: Path,
+    expected: Collection[str],
+    as_text: bool | Collection[str],
+    target: str | None,
+    every_row: bool,
+) -> Table:
+    name, (delimiter, all_rows) = printable(path.name), _split(_head(path))
+    rows = [row for row in all_rows if row.filled]
     _check_size(name, len(rows), max((len(row.cells) for row in rows), default=0))
     header, body = _header_and_body(name, rows, expected)
-    width = max(len(row.cells) for row in body)
     head = [*itertools.zip_longest(*(row.cells for row in body), fillvalue="")]
+    width = max(len(head), len(header))
+    names = _distinct_names([*header, *[""] * width][:width] if header else range(width))
     numeric = [place for place, own in enumerate(head) if _are_numbers(own)]
     marked = [
         pd.Series(head[place]) for place in numeric if re.search("[.,]", "".join(head[place]))
     ]
-    decimal = cells.decimal_mark(marked[:50]) or ("." if delimiter == "," else None)
+    # Semicolons are the custom where a comma marks decimals, and a point thousands.
+    usual = {",": ".", ";": cells.EITHER_MARK}.get(delimiter)
+    decimal = cells.decimal_mark(marked[:50]) or usual
 
+    shown = names[: max(_Row(0, header or ["0"]).reach, *(row.reach for row in body))]
+    labels = {place for place in numeric if len(set(head[place])) <= _MANY_LABELS}
+    spelled = {*range(width)} if as_text is True else _places(shown, as_text or ())
+    spelled |= {n for n in _places(shown, [target] if target else ()) if n in labels}
+    spelled |= {n for n in numeric if any(map(_NOT_HELD.fullmatch, head[n]))}
+    few = {place for place, own in enumerate(head) if 4 * len(set(own)) < len(own)}
+    native = set(numeric) - spelled
+    texts = {n: "category" if n in few else "string" for n in range(width) if n not in native}
+    above = [row for row in all_rows if row.after < body[0].after]
+    # Lines of the table's own width, between any header and the first row that says much.
+    sparse = [*itertools.takewhile(lambda row: _is_sparse(row, header, len(head)), above[::-1])]
     with _opened(path) as file:
-        width, native = max(width, len(header)), set() if as_text else set(numeric)
-        few = {place for place, own in enumerate(head) if 4 * len(set(own)) < len(own)}
-        texts = {n: "category" if n in few else "string" for n in range(width) if n not in native}
-        columns = _columns(_after(file, body[0].after), delimiter, width, texts, decimal)
+        start = sparse[-1] if sparse and every_row else body[0]
+        columns = _columns(_after(file, start.after), delimiter, width, texts, decimal)
+    _check_quotes(name, columns, delimiter, head)
+    if decimal == cells.EITHER_MARK:  # rows further down may tell
+        decimal = cells.decimal_mark([columns[place] for place in numeric]) or decimal
+
     asides = _asides(columns, set(numeric), header)
     is_empty = np.logical_and.reduce([own.isna().to_numpy() for own in columns])
-    names = _distinct_names([*header, *[""] * width][: len(columns)] if header else range(width))
+    reach = body[0].reach if header else len(shown)
     named = {
         own: column.rename(own)
         for place, (own, column) in enumerate(zip(names, columns, strict=True))
-        if any(header[place : place + 1]) or place < body[0].reach or column.notna().any()
+        if any(header[place : place + 1]) or place < reach or column.notna().any()
     }
-    table = Table(name, named, decimal, bool(header))
-    if asides.any():
-        first = [
-            str(own.iloc[asides.argmax()]) for own in columns if pd.notna(own[asides.argmax()])
-        ]
-        subject = counted(int(asides.sum()), "line", "lines")
-        note = (
-            f"Skipped as a heading, a total or a remark: {subject} of {name} ({listed(first, 3)})."
+    skipped = [] if every_row else [row.cells for row in sparse if row.filled]
+    notes = []
+    if count := int(asides.sum()) + len(skipped):
+        first = skipped[-1] if skipped else [own[asides.argmax()] for own in columns]
+        such = listed((cell for cell in first if pd.notna(cell) and cell != ""), 3)
+        notes.append(
+            f"{'Kept, though like' if every_row else 'Skipped as'} a heading, a total or a remark: "
+            f"{counted(count, 'line')} of {name} ({such})."
         )
-        table = dataclasses.replace(table, notes=(note,))
-    table = table.take(~(asides | is_empty)) if (asides | is_empty).any() else table
+    table = Table(name, named, decimal, bool(header), tuple(notes))
+    if not every_row and (asides | is_empty).any():
+        table = table.take(~(asides | is_empty))
     _check_size(name, len(table), len(table.columns))
     return table
 
 
+def _places(names: list[str], wanted: Collection[str]) -> set[int]:
+    """Of the columns that are wanted by name, or by place."""
+    keys = set(map(name_key, wanted))
+    given = {int(own) % len(names) for own in wanted if _is_place(own, len(names))}
+    return given | {place for place, name in enumerate(names) if name_key(name) in keys}
+
+
+def _is_sparse(row: _Row, header: list[str], width: int) -> bool:
+    return len(row.cells) >= max(width, 2) and not (header and row.filled)
+
+
+def _check_quotes(
+    name: str, columns: list[pd.Series], delimiter: str, head: list[tuple[str, ...]]
+) -> None:
+    """A stray quote makes one cell of all lines up to the next quote."""
+    known = [None if _are_numbers(own) else set(own) - {""} for own in head]
+
+    def fits(place: int, cell: str) -> bool:
+        seen = known[place] if place < len(known) else set()
+        return bool(_NUMBER.fullmatch(cell)) if seen is None else cell.strip() in seen
+
+    for place, column in enumerate(columns):
+        if cells.is_numeric(column):
+            continue
+        for text in column[column.str.contains("\n", regex=False, na=False).to_numpy(bool)]:
+            lines = [line for line in text.split("\n") if line.strip()]
+            parts = [line.split(delimiter.strip(" ") or None) for line in lines[:2]]
+            if len(parts) < 2 or place + len(parts[0]) != len(columns):
+                continue
+            is_row = len(parts[1]) == len(columns) or (len(lines) == 2 and len(columns) > 2)
+            others = [*enumerate(parts[0], place), *enumerate(parts[1])]
+            others = [own for own in others if own[0] != place]
+            if is_row and 2 * sum(itertools.starmap(fits, others)) >= max(len(others), 1):
+                raise InputError(
+                    f"A quote in {name} is not closed on its line, and makes one cell of "
+                    f"{len(lines):,} rows. It stands before {lines[0][:40]!r}."
+                )
+
+
 def _split(lines: list[str]) -> tuple[str, list[_Row]]:
-    """The delimiter that gives most lines one length, and the rows that are not empty."""
+    """The delimiter that gives most lines one length, and the rows of all but blank lines."""
 
     def rows_by(delimiter: str) -> list[_Row]:
         given = (" ".join(line.split()) for line in lines) if delimiter == " " else lines
@@ -198,9 +302,10 @@ def _split(lines: list[str]) -> tuple[str, list[_Row]]:
         for row in reader:
             rows.append(_Row(after, [cell.strip() for cell in row]))
             after = reader.line_num
-        return [row for row in rows if row.filled]
+        return [row for row in rows if row.filled or len(row.cells) > 1]
 
     def evenness(rows: list[_Row]) -> float:
+        rows = [row for row in rows if row.filled]
         lengths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         return max(lengths.values(), default=0) / max(len(rows), 1)
 
@@ -225,9 +330,12 @@ def _header_and_body(
     words = {name for name in wanted if not _NUMBER.fullmatch(name)}
     looked_for = {n: wanted if n == full[0] else words for n in full[:30]}
     named = (n for n in looked_for if looked_for[n].intersection(map(name_key, rows[n].cells)))
-    start = next(named, None)
-    if start is None and not _is_header(rows[full[0]].cells, rows[full[0] + 1 :]):
-        header, body = [], rows[full[0] :]
+    start, by_place = next(named, None), len(expected) > 1 and not wanted
+    if start is None and not _is_header(rows[full[0]].cells, rows[full[0] + 1 :], by_place):
+        start = full[0]
+        while start and _is_example(rows[start - 1], rows[start:]):
+            start -= 1
+        header, body = [], rows[start:]
     else:
         start = full[0] if start is None else start
         header, body = rows[start].cells, rows[start + 1 :]
@@ -243,25 +351,38 @@ def _header_and_body(
     return header, body
 
 
+def _is_example(row: _Row, below: list[_Row]) -> bool:
+    """Whether a row of few cells has what the columns below it have, as a title does not."""
+    head = itertools.zip_longest(*(own.cells for own in below), fillvalue="")
+    return len(row.cells) >= len(below[0].cells) and any(
+        _NUMBER.fullmatch(cell) if _are_numbers(column) else cell in column
+        for cell, column in zip(row.cells, head, strict=False)
+        if cell
+    )
+
+
 def _is_place(name: str, columns: int) -> bool:
     return bool(re.fullmatch("-?[0-9]{1,6}", name)) and abs(int(name)) <= columns + 1
 
 
-def _is_header(first: list[str], body: list[_Row]) -> bool:
-    """Whether the first row is unlike those below it."""
-    if not body:
-        return not any(map(_NUMBER.fullmatch, first))
+def _is_header(first: list[str], body: list[_Row], by_place: bool) -> bool:
+    """Whether the first row is unlike those below it: in every cell, if no header is expected."""
     if [cell for cell in first if cell] == [*map(str, range(sum(map(bool, first))))]:
         return len(first) > 2  # as pandas numbers columns
+    if all(row.cells == first for row in body):
+        return not any(map(_NUMBER.fullmatch, first))
     unlike = 0
-    below = itertools.zip_longest(*(row.cells for row in body), fillvalue="")
+    below = itertools.zip_longest(*(row.cells for row in body if row.cells != first), fillvalue="")
     for cell, column in zip(first, below, strict=False):
         if cell.lower() in cells.MISSING:
             continue
-        if _are_numbers(column):
-            unlike += -1 if _NUMBER.fullmatch(cell) else 3  # one word may be a dirty cell
-        elif cell in column:
+        are_numbers = _are_numbers(column)
+        if cell in column or (are_numbers and _NUMBER.fullmatch(cell)):
+            if by_place:
+                return False
             unlike -= 1
+        elif are_numbers:
+            unlike += 3  # one word may be a dirty cell
         elif 2 * len(set(column)) <= len(column):
             unlike += 1
     return unlike >= 0
@@ -281,10 +402,11 @@ def _columns(
         sep=r"\s+" if delimiter == " " else delimiter,
         header=None,
         names=range(width),
-        dtype=texts,
+        # Asked for categories, pandas would make 7 of 007.
+        dtype={place: object if kind == "category" else kind for place, kind in texts.items()},
         keep_default_na=False,
         na_values={place: [""] if place in texts else _NATIVE_BLANKS for place in range(width)},
-        decimal=decimal or ".",
+        decimal="\x1f" if decimal == cells.EITHER_MARK else decimal or ".",  # neither is parsed
         skipinitialspace=True,
         low_memory=False,
         chunksize=max(1, _CHUNK_CELLS // width),
@@ -293,11 +415,18 @@ def _columns(
     for chunk in chunks:
         if not isinstance(chunk.index, pd.RangeIndex):  # pandas makes an index of surplus cells
             raise ValueError("some line has more cells than the table has columns")
-        for own, (_, piece) in zip(pieces, chunk.items(), strict=True):
-            own.append(
-                pd.to_numeric(piece, downcast="integer") if piece.dtype == int else piece.copy()
-            )
+        for place, piece in chunk.items():
+            pieces[place].append(_narrowest(piece, texts.get(place) == "category"))
     return [_joined(pieces.pop(0), decimal) for _ in range(width)]
+
+
+def _narrowest(piece: pd.Series, is_category: bool) -> pd.Series:
+    if not is_category:
+        return pd.to_numeric(piece, downcast="integer") if piece.dtype == int else piece.copy()
+    places, texts = pd.factorize(piece.to_numpy())
+    if places.min(initial=0) < 0 or not all(map(_AS_WRITTEN.fullmatch, texts)):
+        return pd.Series(pd.Categorical.from_codes(places, pd.Index(texts, "string")))
+    return pd.Series(pd.to_numeric(texts.astype(int), downcast="integer")[places])
 
 
 def _after(file: IO[str], lines: int) -> IO[str]:
@@ -333,19 +462,37 @@ def _asides(columns: list[pd.Series], numeric: set[int], header: list[str]) -> n
         filled += column.notna().to_numpy()
         if place in numeric and not cells.is_numeric(column):
             words += where(column, "^[^0-9]*[A-Za-z][^0-9]*$") & ~where(column, missing)
-    found = words >= max(2, 0.75 * len(numeric))
-    found |= where(columns[0], "^[-=_*]{3,}$") & (
-        where(columns[-1], "^[-=_*]{3,}$") | (filled == 1)
-    )
+    found = np.zeros(len(filled), bool)
     if header:
         same = (where(c, f"^{re.escape(n)}$") for c, n in zip(columns, header, strict=False) if n)
         found |= np.logical_and.reduce([*itertools.islice(same, 20)])
+    if (rules := where(columns[0], _RULE)).any():
+        found |= rules & (sum(where(column, _RULE) for column in columns) == filled)
+    if (wordy := (words >= max(2, 0.75 * len(numeric))) & ~found).any():
+        # Units stand right below a header, and share no cell with the examples.
+        before = np.maximum.accumulate(np.where(wordy, -1, np.arange(len(wordy), dtype=np.int32)))
+        rows = np.flatnonzero(wordy & ((before < 0) | found[before]))
+        is_example = np.zeros(len(rows), bool)
+        for column in columns:
+            own = column.iloc[rows]
+            if cells.is_numeric(column):
+                is_example |= own.notna().to_numpy()
+            else:
+                recurs = own.isin(column.drop(rows).dropna().unique()).to_numpy(bool)
+                is_example |= (recurs & ~where(own, missing)) | where(own, r"^[-+]?[0-9.,]+$")
+        found[rows[~is_example]] = True
     alone = (filled == 1) & columns[0].notna().to_numpy() & (len(columns) > 2)
     found |= alone & where(columns[0], "^(?:#|```)")
     for row in np.flatnonzero(filled)[::-1][:10]:
         first = next(column for column in columns if pd.notna(column[row]))
         text = str(first[row]).strip()
         is_total = _SUMMARY.fullmatch(text) and (first == first[row]).sum() == 1
+        # A total has no category, as an example that is called Mean or Sum would.
+        is_total = is_total and not any(
+            (own == own[row]).sum() > 1 and str(own[row]).strip().lower() not in cells.MISSING
+            for place, own in enumerate(columns)
+            if place not in numeric and pd.notna(own[row])
+        )
         if not (is_total or found[row] or (alone[row] and " " in text)):
             break
         found[row] = True

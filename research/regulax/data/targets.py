@@ -14,7 +14,7 @@ _FEW = 20  # whole numbers that are taken for classes, whatever they are
 _MOST_CLASSES = 100_000
 _LARGEST, _SMALLEST = 1e18, 1e-18  # float32 holds the squares of such numbers
 _COARSEST = 1e-3  # the step between neighbouring float32 numbers, as a share of the spread
-_TRIED = 5000
+_TRIED, _FEWEST = 5000, 10
 _LEFT = 0.02  # of what is unknown about the target, once a column that gives it away is known
 
 
@@ -28,7 +28,7 @@ def for_task(examples: Examples, data: Data) -> Examples:
     if task is None:
         values, counts = np.unique(examples.labels[examples.origins != TEST], return_counts=True)
         is_whole, is_table = not (values % 1).any(), examples.target is not None
-        is_coded = is_whole and (data.class_names or _are_codes(values, counts, is_table))
+        is_coded = is_whole and (data.class_names or are_codes(values, counts, is_table))
         task, other = ("classification", "regression")[:: 1 if is_coded else -1]
         if is_whole and len(values) > 2 and (is_table or not is_coded) and not data.class_names:
             notes += (
@@ -52,7 +52,7 @@ def as_classes(examples: Examples) -> Examples:
     return dataclasses.replace(examples, labels=labels[places], classes=classes)
 
 
-def _are_codes(values: np.ndarray, counts: np.ndarray, is_table: bool) -> bool:
+def are_codes(values: np.ndarray, counts: np.ndarray, is_table: bool) -> bool:
     """Arrays of whole numbers are nearly always classes, and a table's column often is not."""
     if not len(values):
         return True
@@ -104,9 +104,22 @@ def giveaways(examples: Examples) -> list[str]:
     found = [
         column.name
         for column, values in zip(examples.columns, inputs[rows].T, strict=True)
-        if _unexplained(column, values, labels, bool(examples.classes)) <= _LEFT
+        if _is_copy(values, labels, bool(examples.classes))
+        or _unexplained(column, values, labels, bool(examples.classes)) <= _LEFT
     ]
     return [*dict.fromkeys(found)]
+
+
+def _is_copy(values: np.ndarray, labels: np.ndarray, classes: bool) -> bool:
+    """Whether they are the target under other names or on another scale, as few rows can show."""
+    own, wanted = (np.unique(x, return_inverse=True)[1] for x in (values, labels))
+    if len(own) < _FEWEST or not 0 < own.max() == wanted.max():
+        return False
+    count = own.max() + 1
+    if 2 * count <= len(own):
+        return len(np.unique(own * count + wanted)) == count
+    # Values that hardly repeat pair off with any others, so only their order tells.
+    return not classes and bool((own == wanted).all() or (own + wanted == count - 1).all())
 
 
 def _unexplained(column: Column, values: np.ndarray, labels: np.ndarray, classes: bool) -> float:

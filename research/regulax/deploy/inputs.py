@@ -69,8 +69,11 @@ class Reader:
             yield [f"{path}[{row}]" for row in range(len(rows))], rows
 
     def _table(self, source: Path | pd.DataFrame) -> np.ndarray:
-        table = read_table(source, [column.name for column in self.columns])
-        rows, notes = columns.matrix(lined_up(table, self._how["layout"]), self.columns)
+        names = [column.name for column in self.columns]
+        categories = [column.name for column in self.columns if column.kind == "category"]
+        table = read_table(source, names, as_text=categories, every_row=True)
+        table = lined_up(table, self._how["layout"])
+        rows, notes = columns.matrix(table, self.columns)
         for note in (*table.notes, *notes):
             logging.getLogger("regulax").warning("%s", note)
         return rows

@@ -13,7 +13,8 @@ from regulax.data import cells, columns
 from regulax.data.dataset import Dataset
 from regulax.data.examples import SPLIT_NAMES, TEST, TRAIN, Column, Examples, class_order
 from regulax.data.spec import Data
-from regulax.data.table import Table, read_table
+from regulax.data.table import Table, is_rounded, read_table
+from regulax.data.targets import are_codes
 from regulax.errors import InputError, unknown
 from regulax.wording import counted, listed
 
@@ -22,11 +23,13 @@ _TARGET_NAME = re.compile(
     r"|value$|churn|default|fraud|income$"
 )
 _FEW_VALUES = 20
+_PLAIN_WHOLE = r"[+-]?(?:0|[1-9][0-9]{0,14})(?:[.,]00?)?"
 
 
 def read(sources: Mapping[int, Path | pd.DataFrame], data: Data) -> Examples:
     """`sources` has a table for each split. The training table says what its columns are."""
-    first = read_table(sources[TRAIN], [data.target] if data.target else ())
+    spelled = [own for own in (data.groups, data.task == "classification" and data.target) if own]
+    first = read_table(sources[TRAIN], [data.target] if data.target else (), spelled, data.target)
     if data.target is None:
         raise InputError(no_target(first, [*first.columns]))
     target, group = column_named(first, data.target), data.groups
@@ -36,7 +39,9 @@ def read(sources: Mapping[int, Path | pd.DataFrame], data: Data) -> Examples:
         raise InputError(f"{target!r} is the target, so it cannot be dropped or give the groups.")
     tables, notes = {TRAIN: first}, list[str]()
     for origin in sorted(sources.keys() - {TRAIN}):
-        table = lined_up(read_table(sources[origin], first.columns), layout_of(first, target))
+        texts = [name for name, own in first.columns.items() if not cells.is_numeric(own)]
+        table = read_table(sources[origin], first.columns, [*texts, *spelled], target)
+        table = lined_up(table, layout_of(first, target))
         if table.find(target) or (origin == TEST and data.test is not None):
             tables[origin] = table
         else:
@@ -166,7 +171,14 @@ def lined_up(table: Table, layout: Mapping[str, int]) -> Table:
             f"header, so give its {len(names)} columns in their order, with or without the target."
         )
     renamed = zip(names, table.columns.values(), strict=True)
-    return dataclasses.replace(table, columns={name: own.rename(name) for name, own in renamed})
+    notes = table.notes
+    if table.has_header:
+        notes += (
+            f"The first line of {table.name} ({listed(table.columns, 3)}) was taken for a header. "
+            "Columns go by their order, since the training table had none.",
+        )
+    named = {name: own.rename(name) for name, own in renamed}
+    return dataclasses.replace(table, columns=named, notes=notes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -195,9 +207,11 @@ def labels_of(tables: Mapping[int, Table], target: str, data: Data) -> Labelled:
     if cells.are_dates(given[first]) and data.task != "classification":
         raise InputError(f"The target {target!r} holds dates. Give it as numbers, such as days.")
     classes, notes = tuple[str, ...](), list[str]()
-    if columns.as_numbers(given[first], tables[first].decimal) is None:
+    if _are_names(given[first], tables[first].decimal, data):
         values, classes, notes = _classes(given, data)
     else:
+        if len(units := {cells.units(own)[0] for own in given.values()} - {""}) > 1:
+            raise InputError(f"The target {target!r} mixes units: {listed(sorted(units))}.")
         values = {key: _quantities(tables[key], own) for key, own in given.items()}
     rows = {key: np.flatnonzero(~np.isnan(own)).astype(np.int32) for key, own in values.items()}
     for key, table in tables.items():
@@ -212,12 +226,47 @@ def labels_of(tables: Mapping[int, Table], target: str, data: Data) -> Labelled:
     return Labelled(rows, labels.astype(np.int32) if classes else labels, classes, notes)
 
 
+def _are_names(column: pd.Series, decimal: str | None, data: Data) -> bool:
+    """Whether labels are classes that keep their spelling. Numbers may yet become classes."""
+    if cells.is_numeric(column):
+        return False
+    texts = cells.spellings(column)[1]
+    texts = texts[cells.keys(texts) != ""]
+    if texts.str.fullmatch(_PLAIN_WHOLE).all():
+        return not len(texts)
+    if data.task == "classification":
+        return True
+    is_few = texts.nunique() <= _FEW_VALUES
+    if (values := columns.as_numbers(column, decimal)) is None:
+        if (data.task or not is_few) and (units := columns.mixed_units(column)):
+            raise InputError(
+                f"The target {column.name!r} mixes units: {listed(own or 'none' for own in units)}."
+                " Give it in one, or pass --task classification if these are names."
+            )
+        return True
+    if data.task:
+        return False
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if not (distinct % 1).any():
+        return are_codes(distinct, counts, is_table=True)
+    if is_few:
+        read = pd.Series(cells.numbers(texts, decimal)[0], texts).dropna()
+        read = read[~read.index.duplicated() & (read % 1 != 0)]
+        if len(twins := read[read.duplicated(keep=False)].sort_values().index):
+            raise InputError(
+                f"The target {column.name!r} has {twins[0]} and {twins[1]}, which are one number "
+                "or two classes. Pass --task regression or --task classification."
+            )
+    return False
+
+
 def _quantities(table: Table, column: pd.Series) -> np.ndarray:
     values, strays = cells.numbers(column, table.decimal)
     if strays.any():
         raise InputError(
             f"The target {column.name!r} holds numbers, but row {strays.argmax()} of {table.name} "
-            f"(from 0, below any header) has {str(column[strays.argmax()])[:40]!r}."
+            f"(from 0, below any header) has {str(column[strays.argmax()])[:40]!r}. Correct it, "
+            "or pass --task classification if the labels are names."
         )
     return values
 
@@ -257,6 +306,11 @@ def groups_of(tables: Mapping[int, Table], name: str) -> np.ndarray:
     for table in tables.values():
         if (found := table.find(name)) is None:
             raise InputError(f"{table.name} has no column {name!r} to take groups from.")
+        if is_rounded(table.columns[found]):
+            raise InputError(
+                f"Column {name!r} of {table.name} has floats too large to tell groups apart. Give "
+                "it as text or as whole numbers."
+            )
         places, texts = cells.spellings(table.columns[found])
         keys = cells.keys(texts, cells.BLANKS)
         hashes.append(
