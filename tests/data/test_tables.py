@@ -306,7 +306,7 @@ def test_an_example_may_be_called_mean_and_a_first_row_may_be_sparse(loaded):
 
 
 @pytest.mark.parametrize("header", ["a,b,c\n", ""])
-@pytest.mark.parametrize("odd", [",,", "1.5,,", "unknown,unknown,x", "Mean,2,x", "Total,2,"])
+@pytest.mark.parametrize("odd", [",,", "1.5,,", "1.5", "unknown,unknown,x", "Mean,2,x", "Total,2,"])
 @pytest.mark.parametrize("place", [0, 1, 3])
 def test_every_line_of_a_new_file_gets_its_row(loaded, tmp_path, header, odd, place):
     frame = pd.DataFrame({"a": np.arange(30) / 7, "b": np.arange(30) % 7, "c": list("xyz") * 10})
@@ -365,6 +365,11 @@ def test_a_stray_quote_that_swallows_rows_is_refused(loaded, closed):
         lines[row] = lines[row].replace("a few", '"a few')
     with pytest.raises(InputError, match=r"quote .*(not|never) closed"):
         loaded(HEADER + "".join(lines))
+
+
+def test_text_of_two_lines_with_commas_is_no_stray_quote(loaded):
+    frame = pd.DataFrame({"x": [f"Flat, top\nRoad, {n % 3}" for n in range(30)], "y": [0, 1] * 15})
+    assert len(loaded(csv(frame), "y").labels) == 30
 
 
 def test_long_group_numbers_stay_apart_beside_an_empty_cell(loaded, tmp_path):

@@ -269,11 +269,14 @@ def _check_quotes(
     name: str, columns: list[pd.Series], delimiter: str, head: list[tuple[str, ...]]
 ) -> None:
     """A stray quote makes one cell of all lines up to the next quote."""
-    known = [None if _are_numbers(own) else set(own) - {""} for own in head]
+    numeric = {place for place, own in enumerate(head) if _are_numbers(own)}
+    few = {place: set(own) for place, own in enumerate(head) if 2 * len(set(own)) <= len(own)}
+    telling = numeric | few.keys()
 
     def fits(place: int, cell: str) -> bool:
-        seen = known[place] if place < len(known) else set()
-        return bool(_NUMBER.fullmatch(cell)) if seen is None else cell.strip() in seen
+        return bool(place in numeric and _NUMBER.fullmatch(cell)) or cell.strip() in few.get(
+            place, ()
+        )
 
     for place, column in enumerate(columns):
         if cells.is_numeric(column):
@@ -285,8 +288,8 @@ def _check_quotes(
                 continue
             is_row = len(parts[1]) == len(columns) or (len(lines) == 2 and len(columns) > 2)
             others = [*enumerate(parts[0], place), *enumerate(parts[1])]
-            others = [own for own in others if own[0] != place]
-            if is_row and 2 * sum(itertools.starmap(fits, others)) >= max(len(others), 1):
+            others = [own for own in others if own[0] != place and own[0] in telling]
+            if is_row and 2 * sum(itertools.starmap(fits, others)) > len(others):
                 raise InputError(
                     f"A quote in {name} is not closed on its line, and makes one cell of "
                     f"{len(lines):,} rows. It stands before {lines[0][:40]!r}."
@@ -354,7 +357,7 @@ def _header_and_body(
 def _is_example(row: _Row, below: list[_Row]) -> bool:
     """Whether a row of few cells has what the columns below it have, as a title does not."""
     head = itertools.zip_longest(*(own.cells for own in below), fillvalue="")
-    return len(row.cells) >= len(below[0].cells) and any(
+    return any(
         _NUMBER.fullmatch(cell) if _are_numbers(column) else cell in column
         for cell, column in zip(row.cells, head, strict=False)
         if cell
