@@ -42,7 +42,6 @@ STYLE = {
     "axes.titley": 1.0,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-3, 4),  # longer numbers would run into the label
     "grid.color": FAINT,
     "grid.linewidth": 0.6,
     "lines.linewidth": 1.4,
@@ -152,6 +151,11 @@ class Sheet:
         return axes
 
     def finish(self, name: str) -> Picture:
+        for own in (own for axes in self.figure.axes for own in (axes.xaxis, axes.yaxis)):
+            # A power of ten above the axis would lie on the panel's title.
+            is_plain = type(own.get_major_formatter()) is ticker.ScalarFormatter
+            if is_plain and not 1e-2 <= (most := max(map(abs, own.get_view_interval()))) < 1e4:
+                own.set_major_formatter(ticker.EngFormatter(sep="") if most > 1 else "{x:g}")
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
         size = canvas.get_width_height()
