@@ -1,5 +1,6 @@
 """All that is done differently by platform. docs/performance.md has the timings behind it."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -32,6 +33,13 @@ _assumed: ContextVar[str | None] = ContextVar("platform", default=None)
 def tactics(platform: str | None = None) -> Tactics:
     """By default, for the platform that this process computes on."""
     return _CPU if (platform or _assumed.get() or jax.default_backend()) == "cpu" else _ACCELERATOR
+
+
+def stopwatch() -> Callable[[], float]:
+    """Gives the seconds since now. On a CPU, it leaves out those spent waiting for a core."""
+    clocks = [time.perf_counter, *[time.process_time] * (tactics() is _CPU)]
+    starts = [clock() for clock in clocks]
+    return lambda: min(clock() - start for clock, start in zip(clocks, starts, strict=True))
 
 
 @contextmanager

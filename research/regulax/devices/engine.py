@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import operator
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,7 +14,7 @@ import numpy as np
 from regulax.cache import cache_folder, sweep
 from regulax.data import Part
 from regulax.devices.mesh import Devices, Feed
-from regulax.platforms import jit, tactics
+from regulax.platforms import jit, stopwatch, tactics
 from regulax.regularizers.base import Weights
 from regulax.training.blueprint import RunValues
 from regulax.training.program import Program
@@ -148,12 +147,12 @@ class Engine:
         if (shapes := (pool.shape, batches[0].shape)) not in self._compiled.ready:
             self._compiled.advance.lower(pool, state, self._values, *batches).compile()
             self._compiled.ready.add(shapes)
-        logs, began = [], time.perf_counter()
+        logs, seconds = [], stopwatch()
         for pool, *batches in staged:
             state, log = self._compiled.advance(pool, state, self._values, *batches)
             logs.append(log)
         log = jax.tree.map(lambda *each: np.column_stack(each), *self.fetch(logs))
-        return state, log, (time.perf_counter() - began) / self._count
+        return state, log, seconds() / self._count
 
     def weights(self, state: State, batches: list[Part]) -> Weights:
         pool, *columns = self._examples(*self._stack(batches))

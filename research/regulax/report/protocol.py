@@ -84,7 +84,7 @@ def _tuning(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
     if not ranges:
         yield "No value was tuned."
         return
-    spans = [f"{key} from {searched(own)}{' and beyond' * own.open}" for key, own in ranges.items()]
+    spans = [f"{key} from {searched(own)}" for key, own in ranges.items()]
     budget = (
         f"up to {counted(manifest.trials, 'trial')} an arm"
         if manifest.trials
@@ -92,6 +92,11 @@ def _tuning(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
     )
     judge = f"validation {setting.metric.title}"
     yield f"A staged search with {budget} chose {listing(spans, 20)}, by {judge}."
+    if opened := [key for key, own in ranges.items() if own.open]:
+        which = (
+            "each range" if len(opened) == len(ranges) else f"the range of {listing(opened, 20)}"
+        )
+        yield f"The search was free to go past the ends of {which}."
     yield _CHOICES[setting.entry.search or "once"]
     if setting.recipe:
         yield "The recipe, a combination of the methods, had further trials."
@@ -103,8 +108,10 @@ def _scoring(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
         ", which took no part in any choice" if manifest.tested else ", which also chose values"
     )
     yield f"We report {setting.metric.title} on the {setting.split} examples{unseen}."
+    if setting.reference.scores("with_copies"):
+        yield "Test examples with a near copy among the training or validation ones were left out."
     if entry.leans:
-        yield "The threshold for rare classes was fitted without test data, by logit adjustment."
+        yield "The threshold for rare classes was fitted to validation examples, by logit adjustment."
     for test in (own for own in entry.test_sets if not own.of):
         variants = [own for own in entry.test_sets if own.of == test.name and own.counts]
         kinds = counted(len({own.kind for own in variants}), "corruption")
