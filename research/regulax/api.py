@@ -105,31 +105,30 @@ def score(
     manifest = earlier.manifest
     if not (earlier.finished and manifest.tested):
         lack = "is unfinished" if manifest.tested else "has scored no test data (--no-test)"
-        raise InputError(f"The study in {folder} {lack}. Finish it with: {manifest.command}")
+        raise InputError(f"The study in {folder} {lack}, and only a whole table can be scored.")
     given = study_of(path, study)
-    tests, stored = dict(tests or {}), manifest.added | _paths(tests or {})
-    had = {own.name for setting in manifest.settings for own in setting.test_sets if not own.of}
-    corruptions |= given.corruptions or CORRUPTED in had
-    tests = {**given.tests, **manifest.added, **tests}
-    if lost := sorted(had - {*tests, CORRUPTED}):
-        raise InputError(f"The test set {lost[0]!r} was no path, so it must be given again.")
-    given = dataclasses.replace(given, tests=tests, corruptions=corruptions, seeds=manifest.seeds)
+    dataclasses.replace(given, tests=(tests := tests or {}))  # a check of the new ones
+    stored = {**manifest.added, **({CORRUPTED: {}} if corruptions else {})}
+    given = dataclasses.replace(given.with_tests(stored).with_tests(tests), seeds=manifest.seeds)
+    for setting, own in zip(manifest.settings, given.settings, strict=False):
+        had = {test.name for test in setting.test_sets if not test.of}
+        for name in sorted(had - given.tests_of(own).keys()):
+            raise InputError(f"The test set {name!r} was no path, so it must be given again.")
+    for name, test in tests.items():
+        stored[name] = _with_paths(stored.get(name, {}), given.by_data(test))
+    added = {name: paths for name, paths in stored.items() if paths or name == CORRUPTED}
     options = Options(workers=workers, progress=progress, keep="all", values=path)
-    with session(Order(given, options, folder, added=stored)) as checked, checked.scores_added():
+    order = Order(given, options, folder, added=added, only_scores=True)
+    with session(order) as checked, checked.scores_added():
         report.write(results := report.read(folder))
     return results
 
 
-def _paths(tests: Mapping[str, Any]) -> dict[str, Any]:
-    """The test sets that a later command can find again, from any folder."""
-
-    def found(source: Any) -> Any:
-        if isinstance(source, Mapping):
-            return paths if len(paths := _paths(source)) == len(source) else None
-        is_path = isinstance(source, str | Path)
-        return str(found_path(str(source)) or source) if is_path else None
-
-    return {name: path for name, source in tests.items() if (path := found(source))}
+def _with_paths(stored: dict[str, str], sources: Mapping[str, Any]) -> dict[str, str]:
+    """Only a path can be found again by a later command, from any folder."""
+    paths = {n: str(own) for n, own in sources.items() if isinstance(own, str | Path)}
+    kept = {name: path for name, path in stored.items() if name not in sources}
+    return kept | {name: str(found_path(path) or path) for name, path in paths.items()}
 
 
 def finalize(

@@ -145,5 +145,8 @@ def test_overrides_and_added_test_sets_are_kept_for_later_commands(call, tmp_pat
     assert call("score", "b", "--on", "all=digits", *quick)[0] == 0
     status, out, _ = call("score", "b", "--corruptions", *quick)
     assert status == 0 and "On all" in out and "not that benchmark" in " ".join(out.split())
+    kept = sorted(tmp_path.glob("b/weights/*")), (tmp_path / "b/scores.csv").read_text()
+    assert call("rerun", "a", "--set", "model.hidden=(4,)", "--out", "b", *quick)[0] == 0
+    assert kept == (sorted(tmp_path.glob("b/weights/*")), (tmp_path / "b/scores.csv").read_text())
     assert call("report", "b", "--columns", "all,corrupted", "--name", "dropout=Ours")[0] == 0
     assert "Method & all & Corrupted" in (tmp_path / "b/paper.tex").read_text()

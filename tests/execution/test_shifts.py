@@ -12,7 +12,7 @@ from scipy import optimize, special, stats
 
 import regulax as rx
 from regulax import report
-from regulax.data import corruptions, load, split
+from regulax.data import corruptions, load, shifted, split
 
 ARMS = {"baseline": (), "ruined": rx.L2(3.0)}
 NAMES = np.array(["cat", "dog", "eel"])
@@ -181,3 +181,51 @@ def test_the_temperature_is_the_best_on_validation_data(tmp_path):
     sure, right = chances.max(1), chances.argmax(1) == parts.test.labels
     error = abs(np.bincount(np.ceil(15 * sure).astype(int), sure - right)).sum() / len(sure)
     assert found.values["scaled_calibration_error"] == pytest.approx(error, 1e-3)
+
+
+def test_a_test_set_for_one_data_set_leaves_that_of_another(tmp_path):
+    np.savez(path := tmp_path / "far.npz", **dict(zip("xy", named(40, 2), strict=True)))
+    study = tiny.study(data=dict.fromkeys("ab", animals().data))
+    tiny.run(study, out := tmp_path / "out", keep="all")
+    for name in "ab":
+        scores = rx.score(out, {"far": {name: path}}, study=study, workers=0, progress=False).scores
+    assert set(scores.query("test_set == 'far'").setting) == {"a", "b"}
+
+
+def test_what_one_arm_has_seen_is_left_out_for_all(tmp_path):
+    (x, y), (x_test, y_test) = named(60, 2), named(60, 1)
+    more = rx.Data.from_arrays(x[:45], y[:45], x_test=x_test, y_test=y_test)
+    arms = {"baseline": (), "more": rx.Arm(data=more)}
+    study = dataclasses.replace(animals(tests={"far": rx.Data.from_arrays(x, y)}), arms=arms)
+    results = tiny.run(study, tmp_path)
+    assert [results.record(arm, 0).scores["far"].count for arm in arms] == [15, 15]
+
+
+def test_only_rows_that_are_equal_by_chance_stay(tmp_path):
+    def tested(x, y):
+        data = rx.Data.from_arrays(
+            np.r_[x, x[:9]], np.r_[y, y[:9]], x_test=x[:30] + 9, y_test=y[:30]
+        )
+        other = rx.Data.from_arrays(np.r_[x, x[:20] + 5], np.r_[y, y[:20]])
+        results = tiny.run(tiny.study(data=data, tests={"o": other}), tmp_path)
+        return results.manifest.settings[0].test_sets[0].count
+
+    x, y = named(200, 0)
+    assert (tested(x, y), tested(np.float32(x > 0.5), y)) == (20, 220)
+
+
+def test_dim_images_are_corrupted_in_their_own_range():
+    x, y = made_up.photos()
+    dataset = load(rx.Data.from_arrays(x // 14, y))
+    noisy = shifted.corrupted(dataset, np.arange(48), "dim")[0].dataset.inputs
+    assert 0 < abs(noisy - dataset.inputs.astype(float)).mean() < 1
+
+
+def test_the_protocol_is_true_of_arms_that_differ(tmp_path):
+    arms = {"lo": rx.L2(rx.LogUniform(1e-5, 1e-4)), "hi": rx.L2(rx.LogUniform(0.3, 1))}
+    arms["wide"] = rx.Arm(model=rx.models.MLP(hidden=(9,)))
+    layout = rx.Layout(["test:scaled_loss"], {"wide": "Wider"})
+    text = tiny.run(tiny.study(arms, trials=2, refit=True, layout=layout), tmp_path).protocol
+    assert "0.0001) for lo" in text and "1) for hi" in text and "differed in Wider" in text
+    assert "as far as those differences allow" in text and "Temperatures" not in text
+    assert "Wider & " in (tmp_path / "paper.tex").read_text()

@@ -27,6 +27,7 @@ STUDY = tiny.study(
         ("arms.rate=0.5.rate=0.2", lambda s: s.rows["rate=0.5"].regularizers, (rx.Dropout(0.2),)),
         ("arms.own.l2.strength=0.3", lambda s: s.rows["own"].regularizers, (rx.L2(0.3),)),
         ("arms.own.strength=0.3", lambda s: s.rows["own"].regularizers, (rx.L2(0.3),)),
+        ("training.batch_size=9", lambda s: s.rows["own"].training.batch_size, 4),
         ("metric=auc", lambda s: s.metric, "auc"),
         ("corruptions=true", lambda s: s.corruptions, True),
         ("tests.far=some/folder", lambda s: s.tests, {"far": "some/folder"}),
@@ -41,6 +42,7 @@ def test_a_path_reaches_its_field(text, read, expected):
     [
         ("training.epoch=10", "Did you mean 'epochs'"),
         ("training.epochs=ten", "epochs"),
+        ("name=2024", "must be text"),
         ("training.epochs", "PATH=VALUE"),
         ("arms.other.rate=1", "no arm 'other'"),
         ("arms.own.strength=-1", "out of range"),

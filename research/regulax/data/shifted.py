@@ -26,7 +26,6 @@ _CHUNK_VALUES = 2**22
 _LABELS = "labels.npy"
 # CIFAR-10-C has these for validation, and its mean leaves them out.
 _SPARE_KINDS = ("speckle_noise", "gaussian_blur", "spatter", "saturate")
-_REPEATED = 0.01  # the share of equal rows past which a table repeats by nature
 
 
 class Variant(NamedTuple):
@@ -43,6 +42,13 @@ def corrupted(dataset: Dataset, rows: np.ndarray, title: str) -> list[Variant]:
     if not dataset.is_image:
         raise InputError(f"Corruptions are for images, and {title} has none.")
     step = max(1, _CHUNK_VALUES // dataset.inputs[0].size)
+    # Counts such as 0 to 16 are stored as they are, and noise made for 0 to 255 would drown them.
+    brightest = max(
+        float(dataset.inputs[at].max())
+        for at in np.array_split(rows, len(rows) // step + 1)
+        if len(at)
+    )
+    white = brightest if 0 < 4 * brightest * dataset.scale < 1 else 1 / dataset.scale
     content = hashlib.sha256(dataset.digests[rows].tobytes()).hexdigest()
 
     def variant(kind: str, severity: int) -> Variant:
@@ -51,7 +57,7 @@ def corrupted(dataset: Dataset, rows: np.ndarray, title: str) -> list[Variant]:
             made = np.lib.format.open_memmap(folder / "inputs.npy", "w+", dtype, shape)
             for first in range(0, len(rows), step):
                 clean = read_rows(dataset.inputs, rows[first : first + step])
-                stream, white = host_stream(severity, kind, first), 1 / dataset.scale
+                stream = host_stream(severity, kind, first)
                 made[first : first + step] = corruptions.corrupted(
                     clean, white, kind, severity, stream
                 )
@@ -65,6 +71,10 @@ def corrupted(dataset: Dataset, rows: np.ndarray, title: str) -> list[Variant]:
 
 def read(data: Data, like: Dataset, studied: Data) -> list[Variant]:
     """A source's test split, or else all of it. Classes that `studied` left out are passed over."""
+    if data.per_class or data.label_noise or data.folds or data.validation:
+        raise InputError(
+            "It is used whole: give it no per_class, label_noise, folds or validation."
+        )
     if files := _published_arrays(data):
         return [*_published(files, like)]
     source, kept = locate(data), studied.class_names
@@ -93,10 +103,15 @@ def read(data: Data, like: Dataset, studied: Data) -> list[Variant]:
 
 
 def unseen(test: Dataset, dataset: Dataset, fitted: np.ndarray) -> np.ndarray:
-    """The rows of `test` that are no copy of any of the `fitted` rows of a data set."""
-    known = np.unique(dataset.digests[fitted])
-    repeats = not dataset.is_image and len(known) < (1 - _REPEATED) * len(fitted)
-    return np.flatnonzero(repeats | ~np.isin(test.digests, known)).astype(np.int32)
+    """The rows of `test` that are no copy of a `fitted` row. Features can be equal by chance."""
+    copies = np.isin(test.digests, dataset.digests[fitted])
+    if copies.any() and not dataset.is_image:
+        rows, digests, labels = (
+            np.concatenate([getattr(test, name), getattr(dataset, name)[fitted]])
+            for name in ("inputs", "digests", "labels")
+        )
+        copies &= ~features.repeats_by_nature(rows, first_rows(digests), labels)[: len(copies)]
+    return np.flatnonzero(~copies).astype(np.int32)
 
 
 def _stored(

@@ -24,7 +24,7 @@ from regulax.execution.jobs import DataFile, Job, Options
 from regulax.execution.machine import survey
 from regulax.execution.planner import Planner
 from regulax.execution.pool import Call, WorkerPool
-from regulax.execution.shifts import Shifts
+from regulax.execution.shifts import Shifts, Source
 from regulax.execution.sources import neighbours_by_value
 from regulax.execution.stages import Stages, count_runs
 from regulax.execution.worker import Worker
@@ -48,12 +48,26 @@ class Order:
     invocation: Invocation | None = None
     trials_only: bool = False
     callback: Callback | None = None
-    added: dict[str, Any] | None = None  # if given, these test sets are added to a finished table
+    added: dict[str, Any] = dataclasses.field(default_factory=dict)  # as in the manifest
+    only_scores: bool = False  # of a finished table
 
     @property
     def folder(self) -> Folder:
         default = Path("runs", re.sub(r"[^\w-]+", "_", self.study.title)[:100])
         return Folder(default if self.out is None else self.out)
+
+    def with_added_tests(self) -> "Order":
+        """What `score` added to the folder stays, with its weights, while the settings do."""
+        earlier = self.folder.manifest()
+        if self.only_scores or not (earlier and earlier.added):
+            return self
+        if [own.name for own in earlier.settings] != [own.name for own in self.study.settings]:
+            return self
+        options = self.options
+        if options.keep == "best":
+            options = dataclasses.replace(options, keep="all")
+        study = self.study.with_tests(earlier.added)
+        return dataclasses.replace(self, study=study, options=options, added=earlier.added)
 
 
 class Session:
@@ -218,7 +232,10 @@ class Session:
 
     def _write_manifest(self) -> None:
         manifest = self._stages.manifest()
-        manifest = manifest.but(command=self._order.command, invocation=self._order.invocation)
+        order = self._order
+        manifest = manifest.but(
+            command=order.command, invocation=order.invocation, added=order.added
+        )
         self._folder.write_manifest(manifest)
 
     def _tell_reused(self) -> None:
@@ -250,11 +267,11 @@ def _with_tests(earlier: SettingEntry, now: SettingEntry) -> SettingEntry:
 
 @contextlib.contextmanager
 def session(order: Order) -> Iterator[Session]:
-    folder, options = order.folder, order.options
+    (folder := order.folder).check()
+    options = (order := order.with_added_tests()).options
     runs = count_runs(order.study, options)
-    folder.check()
     is_own = options.values and Folder(options.values).path.resolve() == folder.path.resolve()
-    if is_own and order.added is None:
+    if is_own and not order.only_scores:
         raise InputError(f"That would replace the table in {folder.path}: choose another --out.")
     callbacks: list[Callback] = [order.callback] if order.callback else []
     callbacks += [TensorBoard(folder.path / "tensorboard")] if options.tensorboard else []
@@ -272,13 +289,16 @@ def session(order: Order) -> Iterator[Session]:
 def follow(order: Order) -> None:
     """On a host other than the first: make the calls that the leader makes."""
     use_cache()
-    study, datasets = order.study, Datasets(progress=False)
+    study, datasets = (order := order.with_added_tests()).study, Datasets(progress=False)
     shifts, known = Shifts(datasets), dict[str, Dataset]()
     # Each host reads the data from its own cache.
     for setting, arm in itertools.product(study.settings, study.rows.values()):
         data, sources = Spec.of(setting, study.training, arm).data, study.tests_of(setting).items()
         variants = (
-            v for own in sources for v in shifts.found(*own, data, 0).variants if order.options.test
+            v
+            for own in sources
+            for v in shifts.found(Source(*own), data, 0).variants
+            if order.options.test
         )
         known |= {
             own.fingerprint: own for own in (datasets.load(data), *(v.dataset for v in variants))

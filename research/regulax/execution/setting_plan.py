@@ -11,6 +11,7 @@ from regulax.execution.datasets import Datasets
 from regulax.execution.identity import metric_entry
 from regulax.execution.jobs import Job
 from regulax.execution.planner import Request
+from regulax.execution.shifts import Source
 from regulax.stats.marks import Marks
 from regulax.store.manifest import MetricEntry, RangeEntry, Way
 from regulax.study.files import Winners
@@ -44,7 +45,8 @@ class SettingPlan:
         if not isinstance(metric, Metric):
             metric = self.task.metric(metric, datasets.load(setting.data).classes, sizes)
         self.metric: Metric = metric
-        self.shifts = tuple(study.tests_of(setting).items())
+        fitted = tuple(dict.fromkeys(spec.data for spec in specs.values()))
+        self.shifts = tuple(Source(*own, fitted) for own in study.tests_of(setting).items())
         is_movable = isinstance(metric, BalancedAccuracy | F1) and study.decision == "fitted"
         self.wants_rule = is_movable and is_uneven(sizes)
         # A rule fitted to examples that a net has memorized favours the arms that memorize less.

@@ -16,7 +16,14 @@ from regulax.store.manifest import TestEntry
 from regulax.training.run import by_class
 from regulax.wording import counted
 
-Sources = tuple[tuple[str, Data | None], ...]  # by name; None stands for the corruptions
+
+class Source(NamedTuple):
+    name: str
+    data: Data | None  # None stands for the corruptions
+    fitted: tuple[Data, ...] = ()  # what any arm of the setting trains on
+
+
+Sources = tuple[Source, ...]
 
 
 class Found(NamedTuple):
@@ -29,13 +36,14 @@ class Shifts:
     def __init__(self, datasets: Datasets) -> None:
         self._datasets = datasets
         self._corrupted = functools.cache(self._corrupt)
+        self._read = functools.cache(lambda own, data: shifted.read(own, datasets.load(data), data))
         self.found = functools.cache(self._found)
         self.for_job = functools.cache(self._for_job)
 
     def entries(self, sources: Sources, data: Data) -> list[TestEntry]:
         listed = []
-        for name, source in sources:
-            variants, part, examples = self.found(name, source, data, 0)
+        for whole in sources:
+            (name, source, _), (variants, part, examples) = whole, self.found(whole, data, 0)
             first, groups = variants[0].dataset, {}
             notes = [f"{name}: {note}" for note in first.notes]
             if source and (copies := len(first.labels) - len(part)):
@@ -43,6 +51,8 @@ class Shifts:
                 notes.append(
                     f"{name}: {subject} left out, being identical to one trained or tuned on."
                 )
+            if absent := len(first.classes) and len(first.classes) - len(np.unique(part.labels)):
+                notes.append(f"{name}: it lacks {absent} of the study's classes.")
             if spare := [*dict.fromkeys(own.kind for own in variants if not own.counts)]:
                 notes.append(
                     f"{name}: as in the benchmark, the mean leaves out {', '.join(spare)}."
@@ -73,8 +83,8 @@ class Shifts:
     ) -> tuple[dict[str, str], dict[str, Shift]]:
         """(the key of each test set by its name, what is to be scored by those keys)."""
         keys, shifts, plain = {}, {}, stem and Cached(stem.model, (), 0)
-        for name, source in sources:
-            variants, part, examples = self.found(name, source, data, fold)
+        for source in sources:
+            name, (variants, part, examples) = source.name, self.found(source, data, fold)
             each = [digest(own.dataset.fingerprint, examples) for own in variants]
             files = {
                 k: self._datasets.file(v.dataset, name, plain)
@@ -88,27 +98,40 @@ class Shifts:
             shifts[key] = Shift(files, part, examples, averaged)
         return keys, shifts
 
-    def _found(self, name: str, source: Data | None, data: Data, fold: int | None) -> Found:
-        dataset, test = self._datasets.load(data), self._datasets.split(data, 0, fold, False).test
-        if source is None:
+    def _found(self, source: Source, data: Data, fold: int | None) -> Found:
+        if source.data is None:
+            test = self._datasets.split(data, 0, fold, False).test
             rows, variants = self._corrupted(data)
             part = Part(np.searchsorted(rows, test.rows).astype(np.int32), test.labels)
-            return Found(variants, part, examples_digest(dataset, test))
+            return Found(variants, part, examples_digest(self._datasets.load(data), test))
         try:
-            variants = shifted.read(source, dataset, data)
+            variants = self._read(source.data, data)
+            first = variants[0].dataset
+            rows = np.arange(len(first.labels), dtype=np.int32)
+            # What one arm has seen is left out for all, so that they stay paired.
+            for own in source.fitted if len(variants) == 1 else ():
+                rows = (
+                    rows
+                    if own.class_names != data.class_names
+                    else self._unseen(rows, source.data, own)
+                )
         except InputError as error:
-            raise InputError(f"The test set {name!r}: {error}") from None
-        first = variants[0].dataset
-        rows = np.arange(len(first.labels), dtype=np.int32)
-        if len(variants) == 1 and "keep" not in (data.copies, source.copies):
-            fitted = np.flatnonzero(~dataset.left_out)
-            rows = shifted.unseen(
-                first, dataset, fitted if data.folds else np.setdiff1d(fitted, test.rows)
-            )
+            raise InputError(f"The test set {source.name!r}: {error}") from None
         if not len(rows):
-            raise InputError(f"Every example of the test set {name!r} was trained or tuned on.")
+            raise InputError(
+                f"Every example of the test set {source.name!r} was trained or tuned on."
+            )
         part = Part(rows, first.labels[rows])
         return Found(variants, part, examples_digest(first, part))
+
+    def _unseen(self, rows: np.ndarray, source: Data, data: Data) -> np.ndarray:
+        if "keep" in (data.copies, source.copies):
+            return rows
+        dataset, test = self._datasets.load(data), self._datasets.split(data, 0, 0, False).test
+        fitted = np.setdiff1d(np.flatnonzero(~dataset.left_out), [] if data.folds else test.rows)
+        return np.intersect1d(
+            rows, shifted.unseen(self._read(source, data)[0].dataset, dataset, fitted)
+        )
 
     def _corrupt(self, data: Data) -> tuple[np.ndarray, list[Variant]]:
         folds = range(data.folds or 1)

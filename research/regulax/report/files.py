@@ -119,7 +119,7 @@ def export(results: Results, target: str | Path) -> Results:
                 unmarked |= {key for name, key in tests.items() if name in single}
     for record in filter(None, map(source.read_record, shown)):
         folder.write_record(_compact(record, shown[record.id], unmarked))
-    folder.write_manifest(results.manifest)
+    folder.write_manifest(results.manifest.but(added={}))  # those are paths of this machine
     if (recipe := source.path / "recipe.py").exists():
         folder.publish(recipe.name, recipe.read_bytes())
     write(exported := read(folder.path))

@@ -1,5 +1,6 @@
 """A paragraph that states how a table was made, for a paper's section on methods."""
 
+import functools
 from collections.abc import Iterator
 
 from regulax.analysis.across import across
@@ -20,14 +21,7 @@ _CHOICES = {
 
 
 def paragraph(manifest: Manifest, analyses: list[Analysis]) -> str:
-    settings, names = (
-        [own.setting for own in analyses],
-        manifest.layout.names if manifest.layout else {},
-    )
-
-    def called(name: str) -> str:
-        return names.get(name, name)
-
+    settings, called = [own.setting for own in analyses], functools.partial(_called, manifest)
     arms = dict.fromkeys(called(arm.name) for setting in settings for arm in setting.arms[1:])
     reference = called(settings[0].reference.name)
     sentences = [f"We compared {listing([*arms], 20)} with {reference}."] if arms else []
@@ -41,14 +35,26 @@ def paragraph(manifest: Manifest, analyses: list[Analysis]) -> str:
             is_general = len(where) == len(settings) and aspect is not _data
             lowered = text[0].lower() + text[1:]
             sentences.append(text if is_general else f"On {listing(where, 20)}, {lowered}")
+    if lost := sum(len(arm.lost) for setting in settings for arm in setting.arms):
+        sentences.append(f"In all, {counted(lost, 'reported run')} diverged or failed.")
     return " ".join([*sentences, *_statistics(analyses), *_software(settings)])
+
+
+def _called(manifest: Manifest, name: str) -> str:
+    return manifest.layout.names.get(name, name) if manifest.layout else name
+
+
+def _changed(setting: SettingResults) -> list[str]:
+    return [arm.name for arm in setting.arms if arm.entry.changes and not arm.entry.is_recipe]
 
 
 def _data(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
     fields = setting.entry.data.get("fields", {})
     noise = fields.get("label_noise")
     wrong = (
-        f", and {noise:.0%} of the training and validation labels were made wrong" if noise else ""
+        f", and {100 * noise:g}% of the training and validation labels were made wrong"
+        if noise
+        else ""
     )
     yield f"There were {display.sizes(setting)}{wrong}."
 
@@ -59,23 +65,20 @@ def _training(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
     yield f"It was trained with {entry.training_in_words or written(entry.training)}."
     if shared := display.shared(setting):
         yield f"Every arm had {listing(shared, 20)}."
-    if changed := [
-        arm.name for arm in setting.arms if arm.entry.changes and not arm.entry.is_recipe
-    ]:
+    if changed := [_called(manifest, name) for name in _changed(setting)]:
         yield f"The model, training or data differed in {listing(changed, 20)}."
 
 
 def _replicates(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
     count = setting.reference.planned
     how = f"on each of {count} folds" if setting.entry.folds else f"with {counted(count, 'seed')}"
+    limit = ", as far as those differences allow" * any(_changed(setting))
     yield (
         f"Each arm was run {how}, and within a replicate all arms had the same split, initial "
-        "weights and order of batches."
+        f"weights and order of batches{limit}."
     )
     if manifest.refit:
         yield "The reported runs were trained on the validation examples too."
-    if lost := sum(len(arm.lost) for arm in setting.arms):
-        yield f"Of the reported runs, {lost} diverged or failed, and their arms were not judged."
 
 
 def _tuning(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
@@ -84,7 +87,15 @@ def _tuning(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
     if not ranges:
         yield "No value was tuned."
         return
-    spans = [f"{key} from {searched(own)}" for key, own in ranges.items()]
+    users: dict[str, dict[str, list[str]]] = {key: {} for key in ranges}
+    for arm in arms:
+        for key, own in arm.entry.ranges.items():
+            users[key].setdefault(searched(own), []).append(_called(manifest, arm.name))
+    spans = [
+        f"{key} from {span}" + f" for {listing(names)}" * (len(by_span) > 1)
+        for key, by_span in users.items()
+        for span, names in by_span.items()
+    ]
     budget = (
         f"up to {counted(manifest.trials, 'trial')} an arm"
         if manifest.trials
@@ -92,7 +103,8 @@ def _tuning(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
     )
     judge = f"validation {setting.metric.title}"
     yield f"A staged search with {budget} chose {listing(spans, 20)}, by {judge}."
-    if opened := [key for key, own in ranges.items() if own.open]:
+    closed = {key for arm in arms for key, own in arm.entry.ranges.items() if not own.open}
+    if opened := [key for key in ranges if key not in closed]:
         which = (
             "each range" if len(opened) == len(ranges) else f"the range of {listing(opened, 20)}"
         )
@@ -104,14 +116,13 @@ def _tuning(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
 
 def _scoring(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
     entry = setting.entry
-    unseen = (
-        ", which took no part in any choice" if manifest.tested else ", which also chose values"
-    )
+    chose = ", which also chose values" * bool(entry.search)
+    unseen = ", which took no part in any choice" if manifest.tested else chose
     yield f"We report {setting.metric.title} on the {setting.split} examples{unseen}."
     if setting.reference.scores("with_copies"):
-        yield "Test examples with a near copy among the training or validation ones were left out."
+        yield "Test examples with a near copy in training or validation were left out."
     if entry.leans:
-        yield "The threshold for rare classes was fitted to validation examples, by logit adjustment."
+        yield "A logit adjustment for rare classes was fitted to validation examples."
     for test in (own for own in entry.test_sets if not own.of):
         variants = [own for own in entry.test_sets if own.of == test.name and own.counts]
         kinds = counted(len({own.kind for own in variants}), "corruption")
@@ -128,7 +139,7 @@ def _scoring(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
     columns = " ".join(manifest.layout.columns if manifest.layout else ())
     if "calibration_error" in f"{columns} {setting.metric.name}":
         yield "Calibration error is the expected one, over 15 equal bins of confidence."
-    if "scaled_" in columns:
+    if "scaled_" in columns and setting.on("test", "scaled_loss"):
         yield "Temperatures were fitted to the validation log loss (Guo et al., 2017)."
 
 

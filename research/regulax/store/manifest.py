@@ -176,7 +176,8 @@ class Manifest(Stored):
     refit: bool = False  # True: reported runs also trained on the validation data, and have none
     settings: list[SettingEntry]
     layout: Layout | None = None
-    added: dict[str, str | dict[str, str]] = {}  # the paths of the test sets that `score` added
+    # What `score` added: by test set, its path for each data set. The corruptions have none.
+    added: dict[str, dict[str, str]] = {}
 
     def covers(self, other: "Manifest") -> bool:
         """Whether its table has every row and seed of the other's, made in the same way."""

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import importlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from regulax.study.arms import Arm, as_arm
 from regulax.study.study import Study
 
 _WORDS = {"true": True, "false": False, "none": None}
+_ABSENT = object()
 _PARTS = ("training", "model", "data")  # of which an arm may have its own
 
 
@@ -35,13 +37,19 @@ def overridden(study: Study, settings: Iterable[str]) -> Study:
 
 def _set(study: Study, path: str, value: Any) -> Study:
     part, _, rest = path.partition(".")
-    if part in _PARTS and rest:  # an arm with a whole one of its own would otherwise miss it
-        arms = dict(study.arms)
+    if part in _PARTS and rest:
+        # An arm with a whole one of its own follows too, unless it differs in that very field.
+        arms, wholes = dict(study.arms), [study] if part == "training" else study.settings
+        usual = [_read(own, path) for own in wholes]
         for name, arm in study.rows.items():
-            if hasattr(getattr(arm, part), rest.partition(".")[0]):
+            if (own := _read(arm, path)) is not _ABSENT and own in usual:
                 arms[name] = _changed(arm, path, value)
         study = dataclasses.replace(study, arms=arms)
     return _changed(study, path, value)
+
+
+def _read(whole: Any, path: str) -> Any:
+    return functools.reduce(lambda own, name: getattr(own, name, _ABSENT), path.split("."), whole)
 
 
 def _changed(whole: Any, path: str, value: Any, field: str = "") -> Any:

@@ -173,6 +173,8 @@ class Study:
                 "A shared search would choose values on the examples that folds test. "
                 "Use search='each', or folds=0."
             )
+        if not isinstance(self.name, str | None):
+            raise InputError(f"A study's name must be text, such as '{self.name}' in quotes.")
         if not isinstance(self.layout, Layout | None):
             raise InputError("A study's layout must be an rx.Layout.")
         _check_count("trials", self.trials, 0)
@@ -229,6 +231,18 @@ class Study:
             for second, model in models.items()
         ]
 
+    def with_tests(self, tests: Mapping[str, Any]) -> "Study":
+        """With more test sets. One replaces another only for the data sets that it is given for."""
+        merged = {name: self.by_data(own) for name, own in self.tests.items()}
+        for name in (name for name in tests if name != CORRUPTED):
+            merged[name] = merged.get(name, {}) | self.by_data(tests[name])
+        corruptions = self.corruptions or CORRUPTED in tests
+        return dataclasses.replace(self, tests=merged, corruptions=corruptions)
+
+    def by_data(self, test: Source | Mapping[str, Source]) -> dict[str, Source]:
+        names = (own.data_name for own in self.settings)
+        return dict(test) if isinstance(test, Mapping) else dict.fromkeys(names, test)
+
     def tests_of(self, setting: Setting) -> dict[str, Data | None]:
         """The further test sets of a setting. None stands for the corruptions."""
         if not isinstance(self.tests, Mapping):
@@ -245,7 +259,7 @@ class Study:
                     f"A test set cannot be called {name!r}. Choose a name without / : or a comma, "
                     f"and other than {', '.join(_RESERVED)}."
                 )
-            by_data = given if isinstance(given, Mapping) else {setting.data_name: given}
+            by_data = self.by_data(given)
             for stray in by_data.keys() - known:
                 raise unknown("data set of the study named", stray, known)
             if (source := by_data.get(setting.data_name)) is not None:

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
@@ -12,8 +13,9 @@ from regulax.analysis.contrasts import Analysis
 from regulax.config.layout import COSTS, RANK, Column, Layout
 from regulax.report import overview, verdict
 from regulax.report.formats.escape import latex, latin
-from regulax.report.wording import Units, listing, ratio, wrap
+from regulax.report.wording import MISSING, Units, listing, ratio, wrap
 from regulax.stats.paired import Contrast
+from regulax.wording import counted
 
 # What fits in \footnotesize, in the width of a digit: a column of 3.1 inches, and both of them.
 _ONE_COLUMN, _TWO_COLUMNS, _LINES_DOWN = 51, 108, 50
@@ -62,17 +64,19 @@ def render(analyses: list[Analysis], layout: Layout) -> str:
         for own in analyses
     ]
     if overall := across(analyses):
-        title = (
-            "Mean"
-            if layout.wide
-            else f"Mean difference over {overall.data_sets} data set{'s' * (overall.data_sets > 1)}"
-        )
+        over = f" over {counted(overall.data_sets, 'data set')}" * (not layout.wide)
+        title = f"Mean difference{over}"
         blocks.append(
             Block(
                 layout.names.get("mean", title), {c: _means(analyses, c, layout) for c in columns}
             )
         )
-    columns = [c for c in columns if any(block.columns[c] for block in blocks)] or columns[:1]
+    for column in [c for c in columns if not any(block.columns[c] for block in blocks)]:
+        if layout.columns or column == "test":  # one that was asked for must not just vanish
+            for block, own in zip(blocks, analyses, strict=False):
+                block.columns[column] = {arm.name: Cell(MISSING) for arm in own.setting.arms}
+        else:
+            columns.remove(column)
     arms = dict.fromkeys(arm.name for own in analyses for arm in own.setting.arms)
     table = _Table(
         {name: wrap(latin(layout.names.get(name, name)), _LONGEST_NAME) for name in arms},
@@ -147,6 +151,7 @@ def _heading(analyses: list[Analysis], text: str) -> str:
     metrics = {own.name: own for a in analyses for own in a.setting.entry.scored_metrics}
     plain = {"test": analyses[0].setting.split.capitalize(), "flops": "FLOPs"}
     plain |= {word: word.capitalize() for word in ("time", RANK, "corrupted")}
+    source = plain.get(source, source).replace("/", " ") if source != "test" else source
     words = [] if source == "test" and (metric or is_difference) else [plain.get(source, source)]
     words += [metrics[metric].heading] if metric else []
     return " ".join([*words, *["Diff."] * is_difference])
@@ -169,10 +174,11 @@ def _caption(
         title + " (%)" * own.is_fraction + ", lower is better" * (not own.higher_is_better)
         for title, own in shown.items()
     ]
-    unit = "folds" if all(setting.entry.folds for setting in settings) else "seeds"
+    unit = " or ".join(sorted({"folds" if own.entry.folds else "seeds" for own in settings}))
     counts = listing(sorted({str(setting.reference.planned) for setting in settings}))
     cells = [cell for block in blocks for own in block.columns.values() for cell in own.values()]
-    sentences = [layout.caption, *verdict.status(settings)]
+    given = layout.caption.strip()
+    sentences = [given + "." * (given[-1:] not in ".?!"), *verdict.status(settings)]
     sentences += [] if layout.caption or not titles else [f"Scores: {'; '.join(titles)}."]
     sentences.append(f"Mean \N{PLUS-MINUS SIGN} standard deviation over {counts} {unit}.")
     if has_mean or any(column.is_difference for column in parsed):
@@ -212,9 +218,7 @@ class _Table:
         for columns in _packed(widths, _TWO_COLUMNS - self._indent):
             parts = []
             for block in blocks:
-                title = wrap(
-                    latin(block.title), int(self._indent + sum(widths[c] for c in columns)), 1
-                )[0]
+                title = wrap(latin(block.title), _ONE_COLUMN - 8, 1)[0]
                 span = (
                     rf"\multicolumn{{{len(columns) + 1}}}{{@{{}}l}}{{\textit{{{latex(title)}}}}} \\"
                 )
@@ -266,9 +270,10 @@ class _Table:
         return max(0, 0, *cells, *words) + _GAP
 
     def _header(self, places: list[tuple[list[Block], str]]) -> str:
+        rooms = ((c, math.ceil((self._width(b, c) - _GAP) / 1.1)) for b, c in places)
         lines = (
-            wrap(self.headings[c], int((self._width(b, c) - _GAP) / 1.1 + 1.01), 4)
-            for b, c in places
+            textwrap.wrap(self.headings[c], room, max_lines=6, placeholder="...")
+            for c, room in rooms
         )
         return _row(["Method", *(_stacked(own, "r") for own in lines)])
 
