@@ -1,6 +1,6 @@
 """A method of one's own, taken to a paper's main table: shift, calibration and cost on three sets.
 
-    regulax run experiments/paper.py      # then \\input{runs/paper/paper.tex}
+    regulax run experiments/paper.py      # 3 minutes on two cores; writes runs/paper/paper.tex
 
 The method penalizes large logits, as spectral decoupling does (Pezeshki et al. 2021). The net is
 small and has 100 images a class, so that the whole table fits two cores.

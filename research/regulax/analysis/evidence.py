@@ -195,7 +195,7 @@ class SettingResults:
         return scores.values[self.metric.name]
 
     def marks(self, scores: Scores, metric: MetricEntry | None = None) -> Marks:
-        groups = self.entry.groups.get(scores.examples, range(scores.count))
+        groups = self.entry.groups.get(scores.examples) or np.arange(scores.count)
         stored = scores.marks.get((metric or self.metric).name)
         values = stored.array(scores.count) if stored else np.full(scores.count, np.nan)
         return Marks(values, labels_of(scores), np.asarray(groups))

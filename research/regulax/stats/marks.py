@@ -83,8 +83,9 @@ def too_small(counts: np.ndarray) -> tuple[int, ...]:
 
 def small_classes(runs: Sequence[Marks]) -> tuple[int, ...]:
     """Those of which all these runs together were scored on too few groups."""
-    pairs = np.unique(np.concatenate([np.c_[run.labels, run.groups] for run in runs]), axis=0)
-    return too_small(np.bincount(pairs[:, 0]))
+    classes = 1 + max(int(run.labels.max(initial=0)) for run in runs)
+    pairs = np.concatenate([run.groups.astype(np.int64) * classes + run.labels for run in runs])
+    return too_small(np.bincount(np.unique(pairs) % classes))
 
 
 def scoring_for(runs: Sequence[Marks], plain: Scoring) -> Scoring:
