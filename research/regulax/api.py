@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from regulax import report
 from regulax.data.readers import found_path
 from regulax.deploy import final
+from regulax.deploy.predictors import Classifier, Regressor
 from regulax.errors import InputError, unknown
 from regulax.execution import hosts
 from regulax.execution.estimate import Estimate
@@ -141,7 +142,7 @@ def finalize(
     study: Study | None = None,
     workers: int | None = None,
     progress: bool = True,
-) -> Any:
+) -> Classifier | Regressor:
     """Train one arm of a finished study on every labelled example, and write it as a model.
 
     The model has no test score of its own. Its `origin["estimate"]` names the score of the study

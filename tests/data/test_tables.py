@@ -127,7 +127,7 @@ def test_a_number_is_read_back_in_any_convention(cents, marks):
 
 
 def test_text_far_down_a_column_of_numbers_is_missing(loaded, monkeypatch):
-    monkeypatch.setattr("regulax.data.table._CHUNK_CELLS", 600)
+    monkeypatch.setattr("regulax.data.delimited._CHUNK_CELLS", 600)
     frame = shop(700).astype({"balance": object})
     frame.loc[650, "balance"] = "see note"
     dirty = loaded(csv(frame, sep=";").replace(".", ","))

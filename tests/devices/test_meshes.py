@@ -18,6 +18,7 @@ study = rx.Study(
     training=rx.Training(rx.SGD(0.05), epochs=2, batch_size=15),
     arms={"all": (rx.Dropout(), rx.BatchNorm(), rx.Flip(), rx.EarlyStopping())},
     seeds=3,
+    corruptions=True,
 )
 """
 RUN = ("run", "study.py", "--out", "out")
@@ -30,7 +31,15 @@ def simulating(count):
 def numbers(folder):
     results = rx.read(folder / "out")
     records = [results.record("all", seed) for seed in range(3)]
-    return [[*np.ravel(list(r.history.values())), r.test.loss, r.test.accuracy] for r in records]
+    return [
+        [
+            *np.ravel(list(r.history.values())),
+            r.test.loss,
+            r.test.accuracy,
+            r.scores["corrupted"].loss,
+        ]
+        for r in records
+    ]
 
 
 @pytest.fixture(scope="module")

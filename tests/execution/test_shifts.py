@@ -229,3 +229,12 @@ def test_the_protocol_is_true_of_arms_that_differ(tmp_path):
     assert "0.0001) for lo" in text and "1) for hi" in text and "differed in Wider" in text
     assert "as far as those differences allow" in text and "Temperatures" not in text
     assert "Wider & " in (tmp_path / "paper.tex").read_text()
+
+
+def test_corruptions_pass_through_a_frozen_stem(tmp_path):
+    model = rx.models.Pretrained(made_up.weights(tmp_path / "weights"))
+    results = tiny.run(pictures(model=model, corruptions=True), tmp_path / "out", keep="all")
+    x, y = made_up.photos(12, seed=1)
+    chances = models(results)[0].probabilities(corruptions.corrupted(x, 255, "contrast", 5, None))
+    found = results.record("baseline", 0).scores["corrupted/contrast-5"]
+    assert found.loss == pytest.approx(-np.log(chances[range(12), y]).mean(), 1e-3)

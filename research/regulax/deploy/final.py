@@ -19,7 +19,7 @@ from regulax.analysis import evidence
 from regulax.config.forms import fields_of
 from regulax.data import Data, Dataset, Part, Split
 from regulax.deploy import model_folder, onnx_export
-from regulax.deploy.predictors import Predictor, chosen, named, predictor
+from regulax.deploy.predictors import Classifier, Regressor, chosen, named, predictor
 from regulax.errors import InputError
 from regulax.execution import stored_values
 from regulax.execution.datasets import Datasets
@@ -160,7 +160,7 @@ class _Everything(Datasets):
 
 def finalize(
     source: Source, study_of: Callable[[], Study], out: str | Path, onnx: bool, options: Options
-) -> Predictor:
+) -> Classifier | Regressor:
     """All that can be refused is, before anything is trained or written."""
     target = Path(out).expanduser()
     model_folder.check(target)
@@ -187,7 +187,7 @@ def finalize(
         model = job.run.blueprint.model
         stem = {"frozen": model.variables_of("frozen")} if isinstance(model, Pretrained) else {}
 
-        def loaded(tree: model_folder.Arrays) -> Predictor:
+        def loaded(tree: model_folder.Arrays) -> Classifier | Regressor:
             return predictor(tree | stem, about, job.label, own)
 
         if onnx:

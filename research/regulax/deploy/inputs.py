@@ -15,7 +15,7 @@ from regulax.data.examples import Column
 from regulax.data.readers import check_table_name, is_table_name
 from regulax.data.readers.array_files import npz_inputs
 from regulax.data.readers.tables import lined_up
-from regulax.data.table import read_table
+from regulax.data.table_files import read_table
 from regulax.errors import InputError
 
 

@@ -59,7 +59,8 @@ class Predictor:
         self._about, self._reader, how = about, Reader(about), about["preprocessing"]
         self.shape: tuple[int, ...] = tuple(how["shape"])
         training = Training(standardize=about["standardize"], precision=about["precision"])
-        facts = task_for(about["classes"]), self.shape, how["dtype"]
+        self.classes: tuple[str, ...] = tuple(about["classes"])  # none in a regression
+        facts = task_for(self.classes), self.shape, how["dtype"]
         blueprint, leaves = Blueprint.of(self.model, training, self.methods, *facts)
         moments = about["scale"], tree["mean"], tree["deviation"]
         values = RunValues.of(self.seed, 1, 1, *moments, leaves)
@@ -129,7 +130,6 @@ class Classifier(Predictor):
 
     def __init__(self, tree: model_folder.Arrays, about: dict[str, Any], *origin: Any) -> None:
         super().__init__(tree, about, *origin)
-        self.classes: tuple[str, ...] = tuple(about["classes"])
         self.offsets = np.array(about.get("offsets") or np.zeros(len(self.classes)))
 
     def probabilities(self, x: ArrayLike) -> np.ndarray:
@@ -182,7 +182,7 @@ class Regressor(Predictor):
 
 def predictor(
     tree: model_folder.Arrays, about: dict[str, Any], arm: str, own: dict[str, Any]
-) -> Any:
+) -> Classifier | Regressor:
     return (Classifier if about["classes"] else Regressor)(tree, about, arm, own)
 
 
@@ -193,7 +193,7 @@ def load(
     seed: int | None = None,
     setting: str | None = None,
     study: Study | None = None,
-) -> Any:
+) -> Classifier | Regressor:
     """A final model, or the trained model of one arm from the weights that a study kept.
 
     It is a `Classifier` or, for a regression, a `Regressor`.

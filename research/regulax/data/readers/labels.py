@@ -17,7 +17,8 @@ from regulax.data.examples import SPLIT_NAMES, TEST, TRAIN, Examples
 from regulax.data.readers import folders, tables
 from regulax.data.readers.listing import Listing, images_among
 from regulax.data.spec import Data
-from regulax.data.table import Table, first_rows, read_table
+from regulax.data.table import Table
+from regulax.data.table_files import first_rows, read_table
 from regulax.errors import InputError
 from regulax.wording import counted, listed, printable, written
 

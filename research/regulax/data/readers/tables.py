@@ -13,7 +13,8 @@ from regulax.data import cells, columns
 from regulax.data.dataset import Dataset
 from regulax.data.examples import SPLIT_NAMES, TEST, TRAIN, Column, Examples, class_order
 from regulax.data.spec import Data
-from regulax.data.table import Table, is_rounded, read_table
+from regulax.data.table import Table, is_rounded
+from regulax.data.table_files import read_table
 from regulax.data.targets import are_codes
 from regulax.errors import InputError, unknown
 from regulax.wording import counted, listed
