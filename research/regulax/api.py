@@ -112,7 +112,7 @@ def score(
     stored = {**manifest.added, **({CORRUPTED: {}} if corruptions else {})}
     given = dataclasses.replace(given.with_tests(stored).with_tests(tests), seeds=manifest.seeds)
     for setting, own in zip(manifest.settings, given.settings, strict=False):
-        had = {test.name for test in setting.test_sets if not test.of}
+        had = {test.name for test in setting.further_tests}
         for name in sorted(had - given.tests_of(own).keys()):
             raise InputError(f"The test set {name!r} was no path, so it must be given again.")
     for name, test in tests.items():

@@ -58,12 +58,11 @@ def across(
     by_setting = [
         ranks(setting, [row[n] for row in arms.values()]) for n, setting in enumerate(settings)
     ]
-    standings = {}
+    scales = [abs(s.values(s.reference).mean()) if is_relative else 1 for s in settings]
+    is_comparable, standings = len(kinds) == 1 and all(scales), {}
     for (name, row), rank in zip(arms.items(), np.mean(by_setting, 0).tolist(), strict=True):
         found = [view.differences.get(arm, _SAME) for view, arm in zip(views, row, strict=True)]
         outcomes, gains = [own.outcome for own in found], [own.sign * own.mean for own in found]
-        scales = [abs(s.values(s.reference).mean()) if is_relative else 1 for s in settings]
-        is_comparable = len(kinds) == 1 and all(scales)
         standings[name] = Standing(
             rank,
             wins=outcomes.count("better"),

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from regulax.cli.options import StudyFolder, names
+from regulax.cli.options import StudyFolder, names, resumable
 from regulax.errors import InputError
 
 _MOST_LINES = 20
@@ -88,11 +88,8 @@ def score(
     if len(tests) < len(pairs):
         raise InputError("Two test sets have the same name.")
     source = read_study(study) if study else None
-    try:
+    with resumable():
         results = api.score(folder, tests, corruptions=corruptions, study=source, workers=workers)
-    except KeyboardInterrupt:
-        print("Interrupted. The same command goes on from here.", file=sys.stderr)
-        raise typer.Exit(130) from None
     Console().print(results)
     print(f"\nScores: {folder / 'scores.csv'}\nReport: {folder / 'report.html'}")
 
@@ -151,11 +148,8 @@ def finalize(
     from regulax.study.files import read_study
 
     source = read_study(study) if study else None
-    try:
+    with resumable():
         api.finalize(folder, out, arm, onnx=onnx, setting=setting, study=source, workers=workers)
-    except KeyboardInterrupt:
-        print("Interrupted. The same command goes on from here.", file=sys.stderr)
-        raise typer.Exit(130) from None
     print(f"Model: {out}")
 
 

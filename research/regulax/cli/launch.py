@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from regulax.cli.options import Text, names, pair
+from regulax.cli.options import Text, names, pair, resumable
 
 if TYPE_CHECKING:
     from regulax.execution.jobs import Options
@@ -90,12 +90,9 @@ class Launch:
             self._submit(order)
             return
         tell = functools.partial(print, described, sep="\n", file=sys.stderr)
-        try:
+        with resumable():
             # A study that the user has not written is first described.
             results = api.execute(order, tell if command.__name__ == "ablate" else None)
-        except KeyboardInterrupt:
-            print("Interrupted. The same command goes on from here.", file=sys.stderr)
-            raise typer.Exit(130) from None
         if hosts.is_leader():
             Console().print(results)
             done = results.finished or not options.shard

@@ -1,9 +1,11 @@
 """Arguments that several commands take."""
 
+import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -93,6 +95,16 @@ def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     spread.__signature__ = inspect.Signature(fields)  # type: ignore[attr-defined]
     spread.__annotations__ = {field.name: field.annotation for field in fields}
     return spread
+
+
+@contextlib.contextmanager
+def resumable() -> Iterator[None]:
+    """Around work that saves itself when it is interrupted."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+        raise typer.Exit(130) from None
 
 
 StudyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a study.")]

@@ -24,7 +24,7 @@ def repairs_for(x: np.ndarray, fitted: np.ndarray) -> list[Repair]:
     for column in range(x.shape[1]):
         values = np.unique(x[fitted, column]).astype(np.float64)
         centre, spread, fence = _reach(values)
-        needs = {"fence": fence, "centred": needs_centring(values)}
+        needs = {"fence": fence, "centred": _is_coarse(centre, spread)}
         if any(needs.values()):
             found.append({"column": column, "centre": centre, "spread": spread, **needs})
     return found
@@ -40,7 +40,10 @@ def _reach(distinct: np.ndarray) -> tuple[float, float, float | None]:
 
 
 def needs_centring(distinct: np.ndarray) -> bool:
-    centre, spread, _ = _reach(distinct)
+    return _is_coarse(*_reach(distinct)[:2])
+
+
+def _is_coarse(centre: float, spread: float) -> bool:
     return bool(spread and np.spacing(np.float32(min(abs(centre), 1e38))) > _COARSEST * spread)
 
 

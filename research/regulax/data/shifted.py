@@ -141,7 +141,7 @@ def _stored(
 def _like(dataset: Dataset, lease: entries.Lease, labels: np.ndarray, **fields: Any) -> Dataset:
     """Its fingerprint is that of its contents, so the same examples keep their scores."""
     inputs = np.load(lease.folder / "inputs.npy", mmap_mode="r")
-    fingerprint = hashlib.sha256(np.load(lease.folder / "inputs.npy", mmap_mode="r").data)
+    fingerprint = hashlib.sha256(inputs.data)
     fingerprint.update(labels.tobytes())
     fields = {"groups": None, "notes": (), "digests": np.arange(len(labels))} | fields
     return dataclasses.replace(

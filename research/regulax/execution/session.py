@@ -293,26 +293,19 @@ def follow(order: Order) -> None:
     shifts, known = Shifts(datasets), dict[str, Dataset]()
     # Each host reads the data from its own cache.
     for setting, arm in itertools.product(study.settings, study.rows.values()):
-        data, sources = Spec.of(setting, study.training, arm).data, study.tests_of(setting).items()
-        variants = (
-            v
-            for own in sources
-            for v in shifts.found(Source(*own), data, 0).variants
-            if order.options.test
-        )
-        known |= {
-            own.fingerprint: own for own in (datasets.load(data), *(v.dataset for v in variants))
-        }
+        data = Spec.of(setting, study.training, arm).data
+        needed = [datasets.load(data)]
+        for test in study.tests_of(setting).items() if order.options.test else ():
+            needed += [own.dataset for own in shifts.found(Source(*test), data, 0).variants]
+        known |= {own.fingerprint: own for own in needed}
 
     def local(file: DataFile) -> DataFile:
         return datasets.file(known[file.fingerprint], study.title, file.stem)
 
     def moved(job: Job) -> Job:
-        files = {
-            key: {k: local(f) for k, f in own.files.items()} for key, own in job.shifts.items()
-        }
         shifts = {
-            key: dataclasses.replace(own, files=files[key]) for key, own in job.shifts.items()
+            key: dataclasses.replace(own, files={k: local(f) for k, f in own.files.items()})
+            for key, own in job.shifts.items()
         }
         return dataclasses.replace(job, data=local(job.data), shifts=shifts)
 

@@ -110,11 +110,8 @@ class Shifts:
             rows = np.arange(len(first.labels), dtype=np.int32)
             # What one arm has seen is left out for all, so that they stay paired.
             for own in source.fitted if len(variants) == 1 else ():
-                rows = (
-                    rows
-                    if own.class_names != data.class_names
-                    else self._unseen(rows, source.data, own)
-                )
+                if own.class_names == data.class_names:
+                    rows = self._unseen(rows, source.data, own)
         except InputError as error:
             raise InputError(f"The test set {source.name!r}: {error}") from None
         if not len(rows):

@@ -91,13 +91,13 @@ class Worker:
     def _unscored(self, jobs: list[Job]) -> list[Job]:
         """Without the further test sets that every record has, so the pack stays in step."""
 
-        def lacks(job: Job, key: str) -> bool:
-            record = self._folder.read_record(job.id)
+        def lacks(job: Job, record: Record | None, key: str) -> bool:
             one = dataclasses.replace(job, examples={}, shifts={key: job.shifts[key]})
             return not (record and one.is_served_by(record))
 
+        records = [self._folder.read_record(job.id) for job in jobs]
         by_place = zip(*(job.shifts for job in jobs), strict=True)
-        wanted = agreed([any(map(lacks, jobs, keys)) for keys in by_place])
+        wanted = agreed([any(map(lacks, jobs, records, keys)) for keys in by_place])
         kept = (dict(itertools.compress(job.shifts.items(), wanted)) for job in jobs)
         return [dataclasses.replace(job, shifts=own) for job, own in zip(jobs, kept, strict=True)]
 

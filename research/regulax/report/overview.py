@@ -21,7 +21,7 @@ _SUBSET = (
 def tables(analysis: Analysis, calibration: bool = False) -> list[Legended]:
     """Those below a setting's arms. Calibration is for pages that have the room."""
     found = [*display.further(analysis)]
-    for test in (own for own in analysis.setting.entry.test_sets if not own.of):
+    for test in analysis.setting.entry.further_tests:
         if view := analysis.on(test.name):
             setting = view.setting
             words = f"{test.name}: {setting.metric.title} on {counted(test.count, 'example')}."
@@ -29,7 +29,7 @@ def tables(analysis: Analysis, calibration: bool = False) -> list[Legended]:
                 words = (
                     f"{test.name}: {setting.metric.title} on the test images, damaged. {_SUBSET}"
                 )
-            elif any(own.of == test.name for own in setting.entry.test_sets):
+            elif setting.entry.variants_of(test):
                 words += " It is the mean over the set's corruptions and severities."
             found.append((display.compared(view, f"On {test.name}"), words))
     for metric in ("calibration_error", "scaled_calibration_error") if calibration else ():

@@ -123,8 +123,8 @@ def _scoring(manifest: Manifest, setting: SettingResults) -> Iterator[str]:
         yield "Test examples with a near copy in training or validation were left out."
     if entry.leans:
         yield "A logit adjustment for rare classes was fitted to validation examples."
-    for test in (own for own in entry.test_sets if not own.of):
-        variants = [own for own in entry.test_sets if own.of == test.name and own.counts]
+    for test in entry.further_tests:
+        variants = [own for own in entry.variants_of(test) if own.counts]
         kinds = counted(len({own.kind for own in variants}), "corruption")
         if test.generated:
             yield (
@@ -158,11 +158,10 @@ def _statistics(analyses: list[Analysis]) -> Iterator[str]:
 
 def _software(settings: list[SettingResults]) -> Iterator[str]:
     used = [run.environment for s in settings for arm in s.arms for run in arm.ok.values()]
-    for name, title in {"regulax": "regulax", "jax": "JAX"}.items() if used else ():
-        versions = listing(sorted({own.versions.get(name, "") for own in used})).strip()
+
+    def versions(name: str) -> str:
+        return listing(sorted({own.versions.get(name, "") for own in used})).strip()
+
+    if used:
         devices = listing(sorted({own.device for own in used}))
-        yield (
-            f"We used {title} {versions}"
-            if name == "regulax"
-            else f"and {title} {versions}, on {devices}."
-        )
+        yield f"We used regulax {versions('regulax')} and JAX {versions('jax')}, on {devices}."

@@ -185,7 +185,7 @@ def _remedy(analysis: Analysis, unclear: list[ArmResults]) -> Iterator[str]:
 
 
 def _other_test_sets(analysis: Analysis) -> Iterator[str]:
-    for name in (own.name for own in analysis.setting.entry.test_sets if not own.of):
+    for name in (own.name for own in analysis.setting.entry.further_tests):
         if (view := analysis.on(name)) is None or not _having(view, "better", "worse", "unclear"):
             continue
         reference, units, clauses = view.setting.reference.name, Units.of(view.setting), []

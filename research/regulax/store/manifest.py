@@ -141,6 +141,14 @@ class SettingEntry(Stored):
     recommended_by_seed: dict[int, str] = {}  # with folds, what each chose without its test part
 
     @property
+    def further_tests(self) -> list[TestEntry]:
+        """Without their single corruptions."""
+        return [own for own in self.test_sets if not own.of]
+
+    def variants_of(self, test: TestEntry) -> list[TestEntry]:
+        return [own for own in self.test_sets if own.of == test.name]
+
+    @property
     def scored_metrics(self) -> list[MetricEntry]:
         """The study's, the task's others, and those of calibration at a fitted temperature."""
         plain = {own.name: own for own in (self.metric, *self.task_metrics)}

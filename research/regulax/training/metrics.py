@@ -201,12 +201,12 @@ class CalibrationError(Metric):
 
     def marks(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each example's excess of confidence, in the direction in which its bin errs."""
-        bins, excess = np.nan_to_num(_bins(results)).astype(int), results[:, 0] - results[:, 1]
+        bins, excess = _excesses(results)
         return np.sign(np.bincount(bins, excess))[bins] * excess
 
     def noise_floor(self, results: np.ndarray) -> float:
         """Noise in an honest bin counts as error, and less so the more clearly the bin errs."""
-        bins, excess = np.nan_to_num(_bins(results)).astype(int), results[:, 0] - results[:, 1]
+        bins, excess = _excesses(results)
         sums, squares = np.bincount(bins, excess), np.bincount(bins, excess**2).clip(1e-30)
         noise = np.sqrt(2 / np.pi * squares) * np.exp(-(sums**2) / squares / 8)
         return float(noise.sum()) / len(results)
@@ -283,6 +283,11 @@ def odds_against_first(logits: jax.Array) -> jax.Array:
 
 def _bins(results: np.ndarray) -> np.ndarray:
     return np.minimum(np.floor(results[:, 0] * _CALIBRATION_BINS), _CALIBRATION_BINS - 1)
+
+
+def _excesses(results: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each example's bin, and its confidence less whether it was right."""
+    return np.nan_to_num(_bins(results)).astype(int), results[:, 0] - results[:, 1]
 
 
 def reliability(results: np.ndarray) -> list[tuple[int, float, float]]:

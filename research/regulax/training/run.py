@@ -146,9 +146,11 @@ class Run:
 
     def decided(self, outcomes: dict[str, Outcomes], parts: dict[str, Part]) -> dict[str, Outcomes]:
         """Each half of the validation examples is under the other's lean, and so not flattered."""
+        if not self.leans:
+            return outcomes
         lean = self.lean(outcomes, parts)
         leans = {name: np.full(len(parts[name]), lean) for name in outcomes}
-        for one, other in zip(self.halves, self.halves[::-1], strict=True) if self.leans else ():
+        for one, other in zip(self.halves, self.halves[::-1], strict=True):
             leans["validation"][one] = self.lean(outcomes, parts, other)
         return {n: self.under(leans[n], own, parts[n].labels) for n, own in outcomes.items()}
 

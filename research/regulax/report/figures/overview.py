@@ -33,9 +33,9 @@ def _rest(arms: Sequence[ArmResults]) -> str:
 
 
 def severities(analysis: Analysis) -> Iterator[Sheet]:
-    setting, tests = analysis.setting, analysis.setting.entry.test_sets
-    for number, family in enumerate((own for own in tests if not own.of), 1):
-        variants = [own for own in tests if own.of == family.name]
+    setting = analysis.setting
+    for number, family in enumerate(setting.entry.further_tests, 1):
+        variants = setting.entry.variants_of(family)
         arms = [arm for arm in setting.arms if arm.scores(family.name)]
         if not (variants and arms):
             continue

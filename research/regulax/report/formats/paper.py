@@ -54,7 +54,7 @@ class Block:
 
 
 def render(analyses: list[Analysis], layout: Layout) -> str:
-    tests = (own.name for a in analyses for own in a.setting.entry.test_sets if not own.of)
+    tests = (own.name for a in analyses for own in a.setting.entry.further_tests)
     columns = [*dict.fromkeys(layout.columns or ("test", *tests, "time"))]
     blocks = [
         Block(
@@ -151,8 +151,8 @@ def _heading(analyses: list[Analysis], text: str) -> str:
     metrics = {own.name: own for a in analyses for own in a.setting.entry.scored_metrics}
     plain = {"test": analyses[0].setting.split.capitalize(), "flops": "FLOPs"}
     plain |= {word: word.capitalize() for word in ("time", RANK, "corrupted")}
-    source = plain.get(source, source).replace("/", " ") if source != "test" else source
-    words = [] if source == "test" and (metric or is_difference) else [plain.get(source, source)]
+    is_implied = source == "test" and (metric or is_difference)
+    words = [] if is_implied else [plain.get(source, source).replace("/", " ")]
     words += [metrics[metric].heading] if metric else []
     return " ".join([*words, *["Diff."] * is_difference])
 
@@ -267,7 +267,7 @@ class _Table:
     def _width(self, blocks: list[Block], column: str) -> float:
         cells = (cell.width for block in blocks for cell in block.columns[column].values())
         words = (1.1 * min(len(word), 14) for word in self.headings[column].split())
-        return max(0, 0, *cells, *words) + _GAP
+        return max([0, *cells, *words]) + _GAP
 
     def _header(self, places: list[tuple[list[Block], str]]) -> str:
         rooms = ((c, math.ceil((self._width(b, c) - _GAP) / 1.1)) for b, c in places)
