@@ -238,3 +238,14 @@ def test_corruptions_pass_through_a_frozen_stem(tmp_path):
     chances = models(results)[0].probabilities(corruptions.corrupted(x, 255, "contrast", 5, None))
     found = results.record("baseline", 0).scores["corrupted/contrast-5"]
     assert found.loss == pytest.approx(-np.log(chances[range(12), y]).mean(), 1e-3)
+
+
+def test_a_further_table_s_names_keep_their_spelling(tmp_path):
+    for seed, name in enumerate("ab"):
+        x = np.random.default_rng(seed).normal(size=60)
+        frame = pd.DataFrame({"x": x, "kind": ["2.5", "2.50", "z"] * 20, "y": ["1.1", "1.10"] * 30})
+        frame[(frame.kind != "z") | (name == "a")].to_csv(tmp_path / f"{name}.csv", index=False)
+    data = rx.Data(tmp_path / "a.csv", target="y", task="classification")
+    [(found, *_)] = shifted.read(rx.Data(tmp_path / "b.csv"), load(data), data)
+    assert np.bincount(found.labels).tolist() == [20, 20]
+    assert set(found.inputs[:, 0]) == {0, 1}

@@ -79,7 +79,11 @@ def read(data: Data, like: Dataset, studied: Data) -> list[Variant]:
         return [*_published(files, like)]
     source, kept = locate(data), studied.class_names
     if source.has_columns and "target" in like.preprocessing:  # it is laid out as the study's is
-        same = {"target": like.preprocessing["target"], "groups": studied.groups}
+        same = {
+            "target": like.preprocessing["target"],
+            "groups": studied.groups,
+            "task": studied.task,
+        }
         data = dataclasses.replace(data, **{n: getattr(data, n) or own for n, own in same.items()})
         source = locate(data)
     if source.is_table != bool(like.columns):

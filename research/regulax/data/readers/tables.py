@@ -29,7 +29,7 @@ _PLAIN_WHOLE = r"[+-]?(?:0|[1-9][0-9]{0,14})(?:[.,]00?)?"
 
 def read(sources: Mapping[int, Path | pd.DataFrame], data: Data) -> Examples:
     """`sources` has a table for each split. The training table says what its columns are."""
-    spelled = [own for own in (data.groups, data.task == "classification" and data.target) if own]
+    spelled = _spelled(data)
     first = read_table(sources[TRAIN], [data.target] if data.target else (), spelled, data.target)
     if data.target is None:
         raise InputError(no_target(first, [*first.columns]))
@@ -82,7 +82,9 @@ def read_like(sources: Mapping[int, Path | pd.DataFrame], data: Data, like: Data
     """Further rows, with the columns of a data set. If there is a test table, only its rows."""
     assert data.target is not None
     names = [data.target, *(column.name for column in like.columns)]
-    table = read_table(sources.get(TEST, sources[TRAIN]), names)
+    texts = [column.name for column in like.columns if column.kind == "category"]
+    source = sources.get(TEST, sources[TRAIN])
+    table = read_table(source, names, [*texts, *_spelled(data)], data.target)
     tables = {TEST: lined_up(table, like.preprocessing["layout"])}
     labelled = labels_of(tables, data.target, data)
     tables = {TEST: labelled.kept(TEST, tables[TEST])}
@@ -96,6 +98,11 @@ def read_like(sources: Mapping[int, Path | pd.DataFrame], data: Data, like: Data
         groups=groups_of(tables, data.groups) if data.groups else None,
         notes=(*table.notes, *labelled.notes, *notes),
     )
+
+
+def _spelled(data: Data) -> list[str]:
+    """The columns whose numbers are names."""
+    return [own for own in (data.groups, data.task == "classification" and data.target) if own]
 
 
 def _places(name: str, rows: np.ndarray) -> np.ndarray:
