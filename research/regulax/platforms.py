@@ -20,7 +20,7 @@ class Tactics(NamedTuple):
     compiler_options: dict[str, Any]
 
 
-_CPU = Tactics(True, True, False, 2**17, {"xla_cpu_prefer_vector_width": 512})  # where it can
+_CPU = Tactics(True, True, False, 2**17, {"xla_cpu_prefer_vector_width": 512,"xla_disable_hlo_passes":"cse_barrier_expander"})  # where it can
 if jaxlib.__version__ == "0.10.2":
     # Its fused sums are wrong past 32,768 rows (JAX issue 39103), so nothing is fused there.
     _CPU.compiler_options["xla_cpu_experimental_ynn_fusion_type"] = (

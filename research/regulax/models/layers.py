@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from regulax.errors import InputError, unknown
+from regulax.models import kernels
 from regulax.models.sites import site
 from regulax.platforms import tactics
 
@@ -33,39 +34,33 @@ def conv(
     x: jax.Array, width: int, size: int, name: str, padding: Any = "SAME", **options: Any
 ) -> jax.Array:
     _check_room(x, size if padding == "VALID" else 1, name)
-    options = {"kernel_init": GLOROT, **options}
-    if tactics().own_kernels and x.shape[-1] <= 4 and size > 2 and options.get("strides", 1) == 1:
-        options["conv_general_dilated"] = _few_channels
-    return nn.Conv(width, (size, size), padding=padding, name=name, **options)(x)
+    return Conv(width, size, padding, name=name, **options)(x)
 
 
-def _few_channels(
-    x: jax.Array, kernel: jax.Array, strides: Any, padding: Any, **_: Any
-) -> jax.Array:
-    if isinstance(padding, str):
-        padding = jax.lax.padtype_to_pads(x.shape[1:3], kernel.shape[:2], strides, padding)
-    return _by_patches(jnp.pad(x, ((0, 0), *padding, (0, 0))), kernel)
+class Conv(nn.Module):
+    """It has the parameters of Flax's layer, and draws the same initial ones."""
 
+    width: int
+    size: int
+    padding: str | int
+    strides: int = 1
+    use_bias: bool = True
+    kernel_init: Any = GLOROT
 
-@jax.custom_jvp
-def _by_patches(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A convolution as one matrix product: on an image's few channels, 3 times as fast on CPU."""
-    size = len(kernel)
-    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
-    x = jnp.concatenate([x[:, :, j : j + width] for j in range(size)], -1)
-    x = jnp.concatenate([x[:, i : i + height] for i in range(size)], -1)
-    return x @ kernel.reshape(-1, kernel.shape[-1])
-
-
-@_by_patches.defjvp
-def _by_patches_jvp(primals: tuple[Any, Any], tangents: tuple[Any, Any]) -> tuple[Any, Any]:
-    """The gradient is faster as a convolution."""
-
-    def convolved(x: jax.Array, kernel: jax.Array) -> jax.Array:
-        axes = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=axes)
-
-    return _by_patches(*primals), jax.jvp(convolved, primals, tangents)[1]
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        window, strides = (self.size,) * 2, (self.strides,) * 2
+        kernel = self.param("kernel", self.kernel_init, (*window, x.shape[-1], self.width), "f4")
+        bias = self.param("bias", nn.initializers.zeros, self.width) if self.use_bias else None
+        x, kernel, bias = nn.dtypes.promote_dtype(x, kernel, bias)
+        pads: Any = ((self.padding,) * 2,) * 2
+        if isinstance(self.padding, str):
+            pads = tuple(jax.lax.padtype_to_pads(x.shape[1:3], window, strides, self.padding))
+        if tactics().own_kernels:
+            x = kernels.convolve(x, kernel, strides, pads)
+            return x if bias is None else kernels.biased(x, bias)
+        x = jax.lax.conv_general_dilated(x, kernel, strides, pads, dimension_numbers=kernels.AXES)
+        return x if bias is None else x + bias
 
 
 def activate(x: jax.Array, name: str) -> jax.Array:
@@ -83,39 +78,16 @@ def flatten(x: jax.Array) -> jax.Array:
 def max_pool(x: jax.Array) -> jax.Array:
     """The largest of each 2x2 window."""
     _check_room(x, 2, "pooling")
-    return _max_pool(x) if tactics().own_kernels else nn.max_pool(x, (2, 2), (2, 2))
-
-
-@jax.custom_jvp
-def _max_pool(x: jax.Array) -> jax.Array:
-    """The gradient of `reduce_window` is slow on CPU."""
-    return functools.reduce(jnp.maximum, _corners(x))
-
-
-@_max_pool.defjvp
-def _max_pool_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[Any, Any]:
-    """The first of tied values takes the gradient, as in other frameworks."""
-    largest = _max_pool(primals[0])
-    a, b, c, _ = (corner == largest for corner in _corners(primals[0]))
-    winner = jnp.where(a, 0, jnp.where(b, 1, jnp.where(c, 2, 3))).astype(jnp.int8)
-    chosen = winner[:, :, None, :, None] == np.arange(4, dtype=np.int8).reshape(2, 1, 2, 1)
-    return largest, jnp.where(chosen, _windows(tangents[0]), 0).sum(axis=(2, 4))
-
-
-def _corners(x: jax.Array) -> list[jax.Array]:
-    windows = _windows(x)
-    return [windows[:, :, row, :, column] for row in (0, 1) for column in (0, 1)]
+    return kernels.max_pool(x) if tactics().own_kernels else nn.max_pool(x, (2, 2), (2, 2))
 
 
 def average_pool(x: jax.Array) -> jax.Array:
-    return _windows(x).mean(axis=(2, 4))
-
-
-def _windows(x: jax.Array) -> jax.Array:
     _check_room(x, 2, "pooling")
-    count, height, width, channels = x.shape
-    even = x[:, : height // 2 * 2, : width // 2 * 2]
-    return even.reshape(count, height // 2, 2, width // 2, 2, channels)
+    return kernels.windows(x).mean(axis=(2, 4))
+
+
+def sum_of_squares(x: jax.Array) -> jax.Array:
+    return kernels.sum_of_squares(x) if tactics().own_kernels else jnp.vdot(x, x)
 
 
 def _check_room(x: jax.Array, size: int, layer: str) -> None:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from regulax.config.base import hyper
 from regulax.config.ranges import Choice
 from regulax.errors import InputError
+from regulax.models import kernels
 from regulax.models.sites import Site
 from regulax.platforms import tactics
 from regulax.regularizers.base import Regularizer, Task, Weights
@@ -201,14 +202,14 @@ class _BatchNormLayer(nn.Module):
             gain = scale * jax.lax.rsqrt(running_variance.value + self.epsilon)
             return (x - running_mean.value) * gain + offset
 
-        # XLA sums a matrix 20 times as fast as the same numbers with a leading axis of 1.
-        normalize = _normalized if tactics().own_kernels else _normalized.fun
+        normalize = kernels.normalized if tactics().own_kernels and x.ndim > 2 else _normalized
         layer = functools.partial(normalize, scale=scale, offset=offset, epsilon=self.epsilon)
-        rows = x.astype(jnp.float32).reshape(-1, *channels)
+        exact = x.astype(jnp.float32)
         if self.parts == 1:
-            normalized, mean, variance = layer(rows)
+            normalized, mean, variance = layer(exact)
         else:
-            normalized, means, variances = jax.vmap(layer)(rows.reshape(self.parts, -1, *channels))
+            slices = exact.reshape(self.parts, -1, *x.shape[1:])
+            normalized, means, variances = jax.vmap(layer)(slices)
             mean, variance = means.mean(0), variances.mean(0) + means.var(0)
         kept = jnp.minimum(self.momentum, count.value / (count.value + 9))
         running_mean.value = kept * running_mean.value + (1 - kept) * mean
@@ -217,25 +218,7 @@ class _BatchNormLayer(nn.Module):
         return normalized.reshape(x.shape)
 
 
-@jax.custom_jvp
-def _normalized(rows: jax.Array, scale: jax.Array, offset: jax.Array, epsilon: Any) -> Any:
-    standard, mean, variance, _ = _standardized(rows, epsilon)
-    return standard * scale + offset, mean, variance
-
-
-@_normalized.defjvp
-def _normalized_jvp(primals: Any, tangents: Any) -> Any:
-    """Written so that its transpose sums over the batch twice. Autodiff's sums cost much more."""
-    (rows, scale, offset, epsilon), (moved, scaled, shifted, _) = primals, tangents
-    standard, mean, variance, inverse = _standardized(rows, epsilon)
-    gain, total, along = scale * inverse, moved.mean(0), (moved * standard).mean(0)
-    change = moved * gain + (shifted - gain * total) + standard * (scaled - gain * along)
-    return (standard * scale + offset, mean, variance), (change, total, 2 * along / inverse)
-
-
-def _standardized(rows: jax.Array, epsilon: Any) -> tuple[jax.Array, ...]:
-    # Two passes: the mean of squares less the squared mean cancels to 0 for large inputs.
-    mean = rows.mean(0)
-    variance = jnp.square(rows - mean).mean(0)
-    inverse = jax.lax.rsqrt(variance + epsilon)
-    return (rows - mean) * inverse, mean, variance, inverse
+def _normalized(x: jax.Array, scale: jax.Array, offset: jax.Array, epsilon: Any) -> Any:
+    axes = tuple(range(x.ndim - 1))
+    mean, variance = x.mean(axes), x.var(axes)
+    return (x - mean) * jax.lax.rsqrt(variance + epsilon) * scale + offset, mean, variance
