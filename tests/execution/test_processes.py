@@ -147,7 +147,7 @@ def test_a_script_needs_no_guard_and_its_workers_see_its_modules_as_it_does(tmp_
 
 CACHING = """
 import jax
-from regulax.devices.engine import use_cache
+from regulax.devices.compiled import use_cache
 
 use_cache()
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # however fast the machine

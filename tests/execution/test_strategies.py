@@ -53,7 +53,7 @@ def test_streamed_data_gives_the_same_bits(undisturbed, tmp_path):
 
 
 def interrupt(monkeypatch, study, out, after, **options):
-    """Ask for a stop once `after` chunks of steps are done."""
+    """Ask for a stop once `after` stretches of steps are done."""
     advance, calls = Engine.advance, []
 
     def counting(self, *arguments):
@@ -64,6 +64,7 @@ def interrupt(monkeypatch, study, out, after, **options):
 
     with monkeypatch.context() as patch, pytest.raises(signals.Interrupted):
         patch.setattr(Engine, "advance", counting)
+        patch.setattr(loop, "_visits", lambda stretches, *_: ([own] for own in stretches))
         tiny.run(study, out, **options)
 
 
@@ -146,3 +147,18 @@ def test_a_checkpoint_names_its_leaves_and_yields_to_an_edited_rule(tmp_path, mo
     assert "state/params/dense1/kernel" in arrays.load(*checkpoints(tmp_path))[0]
     limit = 2
     assert tiny.run(study, tmp_path).record("a", 0).chosen_epoch == 2
+
+
+def test_a_stopped_run_takes_the_steps_of_one_that_goes_on(tmp_path, monkeypatch):
+    arms = rx.add_one(soon=Scripted(patience=1), later=Scripted(patience=3))
+    study = tiny.study(arms, training=tiny.training(epochs=5))
+    alone = {}
+    for name, arm in study.arms.items():
+        own = tiny.study({name: arm}, training=study.training)
+        alone |= tiny.outcomes(tiny.run(own, tmp_path / name))
+    interrupt(monkeypatch, study, tmp_path / "all", after=3)
+    train, packs = loop.train, []
+    monkeypatch.setattr(loop, "train", lambda p, *a: packs.append(p.step) or train(p, *a))
+    together = tiny.run(study, tmp_path / "all", keep="all")
+    assert packs == [15, 0] and list(together.runs.epochs_trained) == [5, 5, 2, 2, 4, 4]
+    assert tiny.outcomes(together) == alone

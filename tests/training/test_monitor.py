@@ -3,17 +3,19 @@
 import numpy as np
 import pytest
 import tiny
+from hypothesis import given, strategies as st
 
 import regulax as rx
 from regulax.data import Part
 from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.metrics import Accuracy
-from regulax.training.run import Monitor, Run
+from regulax.training.monitor import Monitor, totals_of
+from regulax.training.run import Run
 from regulax.training.step import Log
 from regulax.training.stopping import decider, replay
 from regulax.training.tasks import Classification, Outcomes
 
-ONE_STEP = Log(*np.ones((4, 1)), {})
+((ONE_STEP,),) = totals_of(Log(*np.ones((4, 1, 1)), {}), [0, 1])
 
 
 def run_of(count, epochs, *rules):
@@ -24,36 +26,40 @@ def run_of(count, epochs, *rules):
     return Run(blueprint, values, rules, "fixed", 1, 0, part, part, part.rows, Accuracy())
 
 
-def observe(monitor, epoch, results):
+def observe(monitor, stretches, table):
     """The weights are the epoch, and so is every prediction."""
-    results = dict.fromkeys(Classification.tracked, np.array(results, float))
-    count = len(results["loss"])
-    outcomes = Outcomes(results, {"epoch": np.full(count, epoch)}, np.ones(count, bool))
-    monitor.observe(epoch, {"validation": outcomes}, {}, lambda: epoch)
+    table, epochs = np.array(table, float), [epoch for _, epoch in stretches if epoch]
+    predictions = {"epoch": np.repeat(epochs, table.shape[1]).reshape(table.shape)}
+    results = dict.fromkeys(Classification.tracked, table)
+    outcomes = Outcomes(results, predictions, np.ones(table.shape, bool))
+    if (row := monitor.observe(stretches, {"validation": outcomes}, {})) is not None:
+        monitor.kept = epochs[row]
 
 
-def watched(rule, table):
+def watched(rule, table, visit=2):
     """`table` has a row of results for each epoch."""
     monitor = Monitor(run_of(len(table[0]), len(table), rule))
-    for epoch, results in enumerate(table, 1):
-        if not monitor.notes.ended:
-            monitor.add(ONE_STEP)
-            observe(monitor, epoch, results)
+    for first in range(0, len(table), visit):
+        rows = table[first : first + visit]
+        observe(monitor, [(ONE_STEP, first + 1 + n) for n in range(len(rows))], rows)
     return monitor
 
 
 def test_a_row_weighs_losses_by_examples_and_the_rest_by_steps():
     monitor = Monitor(run_of(2, 2))
-    steps = {"examples": [4, 4, 2], "objective": [1, 2, 9], "penalty": [0, 1, 3]}
-    steps |= {"gradient_norm": [1, 2, 6]}
-    for some in (slice(2), slice(2, 3)):
-        own = {name: np.array(values)[some] for name, values in steps.items()}
-        monitor.add(Log(**own, scalars={"a/b": 2 * own["gradient_norm"]}))
-    observe(monitor, 1, [0, 0])
-    monitor.add(ONE_STEP)
-    observe(monitor, 2, [0, 0])
+    steps = np.array([[4, 4, 2, 7], [1, 2, 9, 7], [0, 1, 3, 7], [1, 2, 6, 7]])[:, None]
+    (totals,) = totals_of(Log(*steps, {"a/b": 2 * steps[3]}), [0, 2, 3])
+    observe(monitor, [(totals[0], 0), (totals[1], 1), (ONE_STEP, 2)], np.zeros((2, 2)))
     found = [monitor.notes.history[n] for n in ("objective", "penalty", "gradient_norm", "a/b")]
     assert found == [[3, 1], [1, 1], [3, 1], [6]]
+
+
+@given(st.integers(0, 1000), st.integers(2, 12), st.integers(0, 4))
+def test_the_length_of_visits_changes_no_bit(seed, visit, patience):
+    table = np.random.default_rng(seed).random((12, 37))
+    one, other = (watched(rx.EarlyStopping(patience=patience), table, n) for n in (1, visit))
+    assert (one.notes, one.kept) == (other.notes, other.kept)
+    np.testing.assert_equal(tuple(one.crossed), tuple(other.crossed))
 
 
 def test_each_half_is_scored_at_the_epoch_that_the_other_chose():

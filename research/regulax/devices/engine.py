@@ -1,218 +1,226 @@
-"""Compiling a program for a pack of runs, and calling it."""
+"""Calling a compiled program for one pack. Only `fetch` and `outcomes` wait for the device."""
 
-import contextlib
 import functools
 import math
-import operator
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from regulax.cache import cache_folder, sweep
 from regulax.data import Part
-from regulax.devices.mesh import Devices, Feed
-from regulax.platforms import jit, stopwatch, tactics
+from regulax.devices.compiled import Compiled, Need
+from regulax.devices.mesh import Feed, device_memory
 from regulax.regularizers.base import Weights
 from regulax.training.blueprint import RunValues
-from regulax.training.program import Program
+from regulax.training.evaluation import STATISTICS_BATCHES
 from regulax.training.run import Run
 from regulax.training.step import Log, State
 from regulax.training.tasks import Outcomes
 
-_SCANNED_STEPS = 4096
-_SCANNED_NUMBERS = 5 * 10**10  # weights and activations that one chunk goes through
-_LOOPED_STEPS = 16  # few, so that a signal is answered soon
-_STREAMED_BYTES = 64 * 2**20  # in one chunk
-_LIGHT_ACTIVATIONS = 2**16  # for one example
-_SCORED = 256  # examples at once
-_CACHED_BYTES = 2 * 2**30
+Parts = list[dict[Any, Part]]  # for each run, by name
+Chunks = dict[Any, list[Any]]  # by the name of their part
+
+_SCORED = 256, 8192  # examples at once
+_SCORED_NUMBERS = 2**27
+_WAITING_SHARE = 0.05  # of the device's memory, for what the host has not looked at yet
+
+_copied = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))
 
 
-def use_cache() -> None:
-    """Keep compiled programs between commands, unless the user has set up a cache of their own."""
-    if jax.config.values["jax_compilation_cache_dir"]:
-        return
-    with contextlib.suppress(OSError):  # a read-only home costs only time
-        sweep(folder := cache_folder("programs"))
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", _CACHED_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
-
-
-class Compiled:
-    """A program's functions with a leading axis of runs, which read their examples by row."""
-
-    def __init__(self, program: Program, size: int, strategy: str, devices: Devices) -> None:
-        self.program, self.size, self.devices = program, size, devices
-        is_heavy = program.convolves or program.activations > _LIGHT_ACTIVATIONS
-        self.stepwise = is_heavy and tactics().steps_heavy_nets
-        # Within a scan, JAX cannot say where a NaN arose.
-        looped = jax.debug_nans.value or strategy == "steps"
-        self.scan = not (looped or (strategy == "auto" and self.stepwise))
-
-        def read(pool: jax.Array, rows: jax.Array) -> jax.Array:
-            return pool.at[rows].get(mode="promise_in_bounds")
-
-        def step(pool: jax.Array, state: State, values: RunValues, rows: Any, *rest: Any) -> Any:
-            batch = map(devices.split_batch, (read(pool, rows), *rest))
-            return program.step(state, values, *batch)
-
-        def steps(pool: jax.Array, state: State, values: RunValues, *batches: Any) -> Any:
-            return jax.lax.scan(lambda s, b: step(pool, s, values, *b), state, batches)
-
-        def outcomes(pool: jax.Array, weights: Weights, values: Any, heat: Any, *batch: Any) -> Any:
-            logits = program.logits(weights, values, devices.split_batch(read(pool, batch[0])))
-            task = program.blueprint.task
-            return task.outcomes(program.metrics, logits, batch[1], values.fitted, heat)
-
-        def reading(function: Callable[..., Any]) -> Callable[..., Any]:
-            def reads(pool: jax.Array, first: Any, values: RunValues, rows: Any, *rest: Any) -> Any:
-                return function(first, values, read(pool, rows), *rest)
-
-            return self._lift(reads)
-
-        self.init = self._lift(lambda _, values: program.init(values))
-        self.advance = self._lift(steps if self.scan else step, donate=(1,))
-        self.ready: set[object] = set()  # the shapes that `advance` has been compiled for
-        self.outcomes = self._lift(outcomes)
-        self.weights = reading(program.weights)
-        self.measure = {every: reading(function) for every, function in program.measure.items()}
-
-    def _lift(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
-        """Compile a function of one run for the pack. All runs share its first argument."""
-
-        def lifted(pool: Any, *packed: Any) -> Any:
-            one = functools.partial(function, pool)
-            if self.size > 1:
-                axis = "runs" if self.devices.several else None
-                return jax.vmap(one, spmd_axis_name=axis)(*packed)
-            # Not vmap, which would turn convolutions into slower grouped ones.
-            result = one(*jax.tree.map(lambda leaf: leaf[0], packed))
-            return jax.tree.map(lambda leaf: leaf[None], result)
-
-        donated = () if jax.debug_nans.value else donate
-        return jit(lifted, donate_argnums=donated, out_shardings=self.devices.by_run)
+@jax.jit
+def _where(chosen: jax.Array, new: Any, old: Any) -> Any:
+    return jax.tree.map(lambda *both: jax.vmap(jnp.where)(chosen, *both), new, old)
 
 
 class Engine:
     """Computes one pack. Lists, and the leading axis of arrays, follow its runs.
 
-    Copies of its last run fill up what the mesh needs. It takes up to `chunk` steps at once.
+    Copies of its last run fill up the compiled size. Between two visits of the host, it takes up to
+    `capacity` steps, and evaluates up to `most_rows` times.
     """
 
-    def __init__(self, compiled: Compiled, feed: Feed, values: list[RunValues]) -> None:
-        self._compiled, self._feed, self._count = compiled, feed, len(values)
-        self._devices = compiled.devices
-        self._values = self.place(values)
-        blueprint = compiled.program.blueprint
-        self.scans, self.shapes = compiled.scan, compiled.program.state
-        self.chunk = _SCANNED_STEPS if compiled.scan else _LOOPED_STEPS
-        # Signals wait for the end of a chunk, so that of a large net is short.
-        held = compiled.program.held // 3  # the optimizer holds two more of each weight
-        active = blueprint.batch_size * compiled.program.activations
-        self.chunk = max(1, min(self.chunk, _SCANNED_NUMBERS // (compiled.size * (held + active))))
-        if feed.streams:
-            example = math.prod(blueprint.shape) * np.dtype(blueprint.dtype).itemsize
-            fitting = _STREAMED_BYTES // (example * blueprint.batch_size * compiled.size)
-            self.chunk = max(1, min(self.chunk, fitting))
-        self._scored = max(blueprint.batch_size, 0 if compiled.stepwise else _SCORED)
+    def __init__(
+        self, compiled: Compiled, feed: Feed, runs: list[Run], values: list[RunValues]
+    ) -> None:
+        self._compiled, self._feed, self._devices = compiled, feed, compiled.devices
+        self.runs, self._given, self.scans = runs, values, compiled.scans
+        self.program = program = compiled.program
+        first, tactics, batch = runs[0], program.tactics, program.blueprint.batch_size
+        self.reads_ahead = feed.streams or tactics.queues
+
+        rows = tactics.staged_rows
+        rows = min(rows, tactics.staged_bytes // feed.example_bytes) if feed.streams else rows
+        self.capacity = max(1, min(compiled.most_steps, rows // (batch * compiled.size)))
+        self._scored = max(batch, 0 if compiled.stepwise else _SCORED[0])
+        if tactics.queues:
+            self.capacity = min(self.capacity, first.steps_per_epoch * first.epochs)
+            fitting = min(_SCORED_NUMBERS // (compiled.size * program.activations), _SCORED[1])
+            while self._scored < min(len(first.validation), fitting // 2):
+                self._scored *= 2
+        watched = len(first.validation) + first.train_sample
+        numbers = compiled.size * (program.held + watched * (program.blueprint.task.outputs + 8))
+        self.most_rows = max(1, int(_WAITING_SHARE * device_memory() / (4 * numbers)))
+
+    def needs(self) -> list[Need]:
+        """What training and scoring this pack will compile. The steps come first."""
+        compiled, program, first = self._compiled, self.program, self.runs[0]
+        shaped, blueprint = self._devices.shaped, program.blueprint
+        state, values = shaped((program.state, program.values), compiled.size)
+        weights = Weights(state.params, state.batch_stats)
+
+        def examples(*shape: int) -> tuple[Any, ...]:
+            pool = shaped(self._feed.pool(compiled.size * math.prod(shape)))
+            kinds = "int32", blueprint.task.label_type, "int32"
+            return pool, *shaped([jax.ShapeDtypeStruct(shape, k) for k in kinds], compiled.size)
+
+        pool, *batches = examples(self.capacity, blueprint.batch_size)
+        carried = state, shaped(jax.ShapeDtypeStruct(self._log_shape, "f4"), compiled.size)
+        stepping = (pool, *shaped([np.int32(0)] * 2)), carried, values, *batches
+        counts = {min(first.steps_per_epoch, self.capacity), first.steps_per_epoch % self.capacity}
+        needs = [Need(steps, stepping) for steps in {*map(compiled.steps, counts - {0})}]
+        needs.append(Need(compiled.init, (None, values)))
+        pool, *batch = examples(self._scored)[:3]
+        for heat in (None, shaped(np.float32(1), compiled.size)):
+            needs.append(Need(compiled.outcomes, (pool, weights, values, heat, *batch)))
+        if blueprint.prepares_weights:
+            pool, *batches = examples(STATISTICS_BATCHES, blueprint.batch_size)
+            needs.append(Need(compiled.weights, (pool, state, values, *batches)))
+        return needs
+
+    def compile_ahead(self, threads: Executor) -> None:
+        for need in self.needs():
+            self._compiled.begin(need, threads)
+
+    def wait_until_compiled(self) -> None:
+        for need in self.needs():
+            self._compiled.finish(need)
 
     def init(self) -> State:
         return self._compiled.init(None, self._values)
 
-    def stage(self, chunks: Iterable[list[Part]]) -> Iterator[Any]:
-        def prepare(parts: list[Part]) -> list[tuple[Any, ...]]:
-            columns = self._stack(parts)
-            if self._compiled.scan:
-                return [self._examples(*columns)]
-            return [self._examples(*(c[:, i] for c in columns)) for i in range(len(parts[0]))]
+    def stage(self, batches: list[Part]) -> tuple[Any, ...]:
+        """Send a visit's batches to the device. The last thing returned is room for their log."""
+        log = np.zeros((self._compiled.size, *self._log_shape), np.float32)
+        return *self._examples(batches, self.capacity), self._devices.per_run(log)
 
-        if not self._feed.streams:
-            yield from map(prepare, chunks)
-            return
-        with ThreadPoolExecutor(1) as thread:  # it reads the next chunk while this one is used
-            ahead = []
-            for chunk in chunks:
-                ahead.append(thread.submit(prepare, chunk))
-                if len(ahead) > 1:
-                    yield ahead.pop(0).result()
-            yield from (last.result() for last in ahead)
+    def advance(self, state: State, staged: Any, first: int, count: int) -> tuple[State, Any]:
+        """Take some of the staged steps. Both arguments are used up, and returned anew."""
+        (pool, *batches, log), steps = staged, self._compiled.steps(count)
+        for step in (first,) if self.scans else range(first, first + count):
+            shared = pool, np.int32(step), np.int32(count)
+            state, log = steps(shared, (state, log), self._values, *batches)
+        return state, (pool, *batches, log)
 
-    def advance(self, state: State, staged: Any) -> tuple[State, Log, float]:
-        """Also the seconds that it took for each run, without compiling."""
-        pool, *batches = staged[0]
-        if (shapes := (pool.shape, batches[0].shape)) not in self._compiled.ready:
-            self._compiled.advance.lower(pool, state, self._values, *batches).compile()
-            self._compiled.ready.add(shapes)
-        logs, seconds = [], stopwatch()
-        for pool, *batches in staged:
-            state, log = self._compiled.advance(pool, state, self._values, *batches)
-            logs.append(log)
-        log = jax.tree.map(lambda *each: np.column_stack(each), *self.fetch(logs))
-        return state, log, seconds() / self._count
+    def log(self, staged: Any) -> Log:
+        columns = np.moveaxis(self.fetch(staged[-1]), -1, 0)
+        return jax.tree.unflatten(jax.tree.structure(self.program.log), columns)
 
-    def weights(self, state: State, batches: list[Part]) -> Weights:
-        pool, *columns = self._examples(*self._stack(batches))
-        return self._compiled.weights(pool, state, self._values, *columns)
+    def weights(self, state: State, lasting: bool) -> Weights:
+        """Those to evaluate. Unless they are `lasting`, the next step overwrites them."""
+        weights, blueprint = Weights(state.params, state.batch_stats), self.program.blueprint
+        if blueprint.prepares_weights:
+            pool, *columns = self._statistics_batches
+            weights = self._compiled.weights(pool, state, self._values, *columns)
+        return _copied(weights) if lasting else weights
+
+    def replaced(self, old: Weights | None, new: Weights, chosen: list[bool]) -> Weights:
+        """The new weights for the chosen runs, and the old ones for the others."""
+        return new if old is None or all(chosen) else _where(self.place(chosen), new, old)
+
+    def chunks(self, parts: Parts, feed: Feed | None = None) -> Chunks:
+        """The parts that are not empty, as pieces to evaluate. A `feed` has other data."""
+
+        def pieces(own: list[Part]) -> list[Any]:
+            count = -(-max(map(len, own)) // self._scored)
+            columns = (np.split(c, count, 1) for c in self._stack(own, count * self._scored))
+            both = [*zip(*columns, strict=True)]
+            return both if (feed or self._feed).streams else self._devices.per_run(both)
+
+        return {name: pieces([own[name] for own in parts]) for name in parts[0] if parts[0][name]}
 
     def evaluate(
         self,
         weights: Weights,
-        parts: list[dict[Any, Part]],
+        chunks: Chunks,
         temperatures: list[float] | None = None,
         feed: Feed | None = None,
-    ) -> dict[Any, Outcomes]:
-        """The outcomes on each run's named parts, but for empty ones, found chunk by chunk.
+    ) -> Chunks:
+        """The outcomes of each chunk, on the device. Calibration needs `temperatures`."""
+        feed = feed or self._feed
+        given = weights, self._values, temperatures and self.place([*np.array(temperatures, "f4")])
 
-        With a `feed`, the parts are rows of other data than the runs train on.
-        """
-        outcomes, feed = {}, feed or self._feed
-        given = self._values, self.place([*np.array(temperatures or [1] * len(parts), "f4")])
-        for name in filter(lambda name: len(parts[0][name]), parts[0]):
-            count, chunks = len(parts[0][name]), []
-            padding = (0, 0), (0, -count % self._scored)
-            stacked = self._stack([named[name] for named in parts])
-            columns = [np.pad(column, padding, "edge") for column in stacked]
-            for first in range(0, count, self._scored):
-                chunk = (column[:, first : first + self._scored] for column in columns)
-                pool, *some = self._examples(*chunk, feed=feed)
-                chunks.append(self._compiled.outcomes(pool, weights, *given, *some))
-                if feed.streams:
-                    # Otherwise the host would read ahead, and queue the whole split on the device.
-                    jax.block_until_ready(chunks[-1])
-            joined = jax.tree.map(lambda *each: np.concatenate(each, 1), *self.fetch(chunks))
-            outcomes[name] = jax.tree.map(operator.itemgetter(np.s_[:, :count]), joined)
-        return outcomes
+        def of_chunk(rows: Any, labels: Any) -> Outcomes:
+            pool, rows = feed(rows)
+            if not feed.streams:
+                return self._compiled.outcomes(pool, *given, rows, labels)
+            # The host would otherwise read ahead, and queue the whole split on the device.
+            batch = self._devices.per_run((rows, labels))
+            return jax.block_until_ready(self._compiled.outcomes(pool, *given, *batch))
 
-    def measure(self, weights: Weights, runs: list[Run], every_epoch: bool) -> dict[str, Any]:
-        blueprint = runs[0].blueprint
-        if all(m.every_epoch != every_epoch for m in blueprint.measures.values()):
+        return {name: [of_chunk(*chunk) for chunk in own] for name, own in chunks.items()}
+
+    def outcomes(self, evaluated: list[Chunks], parts: Parts) -> list[dict[Any, Outcomes]]:
+        """For each run and part, on the host, with a leading axis for the evaluations."""
+        found: list[dict[Any, Outcomes]] = [{} for _ in parts]
+        fetched = self._devices.fetch(evaluated)
+        for name in fetched[0] if fetched else ():
+            chunks = (chunk for each in fetched for chunk in each[name])
+            leaves, layout = jax.tree.flatten(jax.tree.map(lambda *c: np.hstack(c), *chunks))
+            leaves = [leaf.reshape(len(leaf), len(fetched), -1, *leaf.shape[2:]) for leaf in leaves]
+            for index, own in enumerate(parts):
+                found[index][name] = jax.tree.unflatten(
+                    layout, [leaf[index, :, : len(own[name])] for leaf in leaves]
+                )
+        return found
+
+    def measure(self, weights: Weights, every_epoch: bool) -> dict[str, jax.Array]:
+        if all(m.every_epoch != every_epoch for m in self.program.blueprint.measures.values()):
             return {}
-        parts = [run.sample(run.validation or run.train, blueprint.measured) for run in runs]
-        pool, *examples = self._examples(*self._stack(parts))
-        measure = self._compiled.measure[every_epoch]
-        return self.fetch(measure(pool, weights, self._values, *examples))
+        pool, *examples = self._measured
+        return self._compiled.measure[every_epoch](pool, weights, self._values, *examples)
 
     def fetch(self, tree: Any) -> Any:
-        return jax.tree.map(lambda leaf: leaf[: self._count], self._devices.fetch(tree))
+        return jax.tree.map(lambda leaf: leaf[: len(self.runs)], self._devices.fetch(tree))
 
-    def place(self, trees: list[Any]) -> Any:
+    def place(self, trees: Sequence[Any]) -> Any:
         return self._devices.per_run(jax.tree.map(lambda *each: np.stack(each), *self._full(trees)))
 
-    def _full(self, items: list[Any]) -> list[Any]:
-        return items + items[-1:] * (self._compiled.size - len(items))
+    @functools.cached_property
+    def _values(self) -> RunValues:
+        return self.place([self.program.blueprint.completed(values) for values in self._given])
 
-    def _stack(self, parts: list[Part]) -> list[np.ndarray]:
-        """The rows, the labels and whatever else the parts have."""
-        columns = zip(*(vars(part).values() for part in self._full(parts)), strict=True)
-        return [np.stack(column) for column in columns]
+    @functools.cached_property
+    def _statistics_batches(self) -> tuple[Any, ...]:
+        shape = STATISTICS_BATCHES, self.program.blueprint.batch_size
+        return self._examples([run.sample(run.indexed, *shape) for run in self.runs], shape[0])
 
-    def _examples(
-        self, rows: np.ndarray, *labels: np.ndarray, feed: Feed | None = None
-    ) -> tuple[Any, ...]:
-        pool, rows = (feed or self._feed)(rows)
-        indices = (rows, *labels)
-        return pool, *(self._devices.per_run(indices) if self._devices.several else indices)
+    @functools.cached_property
+    def _measured(self) -> tuple[Any, ...]:
+        count = self.program.blueprint.measured
+        parts = [run.sample(run.validation or run.train, count) for run in self.runs]
+        return self._examples(parts, count)
+
+    @property
+    def _log_shape(self) -> tuple[int, int]:
+        return self.capacity, len(jax.tree.leaves(self.program.log))
+
+    def _full(self, items: Sequence[Any]) -> list[Any]:
+        return [*items, *[items[-1]] * (self._compiled.size - len(items))]
+
+    def _stack(self, parts: list[Part], length: int) -> list[np.ndarray]:
+        """The rows, the labels and whatever else the parts have, filled up to that length."""
+        kinds = "int32", self.program.blueprint.task.label_type, "int32"
+        shape = self._compiled.size, length, *parts[0].rows.shape[1:]
+        stacked = [np.empty(shape, kind) for kind in kinds[: len(vars(parts[0]))]]
+        for index, part in enumerate(self._full(parts)):
+            for whole, column in zip(stacked, vars(part).values(), strict=True):
+                whole[index, : len(column)], whole[index, len(column) :] = column, column[-1]
+        return stacked
+
+    def _examples(self, parts: list[Part], length: int) -> tuple[Any, ...]:
+        rows, *labels = self._stack(parts, length)
+        pool, rows = self._feed(rows)
+        return pool, *self._devices.per_run((rows, *labels))

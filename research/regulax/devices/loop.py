@@ -1,81 +1,203 @@
-"""The host's side of training a pack: feeding it steps, and showing its monitors the results."""
+"""The host's side of training a pack: queueing steps and evaluations, then telling the monitors."""
 
 import functools
 import time
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from regulax.data import Part
-from regulax.devices.engine import Engine
+from regulax.devices.engine import Chunks, Engine
+from regulax.platforms import stopwatch
 from regulax.regularizers.base import Weights
-from regulax.training.evaluation import STATISTICS_BATCHES
-from regulax.training.run import Monitor, Run, pick
+from regulax.training.monitor import Monitor, monitors_of, totals_of
+from regulax.training.run import Run, pick
 from regulax.training.step import State
 
-_TIMED_STEPS, _TIMED_EXAMPLES = 4, 512
+_TIMED_STEPS, _TIMED_EXAMPLES = (4, 64), 512  # steps from Python, and in a loop
+_OVERRUN = 0.1  # the share of its epochs that a pack may train before it learns that it has stopped
+
+
+class Stretch(NamedTuple):
+    """Steps of one epoch. They are cut in the same places however a run is resumed or packed."""
+
+    step: int
+    length: int
+    epoch: int  # if it ends with a row of the history, and otherwise 0
 
 
 @dataclass
 class Position:
-    """How far a pack has come."""
+    """How far a pack has come.
+
+    Runs that differ only in when they stop take the same steps. So there are layers of monitors,
+    each with a monitor for every run of the engine, and with their chosen weights on the device.
+    """
 
     step: int
     state: State
-    monitors: list[Monitor]
+    layers: list[list[Monitor]]
+    kept: list[Weights | None]
+
+    @property
+    def monitors(self) -> list[Monitor]:
+        return [monitor for layer in self.layers for monitor in layer]
 
     @property
     def finished(self) -> bool:
         return all(monitor.notes.ended for monitor in self.monitors)
 
+    def collect(self, engine: Engine) -> None:
+        """Give each monitor its chosen weights, on the host."""
+        for layer, kept in zip(self.layers, engine.fetch(self.kept), strict=True):
+            for index, monitor in enumerate(layer):
+                monitor.kept = member(kept, index) if monitor.notes.chosen_epoch else None
+
 
 def start(runs: list[Run], engine: Engine) -> Position:
-    return Position(0, engine.init(), [Monitor(run) for run in runs])
+    layers = in_layers(monitors_of(runs), engine)
+    return Position(0, engine.init(), layers, [None] * len(layers))
 
 
-def train(position: Position, engine: Engine, pause: Callable[[Position], None]) -> None:
-    """Train until every run has ended. `pause` is called wherever a checkpoint may be taken."""
-    runs = [monitor.run for monitor in position.monitors]
-    first, per_epoch = runs[0], runs[0].steps_per_epoch
+def resume(step: int, states: list[State], monitors: list[Monitor], engine: Engine) -> Position:
+    def placed(layer: list[Monitor]) -> Weights | None:
+        spare = next((monitor.kept for monitor in layer if monitor.kept), None)
+        return spare and engine.place([monitor.kept or spare for monitor in layer])
 
-    def chunks(done: int) -> Iterator[list[Part]]:
-        for epoch in range(done // per_epoch, first.epochs):
-            batches = [run.batches(epoch) for run in runs]
-            for step in range(max(0, done - epoch * per_epoch), per_epoch, engine.chunk):
-                yield [pick(part, slice(step, step + engine.chunk)) for part in batches]
+    layers = in_layers(monitors, engine)
+    return Position(
+        step, engine.place(in_layers(states, engine)[0]), layers, [*map(placed, layers)]
+    )
 
-    for staged in () if position.finished else engine.stage(chunks(position.step)):
-        position.state, log, seconds = engine.advance(position.state, staged)
-        position.step += log.examples.shape[1]
-        for index, monitor in enumerate(position.monitors):
-            monitor.add(member(log, index))
-            monitor.notes.seconds += 0 if monitor.notes.ended else seconds
-        epoch, within = divmod(position.step, per_epoch)
-        if not within and (epoch % first.evaluate_every == 0 or epoch == first.epochs):
-            _evaluate(position, engine, epoch)
+
+def in_layers(items: list[Any], engine: Engine) -> list[list[Any]]:
+    width = len(engine.runs)
+    return [items[first : first + width] for first in range(0, len(items), width)]
+
+
+def train(
+    position: Position, engine: Engine, pause: Callable[[Position], None], often: bool = False
+) -> None:
+    """Train until every run has ended. `pause` is called after each visit, or `often`."""
+    runs, watched = engine.runs, [monitor.watched for monitor in position.layers[0]]
+    may_stop = [bool(monitor.run.stoppers) for monitor in position.monitors]
+    most_rows = engine.most_rows
+    if all(may_stop):
+        most_rows = max(1, min(most_rows, int(_OVERRUN * runs[0].epochs / runs[0].evaluate_every)))
+    stretches = _stretches(runs[0], position.step, engine.capacity)
+    visits = _visits(stretches, 0 if often else engine.capacity, most_rows)
+    chunks, batches = engine.chunks(watched), _Batches(runs)
+
+    def stage(visit: list[Stretch]) -> tuple[list[Stretch], Any]:
+        return visit, engine.stage(batches.of(visit))
+
+    for visit, staged in () if position.finished else _mapped(stage, visits, engine.reads_ahead):
+        _visit(position, engine, visit, staged, chunks, any(may_stop))
         pause(position)
         if position.finished:
             return
 
 
-def _evaluate(position: Position, engine: Engine, epoch: int) -> None:
-    runs = [monitor.run for monitor in position.monitors]
-    blueprint = runs[0].blueprint
-    weights = Weights(position.state.params, position.state.batch_stats)
-    if blueprint.prepares_weights:
-        shape = STATISTICS_BATCHES, blueprint.batch_size
-        weights = engine.weights(position.state, [run.sample(run.indexed, *shape) for run in runs])
-    outcomes = engine.evaluate(weights, [monitor.watched for monitor in position.monitors])
-    measures = engine.measure(weights, runs, every_epoch=True)
-    fetched = functools.cache(lambda: engine.fetch(weights))
-    for index, monitor in enumerate(position.monitors):
-        if not monitor.notes.ended:
-            fetch = functools.partial(lambda index: member(fetched(), index), index)
-            monitor.observe(epoch, member(outcomes, index), member(measures, index), fetch)
+def _visit(
+    position: Position,
+    engine: Engine,
+    visit: list[Stretch],
+    staged: Any,
+    chunks: Chunks,
+    may_stop: bool,
+) -> None:
+    """Queue the stretches and their evaluations, and only then look at what came of them."""
+    firsts = [stretch.step - visit[0].step for stretch in visit]
+    snapshots, evaluated, measured, timed = [], [], [], []
+    for first, stretch in zip(firsts, visit, strict=True):
+        seconds = stopwatch()
+        position.state, staged = engine.advance(position.state, staged, first, stretch.length)
+        if not (first and engine.program.tactics.queues):  # there, one stretch stands for all
+            jax.block_until_ready(staged[-1])
+            timed.append((seconds(), stretch.length))
+        if stretch.epoch:
+            lasting = may_stop or stretch.epoch == engine.runs[0].epochs
+            weights = engine.weights(position.state, lasting)
+            evaluated.append(engine.evaluate(weights, chunks))
+            measured.append(engine.measure(weights, every_epoch=True))
+            snapshots.append(weights if lasting else None)
+    position.step = visit[-1].step + visit[-1].length
+
+    spent, steps = np.sum(timed, 0).tolist()
+    totals = totals_of(engine.log(staged), [*firsts, position.step - visit[0].step])
+    outcomes = engine.outcomes(evaluated, [monitor.watched for monitor in position.layers[0]])
+    measures = jax.tree.map(lambda *each: np.stack(each, 1), *engine.fetch(measured or [{}]))
+    epochs, share = [stretch.epoch for stretch in visit], spent / steps / len(engine.runs)
+    stretches = [[*zip(own, epochs, strict=True)] for own in totals]
+    for number, layer in enumerate(position.layers):
+        chosen = [
+            monitor.observe(stretches[index], outcomes[index], member(measures, index), share)
+            for index, monitor in enumerate(layer)
+        ]
+        for row in sorted({row for row in chosen if row is not None}):
+            now = [own == row for own in chosen]
+            position.kept[number] = engine.replaced(position.kept[number], snapshots[row], now)  # type: ignore[arg-type]
+
+
+def _stretches(run: Run, done: int, most: int) -> Iterator[Stretch]:
+    per_epoch = run.steps_per_epoch
+    while done < per_epoch * run.epochs:
+        epoch, within = divmod(done, per_epoch)
+        count, epoch = min(most - within % most, per_epoch - within), epoch + 1
+        is_due = epoch % run.evaluate_every == 0 or epoch == run.epochs
+        yield Stretch(done, count, epoch if is_due and within + count == per_epoch else 0)
+        done += count
+
+
+def _visits(stretches: Iterable[Stretch], steps: int, rows: int) -> Iterator[list[Stretch]]:
+    visit: list[Stretch] = []
+    due = 0
+    for stretch in stretches:
+        if visit and (stretch.step + stretch.length - visit[0].step > steps or due == rows):
+            yield visit
+            visit, due = [], 0
+        visit.append(stretch)
+        due += bool(stretch.epoch)
+    yield from filter(None, [visit])
+
+
+class _Batches:
+    """Each run's batches in a visit. Runs with one seed and one split share the work."""
+
+    def __init__(self, runs: list[Run]) -> None:
+        self._per_epoch = runs[0].steps_per_epoch
+        self._keys = [(run.seed, run.order, id(run.train), *run.views.items()) for run in runs]
+        by_key = zip(self._keys, runs, strict=True)
+        self._epochs = {key: functools.lru_cache(1)(run.batches) for key, run in by_key}
+
+    def of(self, visit: list[Stretch]) -> list[Part]:
+        places = [(*divmod(stretch.step, self._per_epoch), stretch.length) for stretch in visit]
+
+        def joined(batches: Callable[[int], Part]) -> Part:
+            parts = [pick(batches(epoch), slice(at, at + count)) for epoch, at, count in places]
+            columns = zip(*(vars(part).values() for part in parts), strict=True)
+            return type(parts[0])(*map(np.concatenate, columns))
+
+        found = {key: joined(batches) for key, batches in self._epochs.items()}
+        return [found[key] for key in self._keys]
+
+
+def _mapped(function: Callable[[Any], Any], items: Iterable[Any], ahead: bool) -> Iterator[Any]:
+    if not ahead:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(1) as thread:  # it prepares the next item while this one is used
+        waiting = []
+        for item in items:
+            waiting.append(thread.submit(function, item))
+            if len(waiting) > 1:
+                yield waiting.pop(0).result()
+        yield from (last.result() for last in waiting)
 
 
 def member(tree: Any, index: int) -> Any:
@@ -83,28 +205,34 @@ def member(tree: Any, index: int) -> Any:
     return jax.tree.map(lambda leaf: np.array(leaf[index]), tree)
 
 
-def timed(runs: list[Run], engine: Engine, tested: int) -> tuple[float, float]:
-    """Seconds to compile a pack, and to train and score it in full, from timing a little of it."""
-    began, first = time.perf_counter(), runs[0]
-    # A scan is compiled for its length, so that is what is timed.
-    steps = min(first.steps_per_epoch, engine.chunk if engine.scans else _TIMED_STEPS)
-    chunk = [pick(run.batches(0), slice(steps)) for run in runs]
-    count, state = min(_TIMED_EXAMPLES, len(first.train)), engine.init()
-    sample = [{"train": run.sample(run.train, count)} for run in runs]
+def step_seconds(engine: Engine) -> float:
+    """Of the whole pack, from timing a few steps."""
+    count = min(engine.runs[0].steps_per_epoch, engine.capacity)
+    if not (engine.scans and engine.program.tactics.queues):  # that loop has one length
+        count = min(count, _TIMED_STEPS[engine.scans])
+    carried = engine.init(), engine.stage(_Batches(engine.runs).of([Stretch(0, count, 0)]))
 
     def advance() -> None:
-        nonlocal state
-        state = engine.advance(state, next(engine.stage([chunk])))[0]
+        nonlocal carried
+        carried = jax.block_until_ready(engine.advance(*carried, 0, count))
 
-    def score() -> None:
-        engine.evaluate(Weights(state.params, state.batch_stats), sample)
+    return _quickest(advance) / count
 
-    advance()
-    score()
-    warm = time.perf_counter() - began
-    # The quicker of two, since anything else on the machine only adds time.
-    advancing, scoring = (min(timeit.repeat(work, number=1, repeat=2)) for work in (advance, score))
+
+def timed(engine: Engine, tested: int) -> tuple[float, float]:
+    """Seconds to compile a pack, and to train and score it in full, from timing a little of it."""
+    first, began = engine.runs[0], time.perf_counter()
+    engine.wait_until_compiled()
+    compiling, count = time.perf_counter() - began, min(_TIMED_EXAMPLES, len(first.train))
+    training = step_seconds(engine) * first.steps_per_epoch * first.epochs
+    sample, state = [{"train": run.sample(run.train, count)} for run in engine.runs], engine.init()
+    weights, chunks = Weights(state.params, state.batch_stats), engine.chunks(sample)
+    scoring = _quickest(lambda: engine.outcomes([engine.evaluate(weights, chunks)], sample))
     watched = sum(map(len, first.watched().values())) * -(-first.epochs // first.evaluate_every)
     scored = watched + len(first.train) + len(first.validation) + tested
-    training = advancing / steps * first.steps_per_epoch * first.epochs
-    return max(0.0, warm - advancing - scoring), training + scoring / count * scored
+    return compiling, training + scoring / count * scored
+
+
+def _quickest(work: Callable[[], Any]) -> float:
+    """Anything else on the machine only adds time, and so does a first call."""
+    return min(timeit.repeat(work, number=1, repeat=3))

@@ -1,6 +1,8 @@
 """Where arrays live: the (runs, data) mesh, and the examples that are fed to it."""
 
+import functools
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +18,36 @@ from regulax.errors import InputError
 class Devices:
     """Runs are spread over the first axis, and each run's batch over the second."""
 
-    def __init__(self, shape: tuple[int, int]) -> None:
-        devices, wanted = jax.devices(), math.prod(shape)
+    def __init__(self, shape: tuple[int, int], devices: Sequence[Any] = ()) -> None:
+        """Given `devices` need not be this machine's: they can be compiled for."""
+        self._elsewhere = bool(devices)
+        devices, wanted = devices or jax.devices(), math.prod(shape)
         if wanted > len(devices) or (jax.process_count() > 1 and wanted < len(devices)):
             raise InputError(
                 f"A {shape[0]}x{shape[1]} mesh does not fit the {len(devices)} devices here."
             )
-        self.shape, self.several = shape, wanted > 1
+        self.shape, self.several, self.platform = shape, wanted > 1, devices[0].platform
         if self.several and jax.__version_info__ < (0, 12):
             # Before 0.12, Shardy cannot partition the multiplication that Philox is made of.
             jax.config.update("jax_use_shardy_partitioner", False)
         self.mesh = Mesh(np.reshape(devices[:wanted], shape), ("runs", "data"))
         self.by_run = NamedSharding(self.mesh, PartitionSpec("runs")) if self.several else None
 
+    def shaped(self, tree: Any, runs: int | None = None) -> Any:
+        """Stand-ins for arrays that are `everywhere` or, with a number of runs, `per_run`."""
+        spec, lead = (PartitionSpec("runs"), (runs,)) if runs else (PartitionSpec(), ())
+        sharding = NamedSharding(self.mesh, spec) if self.several or self._elsewhere else None
+        return jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((*lead, *leaf.shape), leaf.dtype, sharding=sharding),
+            tree,
+        )
+
     def everywhere(self, array: np.ndarray) -> jax.Array:
         return self._put(array, PartitionSpec())
 
     def per_run(self, tree: Any) -> Any:
+        if not self.several:
+            return jax.device_put(tree)
         return jax.tree.map(lambda array: self._put(array, PartitionSpec("runs")), tree)
 
     def split_batch(self, array: jax.Array) -> jax.Array:
@@ -64,13 +79,26 @@ class Feed:
     def __init__(self, file: Path, devices: Devices, stream: bool | None) -> None:
         self.file, self._stored, self._put = file, np.load(file, mmap_mode="r"), devices.everywhere
         self.streams = file.stat().st_size > device_memory() / 4 if stream is None else stream
-        self._resident = None if self.streams else self._put(np.load(file, mmap_mode="r"))
+        self.example_bytes = self._stored[0].nbytes
+
+    def pool(self, rows: int) -> jax.ShapeDtypeStruct:
+        """The shape of the array for that many rows."""
+        count, *shape = self._stored.shape
+        dtype = jax.dtypes.canonicalize_dtype(self._stored.dtype)
+        return jax.ShapeDtypeStruct((rows if self.streams else count, *shape), dtype)
+
+    @functools.cached_property
+    def _resident(self) -> jax.Array:
+        return self._put(np.load(self.file, mmap_mode="r"))
 
     def __call__(self, rows: np.ndarray) -> tuple[Any, np.ndarray]:
-        if self._resident is not None:
+        if not self.streams:
             return self._resident, rows
-        examples = read_rows(self._stored, rows.ravel())
-        return self._put(examples), np.arange(rows.size, dtype=np.int32).reshape(rows.shape)
+        # Each is read once and in the file's order, however many runs want it.
+        wanted, places = np.unique(rows, return_inverse=True)
+        examples = np.zeros((rows.size, *self._stored.shape[1:]), self._stored.dtype)
+        examples[: len(wanted)] = read_rows(self._stored, wanted)
+        return self._put(examples), places.astype(np.int32).reshape(rows.shape)
 
 
 def device_memory() -> int:

@@ -1,7 +1,7 @@
 """Getting a scored record for each job: reused, scored from its weights, or else trained."""
 
 import datetime
-import math
+import itertools
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -13,15 +13,15 @@ from rich.progress import BarColumn, Progress, TextColumn
 from regulax.execution.events import Events
 from regulax.execution.identity import REASONS, digest
 from regulax.execution.jobs import Job
+from regulax.execution.packs import Packer
 from regulax.execution.pool import Call, WorkerPool
 from regulax.execution.worker import Worker, record_loss
+from regulax.platforms import tactics
 from regulax.store import arrays
-from regulax.store.checkpoints import saved_steps
 from regulax.store.claims import Claims
 from regulax.store.folder import Folder
 
-_LARGEST_PACK = 64
-_MEMORY_SHARE = 0.6
+_AHEAD = 24  # programs for each worker, which keeps only so many
 _LOG_SECONDS = 30
 
 
@@ -31,10 +31,10 @@ class Dispatcher:
         folder: Folder,
         pool: WorkerPool,
         console: Console,
-        size: int | None,
+        likely: list[Job] | None,
         events: Events | None = None,
     ) -> None:
-        self._folder, self._pool, self._size = folder, pool, size
+        self._folder, self._pool, self.packer = folder, pool, Packer(folder, pool, likely or [])
         self._claims, self._events = Claims(folder), events
         self.progress = RunProgress(console, self._claims)
         self._began = time.time()
@@ -82,10 +82,11 @@ class Dispatcher:
                 self.progress.count(1)
             scorable = {job.id for job in jobs if self.is_scorable(job)}
             calls = [
-                Call(method, pack, pack[0].identity["program"])
+                Call(method, pack, pack[0].program)
                 for method, has_weights in ((Worker.score, True), (Worker.train, False))
-                for pack in self.packs(job for job in jobs if (job.id in scorable) == has_weights)
+                for pack in self.packer.packs(j for j in jobs if (j.id in scorable) == has_weights)
             ]
+            self._compile_ahead([call.pack for call in calls if call.method is Worker.train])
             try:
                 self._pool.perform(calls, starting, ended)
             finally:
@@ -93,24 +94,11 @@ class Dispatcher:
             jobs = self.missing(jobs) if wait else []
             time.sleep(1 if jobs else 0)
 
-    def packs(self, jobs: Iterable[Job]) -> list[list[Job]]:
-        """The jobs that can be traced, in packs that each have one rhythm and one saved step."""
-        machine, traced = self._pool.machine, [job for job in jobs if not job.trace.failure]
-        if not machine.packs:
-            return [[job] for job in traced]
-        groups: dict[tuple[object, ...], list[Job]] = {}
-        for job in traced:
-            last_saved = max(saved_steps(self._folder, job.id), default=None)
-            groups.setdefault((job.rhythm, last_saved), []).append(job)
-        packs = []
-        for group in groups.values():
-            fitting = int(_MEMORY_SHARE * group[0].trace.fitting * machine.mesh[1])
-            largest = self._size or max(1, min(_LARGEST_PACK, fitting)) * machine.mesh[0]
-            # Enough packs for all workers, and of one size where possible, since each compiles.
-            count = max(math.ceil(len(group) / largest), len(machine.workers) // len(groups))
-            even = math.ceil(len(group) / count)
-            packs += [group[first : first + even] for first in range(0, len(group), even)]
-        return packs
+    def _compile_ahead(self, packs: list[list[Job]]) -> None:
+        if tactics(self._pool.machine.platform).queues:
+            kinds = {(p[0].program, p[0].rhythm, p[0].form or len(p)): p for p in packs}
+            ahead = itertools.islice(kinds.values(), _AHEAD * self._pool.size)
+            self._pool.map([Call(Worker.prepare, pack, pack[0].program) for pack in ahead])
 
     def reasons(self, jobs: list[Job]) -> dict[str, list[str]]:
         """Why arms that have a record with the same settings must be trained anyway."""

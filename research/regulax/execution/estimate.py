@@ -68,14 +68,16 @@ def seconds_for(packs: list[list[Job]], later: int, pool: WorkerPool) -> float:
     """The time for those packs, and for `later` runs that each compile and are the slowest."""
     kinds: dict[tuple[object, ...], list[list[Job]]] = {}
     for pack in packs:
-        # The sizes of the test sets, which end a rhythm, hardly change the time.
-        kinds.setdefault((pack[0].rhythm[:-1], len(pack)), []).append(pack)
+        # The test sets, which end a rhythm, hardly change the time.
+        kinds.setdefault(
+            (pack[0].program, pack[0].rhythm[:-1], pack[0].form or len(pack)), []
+        ).append(pack)
     groups = list(kinds.values())
     if not groups:
         return _REPORT_SECONDS
     timed = groups[:: -(-len(groups) // _TIMED_PROGRAMS)]
     firsts = [group[0] for group in timed]
-    timings = pool.map([Call(Worker.time, pack, pack[0].identity["program"]) for pack in firsts])
+    timings = pool.map([Call(Worker.time, pack, pack[0].program) for pack in firsts])
     compiling, typical = map(statistics.fmean, zip(*timings, strict=True))
     known = {id(group): seconds for group, (_, seconds) in zip(timed, timings, strict=True)}
     work = sum(compiling + len(group) * known.get(id(group), typical) for group in groups)

@@ -4,6 +4,7 @@ What JAX traces counts by its trace, the rest of regulax by its text, and a stop
 decides: see the planner's `StoppingIdentity`.
 """
 
+import dataclasses
 import hashlib
 import json
 import re
@@ -24,6 +25,7 @@ from regulax.execution.sources import PACKAGE, failure, local_modules
 from regulax.platforms import traced_for
 from regulax.store.manifest import MetricEntry
 from regulax.training.anatomy import equations
+from regulax.training.blueprint import Blueprint
 from regulax.training.metrics import NAMED, Metric
 from regulax.training.program import Program
 from regulax.training.run import Run
@@ -43,7 +45,8 @@ REASONS = {
 # These are traced, or only choose and show runs. An edit to any other file retrains everything.
 _NO_PART = {"models", "regularizers", "stats", "study", "tuning", "analysis", "report", "deploy"}
 _NO_PART |= {"cli", "testing.py", "wording.py"}
-_BY_PLATFORM = ("models/layers.py", "regularizers/normalization.py")  # traces show the CPU's forms
+# Traces show only the CPU's forms.
+_BY_PLATFORM = ("models/layers.py", "models/kernels.py", "regularizers/normalization.py")
 
 
 def digest(*parts: Any) -> str:
@@ -70,6 +73,37 @@ def engine_files(package: Path = PACKAGE) -> list[Path]:
 VERSIONS = {"jax": jax.__version__, "regulax": source_digest(engine_files())}
 # A cached stem is in no run's trace.
 STEM_VERSION = source_digest([*PACKAGE.glob("models/*.py"), *PACKAGE.glob("regularizers/ops/*.py")])
+
+
+_SOURCE = source_digest(PACKAGE.rglob("*.py"))
+
+
+def unchanged_source() -> str:
+    """The digest of all of regulax, unless a file has changed since this process loaded it."""
+    return _SOURCE if source_digest(PACKAGE.rglob("*.py")) == _SOURCE else ""
+
+
+def description(*values: Any) -> list[Any] | None:
+    """Values as JSON that leaves nothing out, if they hold no code but that of regulax."""
+
+    def described(value: Any) -> Any:
+        if isinstance(value, Blueprint):
+            parts = jax.tree.unflatten(value.layout, [0.0] * value.layout.num_leaves)
+            value = dataclasses.replace(value, layout=parts)
+        kind = type(value)
+        if value is None or kind in (bool, int, float, str):
+            return repr(value)
+        if kind in (tuple, list, dict):
+            return [kind.__name__, *map(described, value.items() if kind is dict else value)]
+        if not (dataclasses.is_dataclass(value) and kind.__module__.startswith("regulax.")):
+            raise TypeError
+        fields = (getattr(value, field.name) for field in dataclasses.fields(value))
+        return [kind.__module__, kind.__qualname__, *map(described, fields)]
+
+    try:
+        return [*map(described, values)]
+    except TypeError:
+        return None
 
 
 def trace_digest(calls: Iterable[tuple[Any, tuple[Any, ...]]]) -> tuple[str, bool]:

@@ -1,16 +1,18 @@
 """What the planner hands to workers, and the options that say how they are to work."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
+from regulax.config import forms
 from regulax.config.base import Config, hyper
-from regulax.config.forms import Form
 from regulax.data import Part
+from regulax.devices.forms import Form
 from regulax.errors import InputError
 from regulax.models.sites import Site
 from regulax.store.manifest import MetricEntry
 from regulax.store.record import Record
+from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.run import Run
 
 
@@ -67,10 +69,18 @@ class Trace:
 
     digests: dict[str, str]
     calls_back: bool = False  # into Python, which no trace sees
-    fitting: float = 1.0  # roughly how many runs a device's memory holds
+    source: str = ""  # the digest of regulax's files, if it runs no other code
     sites: tuple[Site, ...] = ()
     flops: tuple[int, int] = (0, 0)  # of a step, and of predicting one example
     failure: dict[str, str] = field(default_factory=dict)  # if so, its runs fail without training
+
+
+class Shared(NamedTuple):
+    """A program for several arms, in which a run has the others' methods at neutral values."""
+
+    name: str
+    blueprint: Blueprint
+    values: RunValues
 
 
 @dataclass(frozen=True)
@@ -79,11 +89,12 @@ class Job:
 
     id: str
     label: str  # for messages: the arm
+    steps: str  # the digest of all but its stopping rules
     run: Run
     data: DataFile
     identity: dict[str, str]
     trace: Trace
-    settings: dict[str, Form]
+    settings: dict[str, forms.Form]
     metric: MetricEntry
     held_out: str  # the digest of the validation examples
     tests: dict[str, str]  # the same for each test set, by name
@@ -92,6 +103,22 @@ class Job:
     is_watched: bool = False  # whether it tells of each epoch
     # The runs that it competes with: if one has saved better weights, it saves none. None: never.
     rivals: tuple[str, ...] | None = None
+    form: Form | None = None  # these two say how it is computed; without one, its pack does
+    shared: Shared | None = None
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    @property
+    def program(self) -> str:
+        return self.shared.name if self.shared else self.identity["program"]
+
+    @property
+    def model(self) -> str:
+        """What a step's speed mostly follows from. Methods are left out."""
+        blueprint = self.run.blueprint
+        shapes = blueprint.shape, blueprint.input_shape, blueprint.batch_size, blueprint.task
+        return f"{self.settings['model']} {shapes} {blueprint.precision} {blueprint.slices}"
 
     def is_served_by(self, record: Record) -> bool:
         """Whether the record has each score and mark that is wanted. An exported one may not."""
@@ -103,12 +130,11 @@ class Job:
 
     @property
     def rhythm(self) -> tuple[Any, ...]:
-        """What jobs must have in common to share a pack: the program, the data and all lengths."""
+        """What jobs must have in common to share a pack, besides the program."""
         run = self.run
-        tested: tuple[Any, ...] = tuple(map(len, self.examples.values()))
+        tested: tuple[Any, ...] = tuple(map(bool, self.examples.values()))
         tested += tuple(
-            (len(s.part), *(f.path for f in s.files.values())) for s in self.shifts.values()
+            (bool(s.part), *(f.path for f in s.files.values())) for s in self.shifts.values()
         )
-        schedule = run.epochs, run.evaluate_every, run.train_sample
-        sizes = len(run.train), len(run.validation)
-        return self.identity["program"], self.data.path, schedule, sizes, tested
+        schedule = run.epochs, run.steps_per_epoch, run.evaluate_every, run.train_sample
+        return self.data.path, schedule, bool(run.validation), run.leans, tested

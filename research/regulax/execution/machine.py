@@ -45,13 +45,13 @@ def survey(options: Options, runs: int) -> Machine:
     if mesh != (1, 1):
         if (options.workers or 1) > 1:
             raise InputError("A mesh is driven by one worker: leave out the number of workers.")
-        return Machine(platform, mesh, [_threads(options.threads * mesh[0] * mesh[1])], packs)
+        return Machine(platform, mesh, [_on_cpu(options.threads * mesh[0] * mesh[1])], packs)
     if platform == "cpu":
         # Not every cluster binds a job to the cores that it was given.
         cores = min(loky.cpu_count(), int(os.environ.get("SLURM_CPUS_PER_TASK") or 10**6))
         fitting = min(cores // options.threads, int(_free_memory() // _WORKER_BYTES))
         count = options.workers or max(1, fitting)
-        return Machine(platform, mesh, [_threads(options.threads)] * min(count, runs), packs)
+        return Machine(platform, mesh, [_on_cpu(options.threads)] * min(count, runs), packs)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = visible.split(",") if visible else [str(n) for n in range(jax.local_device_count())]
     count = min(options.workers or len(gpus), runs)
@@ -72,7 +72,9 @@ def _free_memory() -> int:
     return min(limits)
 
 
-def _threads(count: int) -> dict[str, str]:
+def _on_cpu(threads: int) -> dict[str, str]:
     # PJRT_NPROC sizes XLA's thread pools. The last bits of a result depend on it.
     names = ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-    return dict.fromkeys(names, str(count))
+    # glibc would return a step's memory to the system, and the next would wait for it page by page.
+    kept = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+    return kept | dict.fromkeys(names, str(threads))

@@ -15,10 +15,10 @@ from regulax.errors import InputError
 from regulax.execution.datasets import Datasets
 from regulax.execution.identity import STEM_VERSION, digest, examples_digest, local_code_digest
 from regulax.execution.jobs import Job, Trace
-from regulax.execution.pool import Call, WorkerPool
+from regulax.execution.pool import WorkerPool
 from regulax.execution.shifts import Shifts, Sources
 from regulax.execution.stems import Cached, cached
-from regulax.execution.worker import Worker
+from regulax.execution.traces import Traces
 from regulax.models.pretrained import Pretrained
 from regulax.store.folder import Folder
 from regulax.store.manifest import MetricEntry
@@ -89,7 +89,7 @@ class Planner:
     def __init__(
         self, study: Study, datasets: Datasets, pool: WorkerPool, folder: Folder, test: bool
     ) -> None:
-        self._study, self._datasets, self._pool = study, datasets, pool
+        self._study, self._datasets, self.tracer = study, datasets, Traces(folder, pool)
         self._stopping, self._test = StoppingIdentity(folder), test
         self._blueprints: list[Blueprint] = []  # a user's model or method need not be hashable
         self._traces: dict[Hashable, Trace | InputError] = {}
@@ -107,8 +107,7 @@ class Planner:
                 planned.append((number, request, stem, run, key))
                 if key not in self._traces:
                     new.setdefault((key[0], run.leans), {}).setdefault(key, run)
-        # All are traced together, so that every worker has some.
-        examined = self._pool.map([Call(Worker.examine, [*runs.values()]) for runs in new.values()])
+        examined = self.tracer.of([[*runs.values()] for runs in new.values()])
         for keys, traces in zip(new.values(), examined, strict=True):
             self._traces.update(zip(keys, traces, strict=True))
 
@@ -151,7 +150,10 @@ class Planner:
             measured = min(_MEASURED, len(parts.validation or parts.train))
             blueprint = dataclasses.replace(blueprint, measures=measures, measured=measured)
         if (examples := len(parts.train)) < training.batch_size:
-            blueprint = dataclasses.replace(blueprint, batch_size=examples)
+            # No slice grows, and the last is filled up like any last batch.
+            slices = -(-examples * training.accumulate // training.batch_size)
+            size = -(-examples // slices) * slices
+            blueprint = dataclasses.replace(blueprint, batch_size=size, slices=slices)
         values = RunValues.of(seed, examples, training.epochs, scale, mean, deviation, leaves)
         tested = [parts.test] * (request.reported and self._test)
         _check_defined(request.metric, [parts.validation, *tested])
@@ -206,6 +208,7 @@ class Planner:
         if trace.calls_back or trace.failure:
             unseen = trace.calls_back and (self._local_code(), request.label)
             identity["program"] = digest(identity["program"], settings, unseen)
+        steps = digest(identity)
         identity = self._stopping.added_to(identity, run, request.metric_entry)
         tests = self._tests(request)
         keys = {name: examples_of(part) for name, part in tests.items()}
@@ -214,6 +217,7 @@ class Planner:
         return Job(
             id=digest(identity),
             label=request.label,
+            steps=steps,
             run=run,
             data=data,
             identity=identity,

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import json
 import os
 import signal
@@ -18,7 +19,7 @@ import jax
 import loky
 import psutil
 
-from regulax.devices.engine import use_cache
+from regulax.devices.compiled import use_cache
 from regulax.execution import signals
 from regulax.execution.hosts import agreed
 from regulax.execution.jobs import Options, Trace
@@ -61,9 +62,15 @@ class WorkerPool:
         if not self._processes:
             use_cache()
 
+    def start(self) -> None:
+        """Otherwise, each worker starts at its first call."""
+        for process in self._processes:
+            process.start()
+
     def close(self) -> None:
         for process in self._processes:
-            process.executor.shutdown(kill_workers=True)
+            process.stop()
+        self._local.programs.close()
         if self._spool:
             self._spool.close()
 
@@ -131,6 +138,11 @@ class WorkerPool:
                 self._tell(*json.loads(line))
 
 
+def jax_settings() -> dict[str, Any]:
+    """Those that workers inherit."""
+    return {f"jax_{name}": getattr(jax.config, f"jax_{name}") for name in _JAX_SETTINGS}
+
+
 def _append(path: str, *told: Any) -> None:
     with Path(path).open("ab", buffering=0) as file:
         file.write(f"{json.dumps(told)}\n".encode())
@@ -142,16 +154,19 @@ class _Process:
     def __init__(self, environment: dict[str, str]) -> None:
         # loky would take a loaded data set for a leak, and restart the worker.
         self._environment = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18", **environment}
-        self._settings = {f"jax_{n}": getattr(jax.config, f"jax_{n}") for n in _JAX_SETTINGS}
-        self._start()
+        self._settings = jax_settings()
+        self.programs: set[str | None] = set()
+        self._executor: Any = None
 
     def submit(self, setup: tuple[Any, ...], call: Call) -> Future:
         """The call travels by cloudpickle, so a notebook's classes arrive too."""
+        if self._executor is None:
+            self.start()
         try:
-            future = self.executor.submit(_serve, setup, call)
+            future = self._executor.submit(_serve, setup, call)
         except loky.BrokenProcessPool:
-            self._start()
-            future = self.executor.submit(_serve, setup, call)
+            self.start()
+            future = self._executor.submit(_serve, setup, call)
         self.programs.add(call.program)
         return future
 
@@ -164,7 +179,7 @@ class _Process:
             return True
         call.deaths += 1
         if not signals.stop_requested.is_set():
-            self._start()
+            self.start()
         if call.deaths >= _ATTEMPTS:
             reason = " ".join(str(future.exception()).split())[:400]
             call.death = f"A worker died {_ATTEMPTS} times: {reason}"
@@ -175,15 +190,18 @@ class _Process:
         with contextlib.suppress(psutil.Error, loky.BrokenProcessPool):
             psutil.Process(self._pid.result()).terminate()
 
-    def _start(self) -> None:
-        if earlier := getattr(self, "executor", None):
-            earlier.shutdown(kill_workers=True)
-        self.programs: set[str | None] = set()
-        self.executor = loky.ProcessPoolExecutor(
+    def stop(self) -> None:
+        if self._executor:
+            self._executor.shutdown(kill_workers=True)
+
+    def start(self) -> None:
+        self.stop()
+        self.programs = set()
+        self._executor = loky.ProcessPoolExecutor(
             1, initializer=_settle, initargs=(os.getpid(), self._settings), env=self._environment
         )
         with signals.hidden_from_children():
-            self._pid = self.executor.submit(os.getpid)
+            self._pid = self._executor.submit(os.getpid)
 
 
 def _settle(parent: int, settings: dict[str, Any]) -> None:
@@ -204,6 +222,9 @@ def _settle(parent: int, settings: dict[str, Any]) -> None:
     for name, value in (settings | {"jax_cpu_enable_async_dispatch": False}).items():
         jax.config.update(name, value)
     use_cache()
+    # Tracing makes millions of objects, and each full collection would visit every module.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 _worker: Worker | None = None

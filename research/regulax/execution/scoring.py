@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -24,15 +23,18 @@ def score(
 ) -> list[dict[str, Scores]]:
     """Each job's scores by part, for a pack's weights on the devices."""
 
-    def evaluated(parts: list[dict[str, Part]], *how: Any) -> list[dict[str, Outcomes]]:
+    def evaluated(
+        parts: list[dict[str, Part]], temperatures: list[float], feed: Feed | None = None
+    ) -> list[dict[str, Outcomes]]:
         # The parts of a pack go by their places, since each run may have other examples.
-        found = engine.evaluate(weights, [dict(enumerate(own.values())) for own in parts], *how)
+        placed = [dict(enumerate(own.values())) for own in parts]
+        chunks = engine.evaluate(weights, engine.chunks(placed, feed), temperatures, feed)
         return [
-            {name: member(found[at], index) for at, name in enumerate(own) if at in found}
-            for index, own in enumerate(parts)
+            {name: member(found[at], 0) for at, name in enumerate(own) if at in found}
+            for own, found in zip(parts, engine.outcomes([chunks], placed), strict=True)
         ]
 
-    scorers = [*map(Scorer, jobs, evaluated([own_parts(job) for job in jobs]))]
+    scorers = [*map(Scorer, jobs, evaluated([own_parts(job) for job in jobs], [1.0] * len(jobs)))]
     temperatures = [scorer.temperature or 1.0 for scorer in scorers]
     for scorer, found in zip(
         scorers, evaluated([j.examples for j in jobs], temperatures), strict=True

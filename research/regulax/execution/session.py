@@ -12,7 +12,7 @@ from typing import Any
 from rich.console import Console
 
 from regulax.data.dataset import Dataset
-from regulax.devices.engine import use_cache
+from regulax.devices.compiled import use_cache
 from regulax.errors import InputError
 from regulax.execution import hosts, signals
 from regulax.execution.datasets import Datasets
@@ -82,7 +82,8 @@ class Session:
         self._datasets = Datasets(options.progress)
         planner = Planner(study, self._datasets, pool, self._folder, options.test)
         self._stages = Stages(study, options, self._datasets, planner, self._folder)
-        self._dispatcher = Dispatcher(self._folder, pool, self._console, options.pack_size, events)
+        self._traces, likely = planner.tracer, self._stages.likely_jobs
+        self._dispatcher = Dispatcher(self._folder, pool, self._console, likely, events)
         self._events = events
         if study.layout:
             check_layout(self._stages.manifest())
@@ -98,7 +99,7 @@ class Session:
 
     def estimate(self) -> Estimate:
         stages, later = self._stages.outlook(self._dispatcher.missing)
-        packs = [pack for jobs in stages for pack in self._dispatcher.packs(jobs)]
+        packs = [pack for jobs in stages for pack in self._dispatcher.packer.packs(jobs)]
         # A resolution is known beforehand only for a share of right answers.
         plans = [plan for plan in self._stages.plans if plan.metric.is_fraction]
         plans = [plan for plan in plans if not isinstance(plan.metric, AUC | F1)]
@@ -237,6 +238,7 @@ class Session:
             command=order.command, invocation=order.invocation, added=order.added
         )
         self._folder.write_manifest(manifest)
+        self._traces.remember()
 
     def _tell_reused(self) -> None:
         for stage, runs in (+self._reused).items():
@@ -277,12 +279,14 @@ def session(order: Order) -> Iterator[Session]:
     callbacks += [TensorBoard(folder.path / "tensorboard")] if options.tensorboard else []
     events = Events(callbacks) if callbacks else None
     tell = events.epoch if events else None
-    # Workers start first, and import their libraries while the data is read.
     with (
         hosts.leading(),
         neighbours_by_value(),
         contextlib.closing(WorkerPool(folder, options, survey(options, runs), tell)) as pool,
     ):
+        # Workers import their libraries while the data is read. A finished table may need none.
+        if not (folder.path / "table.csv").exists():
+            pool.start()
         yield Session(order, pool, events)
 
 

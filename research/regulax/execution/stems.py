@@ -18,7 +18,7 @@ from rich.progress import Progress
 from regulax.config.forms import to_form
 from regulax.data import Dataset, entries, read_rows
 from regulax.data.examples import check_bytes
-from regulax.devices.engine import use_cache
+from regulax.devices.compiled import use_cache
 from regulax.execution.identity import STEM_VERSION
 from regulax.models.pretrained import Pretrained
 from regulax.platforms import jit, tactics

@@ -12,30 +12,35 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
 
-from regulax.devices import loop
-from regulax.devices.engine import Compiled, Engine
-from regulax.devices.mesh import Devices, Feed, device_memory
+from regulax.devices import forms, loop
+from regulax.devices.engine import Engine
+from regulax.devices.forms import Form
 from regulax.errors import InputError
 from regulax.execution import scoring, signals, yardsticks
 from regulax.execution.hosts import agreed, anywhere, is_leader
-from regulax.execution.identity import VERSIONS, program_digest
+from regulax.execution.identity import (
+    VERSIONS,
+    description,
+    digest,
+    program_digest,
+    unchanged_source,
+)
 from regulax.execution.jobs import Job, Options, Trace
+from regulax.execution.programs import Programs
 from regulax.execution.sources import PACKAGE, failure
 from regulax.platforms import jit, tactics
-from regulax.store import checkpoints, weights
+from regulax.store import checkpoints, memos, weights
 from regulax.store.claims import Claims
 from regulax.store.folder import Folder
 from regulax.store.record import Environment, Record
 from regulax.training import soundness
-from regulax.training.program import Program
-from regulax.training.run import Monitor, Run, as_lists
+from regulax.training.monitor import Monitor, as_lists
+from regulax.training.run import Run
 
-_KEPT_PROGRAMS = 16  # compiled code is large, and the cache on disk has the rest
 Tell = Callable[[str, dict[str, float]], object]  # gets a run's id and a row of its history
 _PACKAGES = ("regulax", "jax", "jaxlib", "flax", "optax", "numpy")
 
@@ -47,9 +52,8 @@ class Worker:
         self, folder: Folder, options: Options, mesh: tuple[int, int], tell: Tell | None = None
     ) -> None:
         self._folder, self._options, self._mesh, self._tell = folder, options, mesh, tell
-        self._programs: dict[str, Program] = {}
-        self._compiled = functools.lru_cache(_KEPT_PROGRAMS)(Compiled)
-        self._feed: Feed | None = None
+        self.programs = Programs(options, mesh)
+        self._forms: dict[str, list[Form]] = {}
 
     def examine(self, runs: list[Run]) -> Sequence[Trace | InputError]:
         """Digest the code of one blueprint's runs, and refuse methods that cannot act."""
@@ -69,24 +73,50 @@ class Worker:
             return [error] * len(runs)
         except Exception as error:
             return [Trace({"program": "untraceable"}, failure=failure(error))] * len(runs)
-        self._keep(name, program, runs[0])
-        active = max(program.blueprint.batch_size, 256) * program.activations
-        fitting = device_memory() / (4 * (3 * program.held + 4 * active))
-        trace = Trace({"program": name, **VERSIONS}, calls_back, fitting, sites, program.flops)
+        self.programs.keep(name, program)
+        is_own = description(runs[0].blueprint, runs[0].metrics) is not None
+        source = unchanged_source() if is_own else ""
+        trace = Trace({"program": name, **VERSIONS}, calls_back, source, sites, program.flops)
         return [refusals.get(index, trace) for index in range(len(runs))]
+
+    def forms(self, jobs: list[Job]) -> list[Form]:
+        """How to pack runs like this one. What was timed once is stored, and then stands."""
+        (job,), options = jobs, self._options
+        if options.pack_size:
+            return [Form(options.pack_size)]
+        if options.strategy == "pack" or not tactics().queues:
+            return [Form(forms.most_runs(self.programs.of(job), self._mesh))]
+        device = jax.local_devices()[0].device_kind
+        name = f"forms-{digest(job.model, device, self._mesh, jax.__version__)}"
+        folders = self._folder, *map(Folder, filter(None, [options.values]))
+        stored = (memos.read(folder, name, list[Form]) for folder in folders)
+        if not (found := agreed(next(filter(None, stored), self._forms.get(name)))):
+            candidates = forms.candidates(self.programs.of(job), self._mesh)
+            engine_for = functools.partial(self.programs.engine, jobs)
+            found = agreed(forms.fastest(candidates, engine_for, self.programs.threads))
+        if is_leader():
+            memos.write(self._folder, name, found)
+        return self._forms.setdefault(name, found)
+
+    def prepare(self, jobs: list[Job]) -> None:
+        """Begin to compile for a pack, and return at once."""
+        with contextlib.suppress(Exception):  # training will meet the same fault, and record it
+            if threads := self.programs.threads:
+                self._engine(jobs).compile_ahead(threads)
 
     def time(self, jobs: list[Job]) -> tuple[float, float]:
         tested = sum(map(len, jobs[0].examples.values()))
-        return loop.timed([job.run for job in jobs], self._engine(jobs), tested)
+        return loop.timed(self._engine(jobs), tested)
 
     def score(self, jobs: list[Job]) -> None:
         """Add to the records of trained runs, from their stored weights."""
         engine = self._engine(jobs)
-        stored = engine.place([weights.load(self._folder.weights(job.id))[0] for job in jobs])
-        found = scoring.score(self._unscored(jobs), engine, stored, self._feed_of)
-        for job, scores in zip(jobs, found, strict=True):
-            if is_leader() and (record := self._folder.read_record(job.id)):
-                self._folder.write_record(record.scored(scores))
+        for layer in loop.in_layers(jobs, engine):
+            stored = engine.place([weights.load(self._folder.weights(job.id))[0] for job in layer])
+            found = scoring.score(self._unscored(layer), engine, stored, self.programs.feed_of)
+            for job, scores in zip(layer, found, strict=True):
+                if is_leader() and (record := self._folder.read_record(job.id)):
+                    self._folder.write_record(record.scored(scores))
 
     def _unscored(self, jobs: list[Job]) -> list[Job]:
         """Without the further test sets that every record has, so the pack stays in step."""
@@ -100,9 +130,6 @@ class Worker:
         wanted = agreed([any(map(lacks, jobs, records, keys)) for keys in by_place])
         kept = (dict(itertools.compress(job.shifts.items(), wanted)) for job in jobs)
         return [dataclasses.replace(job, shifts=own) for job, own in zip(jobs, kept, strict=True)]
-
-    def _feed_of(self, path: Path) -> Feed:
-        return Feed(path, self._devices, self._options.stream)
 
     def fit_yardsticks(self, jobs: list[Job]) -> None:
         for job in jobs if is_leader() else ():
@@ -121,14 +148,17 @@ class Worker:
         except (InputError, OSError):
             raise
         except Exception as error:
-            if len(jobs) == 1:
+            if len(jobs) == 1 and not (jobs[0].form or jobs[0].shared):
                 return record_loss(self._folder, jobs[0], {"status": "failed", **failure(error)})
         # Either the pack is too large for the device, or one run took the others with it.
-        self.train(jobs[: len(jobs) // 2])
-        return self.train(jobs[len(jobs) // 2 :])
+        jobs = [job.but(form=None, shared=job.shared if len(jobs) > 1 else None) for job in jobs]
+        for half in filter(None, (jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :])):
+            self.train(half)
+        return None
 
     def _train(self, jobs: list[Job]) -> None:
         engine, runs, ids = self._engine(jobs), [j.run for j in jobs], [job.id for job in jobs]
+        engine.wait_until_compiled()
         began = saved = told = time.monotonic()
         rows = dict.fromkeys(ids, 0)  # of each history, that have been told
 
@@ -153,16 +183,18 @@ class Worker:
                 Claims(self._folder).tell(ids[0], position.step / steps)
 
         position = self._restore(jobs, engine) or loop.start(runs, engine)
-        loop.train(position, engine, pause)
-        scores: list[dict[str, Any]] = [{} for _ in jobs]
-        measures = {}
-        if spare := next((monitor.kept for monitor in position.monitors if monitor.kept), None):
-            kept = engine.place([monitor.kept or spare for monitor in position.monitors])
-            scores = scoring.score(jobs, engine, kept, self._feed_of)
-            measures = engine.measure(kept, runs, every_epoch=False)
+        loop.train(position, engine, pause, not self._options.checkpoint_seconds)
+        position.collect(engine)
+        found: list[tuple[dict[str, Any], Any]] = []
+        for layer, kept in zip(loop.in_layers(jobs, engine), position.kept, strict=True):
+            scores, measures = [dict[str, Any]() for _ in layer], {}
+            if kept:
+                scores = scoring.score(layer, engine, kept, self.programs.feed_of)
+                measures = engine.fetch(engine.measure(kept, every_epoch=False))
+            found += ((own, loop.member(measures, index)) for index, own in enumerate(scores))
         seconds = (time.monotonic() - began) / len(jobs)
-        for index, (job, monitor) in enumerate(zip(jobs, position.monitors, strict=True)):
-            self._record(job, monitor, scores[index], loop.member(measures, index), seconds)
+        for job, monitor, own in zip(jobs, position.monitors, found, strict=True):
+            self._record(job, monitor, *own, seconds)
         if is_leader():
             checkpoints.discard(self._folder, ids)
 
@@ -172,7 +204,9 @@ class Worker:
         folder, notes = self._folder, monitor.notes
         epochs = int(notes.history["epoch"][-1])
         fields: dict[str, Any] = {"history": notes.history, "rulings": notes.rulings}
-        fields |= {"epochs_trained": epochs, "seconds": seconds, "training_seconds": notes.seconds}
+        fields |= {"epochs_trained": epochs, "seconds": seconds}
+        # In a shared program, every arm takes the time of all arms' methods.
+        fields["training_seconds"] = None if job.shared else notes.seconds
         step, prediction = job.trace.flops
         fields |= {"flops": step * job.run.steps_per_epoch * epochs, "prediction_flops": prediction}
         losses = [scores[part].loss for part in ("train", "validation") if part in scores]
@@ -200,9 +234,11 @@ class Worker:
 
     def _save(self, ids: list[str], position: loop.Position, engine: Engine) -> None:
         states = engine.fetch(position.state)
+        position.collect(engine)
         paths = [self._folder.checkpoint(run, position.step) for run in ids]
         for index, (path, monitor) in enumerate(zip(paths, position.monitors, strict=True)):
-            checkpoints.save(path.with_suffix(".new"), loop.member(states, index), monitor)
+            state = loop.member(states, index % len(engine.runs))
+            checkpoints.save(path.with_suffix(".new"), state, monitor)
         # All appear at once: a kill between two would part the pack, and so change its rounding.
         if is_leader():
             for path in paths:
@@ -212,47 +248,21 @@ class Worker:
 
     def _restore(self, jobs: list[Job], engine: Engine) -> loop.Position | None:
         """The latest step that all runs have saved. A damaged one is skipped."""
-        steps = [set(checkpoints.saved_steps(self._folder, job.id)) for job in jobs]
+        saved, like = checkpoints.saved_steps(self._folder), engine.program.state
+        steps = [set(saved.get(job.id, ())) for job in jobs]
         for step in agreed(sorted(set.intersection(*steps), reverse=True)):
             with contextlib.suppress(InputError):
                 loaded = [
-                    checkpoints.load(self._folder.checkpoint(job.id, step), job.run, engine.shapes)
+                    checkpoints.load(self._folder.checkpoint(job.id, step), job.run, like)
                     for job in jobs
                 ]
                 states, monitors = map(list, zip(*loaded, strict=True))
-                return loop.Position(step, engine.place(states), monitors)
+                return loop.resume(step, states, monitors, engine)
         return None
 
-    def _keep(self, name: str, traced: Program, run: Run) -> None:
-        if name not in self._programs and tactics() != tactics("cpu"):
-            traced = Program(run.blueprint, run.values, run.metrics)
-        self._programs[name] = self._programs.pop(name, traced)
-        if len(self._programs) > _KEPT_PROGRAMS:
-            del self._programs[next(iter(self._programs))]
-
     def _engine(self, jobs: list[Job]) -> Engine:
-        """With the program that the jobs' identity names, and never another."""
-        first, name = jobs[0], jobs[0].identity["program"]
-        traced = first.trace.digests["program"]
-        if name not in self._programs:
-            program, traced, _ = program_digest(first.run)
-            self._keep(name, program, first.run)
-        if {"program": traced, **VERSIONS} != first.trace.digests:
-            raise InputError(
-                "The study's code changed while it ran, or it draws random numbers when it is "
-                "imported or traced. Run the command again; finished runs are kept."
-            )
-        if self._feed is None or self._feed.file != first.data.path:
-            self._feed = None  # frees the device before the next data set arrives
-            self._feed = self._feed_of(first.data.path)
-        size = len(jobs) + -len(jobs) % self._mesh[0]
-        compiled = self._compiled(self._programs[name], size, self._options.strategy, self._devices)
-        values = [job.run.blueprint.completed(job.run.values) for job in jobs]
-        return Engine(compiled, self._feed, values)
-
-    @functools.cached_property
-    def _devices(self) -> Devices:
-        return Devices(self._mesh)
+        is_one_run = not jobs[0].form and all(job.steps == jobs[0].steps for job in jobs)
+        return self.programs.engine(jobs[:1] if is_one_run else jobs)
 
 
 def record_loss(folder: Folder, job: Job, outcome: dict[str, Any], trained: bool = True) -> None:
@@ -277,6 +287,7 @@ def _record_of(job: Job, outcome: dict[str, Any], trained: bool = True) -> Recor
         precision=job.run.blueprint.precision,
         products=(jax.default_matmul_precision.value or "default") if on_accelerator else None,
         threads=int(threads) if threads else None,
+        form=str(job.form) + ", with other arms" * bool(job.shared) if job.form else None,
         **_installation(),
     )
     about = {"settings": job.settings, "identity": job.identity, "environment": environment}

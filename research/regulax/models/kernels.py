@@ -1,4 +1,4 @@
-"""Layers in the forms that XLA's CPU back end computes fastest. The plain forms are equal."""
+"""Other forms of some layers, which compute the same and suit XLA's CPU back end."""
 
 import functools
 import math
@@ -10,7 +10,6 @@ import numpy as np
 
 Padding = tuple[tuple[int, int], ...]
 _FEW_CHANNELS = 4
-AXES = "NHWC", "HWIO", "NHWC"
 
 
 def stored(x: jax.Array) -> jax.Array:
@@ -18,31 +17,35 @@ def stored(x: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(x)
 
 
-def convolve(x: jax.Array, kernel: jax.Array, strides: tuple[int, int], padding: Padding) -> Any:
-    if x.shape[-1] <= _FEW_CHANNELS and len(kernel) > 1 and strides == (1, 1):
-        return _by_patches(jnp.pad(x, ((0, 0), *padding, (0, 0))), kernel)
-    y = jax.lax.conv_general_dilated(stored(x), kernel, strides, padding, dimension_numbers=AXES)
-    return stored(y)
+def plain(x: jax.Array, kernel: jax.Array, strides: Any = (1, 1), padding: Any = "VALID") -> Any:
+    axes = "NHWC", "HWIO", "NHWC"
+    return jax.lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=axes)
 
 
-@jax.custom_jvp
-def _by_patches(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A convolution as one matrix product: on an image's few channels, twice as fast."""
-    size = len(kernel)
-    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
-    x = jnp.concatenate([x[:, :, j : j + width] for j in range(size)], -1)
-    x = jnp.concatenate([x[:, i : i + height] for i in range(size)], -1)
+def by_patches(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
+    """A convolution as one matrix product. In a pack on an accelerator, it may be faster too."""
+    for axis in (2, 1):
+        reach = x.shape[axis] - len(kernel) + 1
+        taps = [jax.lax.slice_in_dim(x, n, n + reach, stride, axis) for n in range(len(kernel))]
+        x = jnp.concatenate(taps, -1)
     return x @ kernel.reshape(-1, kernel.shape[-1])
 
 
-@_by_patches.defjvp
-def _by_patches_jvp(primals: tuple[Any, Any], tangents: tuple[Any, Any]) -> tuple[Any, Any]:
-    """The gradient is faster as a convolution."""
+def convolve(x: jax.Array, kernel: jax.Array, strides: tuple[int, int], padding: Padding) -> Any:
+    if x.shape[-1] <= _FEW_CHANNELS and len(kernel) > 1 and strides == (1, 1):
+        return _on_few_channels(jnp.pad(x, ((0, 0), *padding, (0, 0))), kernel)
+    return stored(plain(stored(x), kernel, strides, padding))
 
-    def convolved(x: jax.Array, kernel: jax.Array) -> jax.Array:
-        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=AXES)
 
-    return _by_patches(*primals), stored(jax.jvp(convolved, primals, tangents)[1])
+@jax.custom_jvp
+def _on_few_channels(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Patches are twice as fast here, but the gradient is faster as a convolution."""
+    return by_patches(x, kernel)
+
+
+@_on_few_channels.defjvp
+def _on_few_channels_jvp(primals: tuple[Any, Any], tangents: tuple[Any, Any]) -> tuple[Any, Any]:
+    return _on_few_channels(*primals), stored(jax.jvp(plain, primals, tangents)[1])
 
 
 @jax.custom_jvp

@@ -7,7 +7,6 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from regulax.errors import InputError, unknown
 from regulax.models import kernels
@@ -59,7 +58,10 @@ class Conv(nn.Module):
         if tactics().own_kernels:
             x = kernels.convolve(x, kernel, strides, pads)
             return x if bias is None else kernels.biased(x, bias)
-        x = jax.lax.conv_general_dilated(x, kernel, strides, pads, dimension_numbers=kernels.AXES)
+        if tactics().patches:
+            x = kernels.by_patches(jnp.pad(x, ((0, 0), *pads, (0, 0))), kernel, self.strides)
+        else:
+            x = kernels.plain(x, kernel, strides, pads)
         return x if bias is None else x + bias
 
 

@@ -1,5 +1,6 @@
 """The base class of every method, and what its hooks receive and return."""
 
+import dataclasses
 import difflib
 import inspect
 from collections.abc import Callable, Iterable, Sequence
@@ -292,3 +293,23 @@ def in_order(regularizers: Iterable[Regularizer]) -> dict[str, Regularizer]:
         repeats = sum(other.method_name() == name for other in named.values())
         named[f"{name}#{repeats + 1}" if repeats else name] = method
     return named
+
+
+def idle(method: Regularizer) -> Regularizer | None:
+    """With the same program and no effect. Only regulax's own are known to have none."""
+    neutral = {
+        k: v for k, v in method.declared("neutral").items() if getattr(method, k) is not None
+    }
+    is_plain = all(type(getattr(method, name)) is float for name in neutral)
+    is_light = {*filter(method.has, HOOKS)} <= {
+        "on_batch",
+        "at_site",
+        "penalty",
+        "transformation",
+    } and not (method.needs_images or method.requires)
+    is_ours = type(method).__module__.startswith("regulax.")
+    return (
+        dataclasses.replace(method, **neutral)
+        if neutral and is_plain and is_light and is_ours
+        else None
+    )

@@ -14,7 +14,8 @@ from regulax.errors import InputError
 from regulax.regularizers.base import Weights
 from regulax.store import arrays, migrations
 from regulax.store.folder import Folder
-from regulax.training.run import Monitor, Notes, Run
+from regulax.training.monitor import Monitor, Notes
+from regulax.training.run import Run
 from regulax.training.step import State
 from regulax.training.stopping import replay
 
@@ -34,6 +35,8 @@ def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
         places, layout = jax.tree.flatten_with_path({name: like})
         # Format 1 numbered the leaves.
         names = [f"{name}_{n}" if is_old else _name(at) for n, (at, _) in enumerate(places)]
+        if missing := {*names} - leaves.keys():
+            raise InputError(f"{path} was made by another program, and lacks {min(missing)}.")
         return jax.tree.unflatten(layout, [leaves[n] for n in names])[name]
 
     has = {name.partition("_" if is_old else "/")[0] for name in leaves}
@@ -42,7 +45,7 @@ def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
     if "crossed" in has:
         task, labels = run.blueprint.task, run.validation.labels
         logits = leaves["crossed_0"] if is_old else np.zeros((1, task.outputs), np.float32)
-        outcomes = task.outcomes(run.metrics, logits, labels[: len(logits)], temperature=1.0)
+        outcomes = task.outcomes(run.metrics, logits, labels[: len(logits)])
         monitor.crossed = jax.tree.map(np.array, outcomes if is_old else tree("crossed", outcomes))
     if is_old:
         notes = migrations.checkpoint_notes(notes)
@@ -57,9 +60,13 @@ def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
     return tree("state", like), monitor
 
 
-def saved_steps(folder: Folder, run: str) -> list[int]:
-    steps = (path.name.rpartition("-")[2] for path in folder.checkpoints.glob(f"{run}-*"))
-    return sorted(int(step) for step in steps if step.isdigit())
+def saved_steps(folder: Folder) -> dict[str, list[int]]:
+    """By run."""
+    steps: dict[str, list[int]] = {}
+    for run, _, step in (path.name.partition("-") for path in folder.checkpoints.glob("*")):
+        if step.isdigit():
+            steps.setdefault(run, []).append(int(step))
+    return steps
 
 
 def discard(folder: Folder, runs: Container[str], but: int | None = None) -> None:

@@ -78,6 +78,7 @@ class Environment(Stored):
     precision: str
     products: str | None = None  # on an accelerator, JAX's precision for those of matrices
     threads: int | None = None
+    form: str | None = None  # of its pack, where that was chosen by timing
     commit: str | None = None
 
 

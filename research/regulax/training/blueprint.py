@@ -38,11 +38,11 @@ class RunValues(NamedTuple):
     @classmethod
     def of(cls, seed: int, *others: Any) -> "RunValues":
         """The values, in the 32-bit types that a compiled program expects."""
+        return cls(np.asarray(seed, np.uint32), *jax.tree.map(_narrowed, others))
 
-        def narrowed(leaf: Any) -> np.ndarray:
-            return np.asarray(leaf, jax.dtypes.canonicalize_dtype(np.asarray(leaf).dtype))
 
-        return cls(np.asarray(seed, np.uint32), *jax.tree.map(narrowed, others))
+def _narrowed(leaf: Any) -> np.ndarray:
+    return np.asarray(leaf, jax.dtypes.canonicalize_dtype(np.asarray(leaf).dtype))
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Blueprint:
     shape: tuple[int, ...]
     dtype: str
     batch_size: int
+    slices: int = 1  # of a batch, whose gradients are accumulated
     measures: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     measured: int = 0  # how many examples the measures see
     live: bool = False  # the inputs are images for a pretrained model, and not its stem's outputs
@@ -97,9 +98,21 @@ class Blueprint:
             shape=shape,
             dtype=dtype,
             batch_size=training.batch_size,
+            slices=training.accumulate,
             live=live,
         )
         return blueprint, leaves
+
+    def with_methods(
+        self, values: RunValues, more: Iterable[Regularizer]
+    ) -> tuple[Self, RunValues]:
+        """Add methods under names that are still free, so the others keep their draws."""
+        optimizer, methods = self.unpack(values)
+        methods |= in_order(more)
+        names = sorted(methods, key=lambda name: (methods[name].order, methods[name].method_name()))
+        leaves, layout = jax.tree.flatten((optimizer, tuple(map(methods.get, names))))
+        values = values._replace(leaves=[*map(_narrowed, leaves)])
+        return dataclasses.replace(self, layout=layout, names=tuple(names)), values
 
     def with_labels(self, values: RunValues, labels: np.ndarray) -> tuple[Self, RunValues]:
         """Add the labels, but only if a method wants them: each size of data then compiles."""

@@ -76,9 +76,17 @@ class Metric(Config):
     def _means(self, results: np.ndarray, labels: np.ndarray) -> np.ndarray:
         if not self.balanced:
             return results.mean(0, dtype=float)
-        counts, columns = np.bincount(labels), results.reshape(len(labels), -1).T
-        means = [(np.bincount(labels, c)[counts > 0] / counts[counts > 0]).mean() for c in columns]
-        return np.reshape(means, results.shape[1:])
+        sizes = np.bincount(labels)
+        sizes, ordered = sizes[sizes > 0], results[np.argsort(labels, kind="stable")]
+        sums = np.add.reduceat(ordered, sizes.cumsum() - sizes, dtype=float)
+        return np.ascontiguousarray(sums.T / sizes).mean(-1)
+
+
+def values_of(metric: Metric, results: np.ndarray, labels: np.ndarray) -> list[float]:
+    """A value for each evaluation along the first axis. Plain means are taken all at once."""
+    if type(metric).value is Metric.value and metric._is_mean:
+        return metric._means(np.ascontiguousarray(results, float).T, labels).tolist()
+    return [metric.value(each, labels) for each in results]
 
 
 class Counted(Metric):

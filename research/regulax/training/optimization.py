@@ -201,6 +201,8 @@ class Training(Config):
         standardize: By the training split's statistics ("dataset"), each "example" by its own, or
             "none".
         precision: What is computed in. Parameters and statistics stay in float32.
+        accumulate: The slices in which a batch goes through the model, to save memory. There is
+            one update from their mean gradient. Batch norm and mixing see one slice at a time.
     """
 
     optimizer: Optimizer = _ADAM
@@ -211,6 +213,14 @@ class Training(Config):
     train_sample: int = hyper(256, at_least=0)
     standardize: Literal["dataset", "example", "none"] = "dataset"
     precision: Literal["float32", "bfloat16"] = "float32"
+    accumulate: int = hyper(1, at_least=1)
+
+    def validate(self) -> None:
+        if self.batch_size % self.accumulate:
+            raise InputError(
+                f"A batch of {self.batch_size} does not divide into accumulate={self.accumulate} "
+                "equal slices."
+            )
 
     def in_words(self) -> str:
         optimizer = self.optimizer
@@ -225,4 +235,6 @@ class Training(Config):
         return (
             f"{type(optimizer).__name__} with {''.join(others)}{rate} ({schedule}), for "
             f"{self.epochs} epochs in batches of {self.batch_size}"
+            + f", each taken in {self.accumulate} slices"
+            * (self.accumulate > 1)
         )

@@ -1,24 +1,20 @@
-"""One run on the host: its examples, batch by batch, and the monitor that watches it."""
+"""One run on the host: its examples, batch by batch, and its decision rule."""
 
 import functools
-import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from regulax.data import Part
 from regulax.data.examples import Column
-from regulax.regularizers.base import Regularizer, Weights
+from regulax.regularizers.base import Regularizer
 from regulax.streams import host_stream
 from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.decisions import LEANS, best_lean
 from regulax.training.metrics import Counted, Metric
-from regulax.training.step import Log
-from regulax.training.stopping import History, Rulings, decider
+from regulax.training.optimization import Schedule
 from regulax.training.tasks import Classification, Outcomes
 
 
@@ -60,7 +56,7 @@ class Run:
     columns_fitted: tuple[Column, ...] = ()  # of a table: what `values.encoding` says, by name
     leans: bool = False  # whether rare classes are predicted more readily
 
-    @property
+    @functools.cached_property
     def stoppers(self) -> tuple[Regularizer, ...]:
         return tuple(method for method in self.regularizers if method.has("stopping"))
 
@@ -97,7 +93,7 @@ class Run:
         columns = history_columns([metric.name for metric in self.tracked])
         return tuple(column for column in columns if not column.startswith(empty))
 
-    @property
+    @functools.cached_property
     def indexed(self) -> Batches:
         return Batches(**vars(self.train), indices=np.arange(len(self.train), dtype=np.int32))
 
@@ -163,127 +159,16 @@ class Run:
         second = (firsts.argsort().argsort() % 2 == 1)[group]
         return (order[~second], order[second]) if second.any() else ()
 
+    @property
+    def schedule(self) -> Schedule:
+        return self.blueprint.unpack(self.values)[0].schedule
+
     def warmup(self) -> int:
         """The epochs that have begun by the time that the learning rate stops rising."""
-        schedule, steps = self.blueprint.unpack(self.values)[0].schedule, self.steps_per_epoch
+        schedule, steps = self.schedule, self.steps_per_epoch
 
         def factor(epoch: int) -> float:
             step, total_steps = jnp.asarray(epoch * steps), jnp.asarray(steps * self.epochs)
             return float(schedule.factor(step, jnp.asarray(epoch), total_steps))
 
         return next((e for e in range(self.epochs) if factor(e + 1) <= factor(e)), self.epochs)
-
-
-@dataclass
-class Totals:
-    """Sums over the steps since the history's last row."""
-
-    examples: float = 0.0
-    objective: float = 0.0  # these two weigh each step by its examples
-    penalty: float = 0.0
-    steps: float = 0.0
-    gradient_norm: float = 0.0
-    scalars: dict[str, float] = field(default_factory=dict)
-
-
-@dataclass
-class Notes:
-    """All that a monitor has written down about its run, as a checkpoint stores it."""
-
-    history: History
-    rulings: Rulings | None  # if the run has stopping rules
-    totals: Totals = field(default_factory=Totals)
-    measures: dict[str, list[Any]] = field(default_factory=dict)
-    chosen_epoch: int = 0
-    seconds: float = 0.0  # in steps, without compiling them
-    ended: Literal["ok", "diverged"] | None = None
-
-
-class Monitor:
-    """Keeps a run's history, and decides when it ends and which weights it reports.
-
-    The best of many validation scores flatters a run. So a stopping rule is also applied to each
-    half of the validation data. A checkpoint needs only `notes`, `kept` and `crossed`.
-    """
-
-    def __init__(self, run: Run) -> None:
-        self.run, self.watched = run, run.watched()
-        self.kept: Weights | None = None
-        self.crossed: Outcomes | None = None  # of each half, at the epoch that the other chose
-        self.notes = Notes({name: [] for name in run.columns}, None)
-        if run.stoppers:
-            self._halves, warmup = run.halves, run.warmup()
-            self._deciders = [decider(run.stoppers, run.metric, warmup) for _ in (0, *self._halves)]
-            halves: list[History] = [{} for _ in self._halves]
-            self.notes.rulings = Rulings(warmup, halves, [[] for _ in self._deciders])
-
-    def add(self, log: Log) -> None:
-        totals = self.notes.totals
-        examples, objective, penalty, norm = np.array(log[:4], np.float64)
-        totals.examples += float(examples.sum())
-        totals.objective += float((examples * objective).sum())
-        totals.penalty += float((examples * penalty).sum())
-        totals.steps += len(norm)
-        totals.gradient_norm += float(norm.sum())
-        for name, values in log.scalars.items():
-            totals.scalars[name] = totals.scalars.get(name, 0.0) + float(values.sum(dtype=float))
-
-    def observe(
-        self,
-        epoch: int,
-        outcomes: dict[str, Outcomes],
-        measures: dict[str, np.ndarray],
-        weights: Callable[[], Weights],
-    ) -> None:
-        """Add a row to the history, and decide."""
-        notes, totals = self.notes, self.notes.totals
-        notes.totals = Totals()
-        row = {name: getattr(totals, name) / totals.examples for name in ("objective", "penalty")}
-        row |= {"epoch": epoch, "gradient_norm": totals.gradient_norm / totals.steps}
-        row |= {name: total / totals.steps for name, total in totals.scalars.items()}
-        outcomes = self.run.decided(outcomes, self.watched)
-        for part, scored in outcomes.items():
-            row |= self._scores(part, scored)
-        for name, value in row.items():
-            notes.history.setdefault(name, []).append(value)
-        for name, array in measures.items():
-            notes.measures.setdefault(name, []).append(as_lists(array))
-        if not math.isfinite(row["objective"]):
-            notes.ended = "diverged"
-            return
-
-        stop = keep = False
-        if notes.rulings:
-            stop, keep = self._deciders[0](notes.history)
-            notes.rulings.decisions[0].append((stop, keep))
-            if self._halves:
-                self._cross(outcomes["validation"], notes.rulings)
-        if stop or epoch == self.run.epochs:
-            notes.ended = "ok"
-        if keep or (notes.ended and self.kept is None):
-            self.kept, notes.chosen_epoch = weights(), epoch
-
-    def _scores(self, part: str, outcomes: Outcomes, rows: Any = slice(None)) -> dict[str, float]:
-        labels = self.watched[part].labels[rows]
-        return {
-            f"{part}_{metric.name}": metric.value(outcomes.results[metric.name][rows], labels)
-            for metric in self.run.tracked
-        }
-
-    def _cross(self, outcomes: Outcomes, rulings: Rulings) -> None:
-        self.crossed = self.crossed or jax.tree.map(np.copy, outcomes)
-        for side, columns in enumerate(rulings.halves):
-            decisions, other = rulings.decisions[1 + side], self._halves[1 - side]
-            if decisions and decisions[-1][0]:
-                continue
-            for name, value in self._scores("validation", outcomes, self._halves[side]).items():
-                columns.setdefault(name, []).append(value)
-            decisions.append(self._deciders[1 + side](self.notes.history | columns))
-            if decisions[-1][1] or not any(keep for _, keep in decisions):
-                for old, new in zip(*map(jax.tree.leaves, (self.crossed, outcomes)), strict=True):
-                    old[other] = new[other]
-
-
-def as_lists(measure: np.ndarray) -> Any:
-    """A measure as nested lists, with the 6 digits that are worth storing."""
-    return np.vectorize(lambda v: float(f"{v:.6g}"), otypes=[float])(measure).tolist()

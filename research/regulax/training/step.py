@@ -1,6 +1,7 @@
 """The start of a run, one step of it, and the model's pass. None knows a method by name."""
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Callable, Container
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from regulax.models.layers import sum_of_squares
 from regulax.models.sites import Site, filled
 from regulax.regularizers.base import Batch, Params, Pass, Weights
 from regulax.regularizers.hooks import Hooks, stream
+from regulax.training.accumulation import Gradients, accumulated, joined, sliced
 from regulax.training.blueprint import Blueprint, RunValues
 
 OWN_DROPOUT = "model/dropout"  # names the model's own, among the sources of noise
@@ -66,19 +68,11 @@ def step(
 ) -> tuple[State, Log]:
     """One update on one batch. `indices` are the examples' places in the training split."""
     hooks = hooks_at(blueprint, state, values, indices)
-    batch = batch_of(blueprint, values, inputs, labels, hooks)
-
-    def loss(params: Params, own: Any) -> tuple[jax.Array, tuple[Pass, jax.Array]]:
-        now = dataclasses.replace(hooks, own=own)
-        output = now.objective(forward(blueprint, state, now))(params, batch)
-        terms = [hook(params) for _, hook in now.each("penalty", batch=batch, output=output)]
-        penalty = sum(terms, jnp.zeros(()))
-        return output.losses.mean() + penalty, (output, penalty)
-
-    def compute(params: Params) -> tuple[Params, Any]:
-        (gradients, own), aux = jax.grad(loss, (0, 1), has_aux=True)(params, state.own)
-        return gradients, (*aux, own)
-
+    if blueprint.slices > 1:
+        batch, compute = _in_slices(blueprint, state, values, inputs, labels, indices)
+    else:
+        batch = batch_of(blueprint, values, inputs, labels, hooks)
+        compute = functools.partial(gradients_at, blueprint, state, hooks, batch)
     gradients, (output, penalty, own_gradients) = hooks.around("gradient", compute)(state.params)
 
     optimizer, plain = _optimizers(blueprint, values, hooks)
@@ -107,6 +101,20 @@ def step(
     norm = jnp.sqrt(sum(map(sum_of_squares, jax.tree.leaves(gradients))))
     new = State(state.step + 1, params, output.batch_stats, optimizer_state, states, own, own_state)
     return new, Log(counted, objective, penalty, norm, scalars)
+
+
+def gradients_at(
+    blueprint: Blueprint, state: State, hooks: Hooks, batch: Batch, params: Params
+) -> Gradients:
+    def loss(params: Params, own: Any) -> tuple[jax.Array, tuple[Pass, jax.Array]]:
+        now = dataclasses.replace(hooks, own=own)
+        output = now.objective(forward(blueprint, state, now))(params, batch)
+        terms = [hook(params) for _, hook in now.each("penalty", batch=batch, output=output)]
+        penalty = sum(terms, jnp.zeros(()))
+        return output.losses.mean() + penalty, (output, penalty)
+
+    (gradients, own), aux = jax.grad(loss, (0, 1), has_aux=True)(params, state.own)
+    return gradients, (*aux, own)
 
 
 def batch_of(
@@ -192,6 +200,32 @@ def apply_model(
         outputs, batch_stats = call_model(model, variables, x, key, training, dropping)
     logits = blueprint.task.logits(outputs, x.shape[0], type(model).__name__)
     return logits, activations, batch_stats
+
+
+def _in_slices(
+    blueprint: Blueprint, state: State, values: RunValues, *examples: Any
+) -> tuple[Batch, Callable[[Params], Gradients]]:
+    """To the hooks that shape the loss, each slice is a batch with draws of its own."""
+
+    def hooks_of(number: jax.Array, indices: Any) -> Hooks:
+        hooks = hooks_at(blueprint, state, values, indices)
+        return dataclasses.replace(hooks, key=jax.random.fold_in(hooks.key, number))
+
+    inputs, labels, indices = sliced(examples, blueprint.slices)
+    places = jnp.arange(blueprint.slices), indices
+    batches = jax.lax.map(
+        lambda one: batch_of(blueprint, values, one[1], one[2], hooks_of(*one[0])),
+        (places, inputs, labels),
+    )
+
+    def compute(params: Params) -> Gradients:
+        def of_slice(one: Any, batch_stats: Any) -> Gradients:
+            now = state._replace(batch_stats=batch_stats)
+            return gradients_at(blueprint, now, hooks_of(*one[0]), one[1], params)
+
+        return accumulated(of_slice, (places, batches), state.batch_stats, (params, state.own))
+
+    return joined(batches), compute
 
 
 def _standardized(x: jax.Array, by: str, hooks: Hooks) -> jax.Array:

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from regulax.config.base import changed
 from regulax.config.ranges import Range
-from regulax.regularizers.base import HOOKS, Regularizer
+from regulax.regularizers.base import Regularizer, idle
 from regulax.study.arms import Arm
 from regulax.study.study import Spec
 from regulax.tuning.staged import Merit, Trial
 
 ROUNDS = 2
-_LIGHT_HOOKS = {"on_batch", "at_site", "penalty", "transformation"}
 
 
 def most_trials(arms: list[Arm]) -> int:
@@ -49,8 +48,8 @@ def combine(
             values = {name: name in on for name in ranked} | {"learning_rate": rate}
             # One that another builds on must be there in earnest, or not at all.
             off = (m for name in ranked if name not in on for m in methods[name])
-            idle = filter(None, (_idle(m) for m in off if not isinstance(m, required)))
-            tried[on, rate] = Trial(values, variant(top.spec, chosen, rate), idle=(*idle,))
+            idlers = filter(None, (idle(m) for m in off if not isinstance(m, required)))
+            tried[on, rate] = Trial(values, variant(top.spec, chosen, rate), idle=(*idlers,))
         return [tried[key] for key in new]
 
     rate = top.spec.training.optimizer.learning_rate
@@ -69,23 +68,6 @@ def combine(
 def variant(spec: Spec, regularizers: tuple[Regularizer, ...], rate: float) -> Spec:
     training = changed(spec.training, {"optimizer": {"learning_rate": rate}})
     return dataclasses.replace(spec, training=training, regularizers=regularizers)
-
-
-def _idle(method: Regularizer) -> Regularizer | None:
-    """With the same program and no effect. Only regulax's own are known to have none."""
-    neutral = {
-        k: v for k, v in method.declared("neutral").items() if getattr(method, k) is not None
-    }
-    is_plain = all(type(getattr(method, name)) is float for name in neutral)
-    is_light = {*filter(method.has, HOOKS)} <= _LIGHT_HOOKS and not (
-        method.needs_images or method.requires
-    )
-    is_ours = type(method).__module__.startswith("regulax.")
-    return (
-        dataclasses.replace(method, **neutral)
-        if neutral and is_plain and is_light and is_ours
-        else None
-    )
 
 
 def _added(spec: Spec, trial: Trial, base: Sequence[Regularizer]) -> dict[str, list[Regularizer]]:
