@@ -23,7 +23,7 @@ class Tactics(NamedTuple):
     patches: bool = False  # every convolution is a matrix product
 
 
-_CPU = Tactics(True, True, False, False, 2**17, 2**17, 2**26)
+_CPU = Tactics(True, True, False, False, 2**17, 2**16, 2**26)
 _ACCELERATOR = Tactics(False, False, True, True, 2**22, 2**23, 2**29)
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,  # where it can

@@ -113,19 +113,22 @@ def _visit(
 ) -> None:
     """Queue the stretches and their evaluations, and only then look at what came of them."""
     firsts = [stretch.step - visit[0].step for stretch in visit]
-    snapshots, evaluated, measured, timed = [], [], [], []
+    snapshots, evaluated, measured, timed = [], [], [], list[tuple[float, int]]()
+    queues = engine.program.tactics.queues
+    seconds, since = stopwatch(), 0
     for first, stretch in zip(firsts, visit, strict=True):
-        seconds = stopwatch()
         position.state, staged = engine.advance(position.state, staged, first, stretch.length)
-        if not (first and engine.program.tactics.queues):  # there, one stretch stands for all
+        # Timing needs a wait, so on a device that queues, the first epoch stands for all.
+        if (stretch.epoch or stretch is visit[-1]) and not (timed and queues):
             jax.block_until_ready(staged[-1])
-            timed.append((seconds(), stretch.length))
+            timed.append((seconds(), first + stretch.length - since))
         if stretch.epoch:
             lasting = may_stop or stretch.epoch == engine.runs[0].epochs
             weights = engine.weights(position.state, lasting)
             evaluated.append(engine.evaluate(weights, chunks))
             measured.append(engine.measure(weights, every_epoch=True))
             snapshots.append(weights if lasting else None)
+            seconds, since = stopwatch(), first + stretch.length
     position.step = visit[-1].step + visit[-1].length
 
     spent, steps = np.sum(timed, 0).tolist()
