@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test quick test-all lint packaging docs catalogue pages pins
+.PHONY: demo test quick test-all lint packaging docs catalogue pages pins compile-h100 gpu
 
 demo: $(VENV)/installed
 	$(BIN)/regulax run experiments/demo.py
@@ -26,6 +26,27 @@ lint: $(VENV)/installed-dev
 
 packaging: $(VENV)/installed-dev
 	bash tests/packaging.sh $(BIN)/python
+
+# It needs no GPU, but Python 3.12 or later on Linux, and 3 GB for an environment of its own.
+compile-h100:
+	$(PYTHON) -m venv $(VENV)-cuda
+	$(VENV)-cuda/bin/python -m pip install -q -c constraints.txt -e . 'jax[cuda13]'
+	$(VENV)-cuda/bin/python tests/h100.py
+
+# PYTHON must have regulax[dev], JAX for the GPU and PyTorch. $REGULAX_DATA has mnist and scene15.
+gpu: export REGULAX_CACHE = runs/gpu/cache
+gpu: export XLA_PYTHON_CLIENT_PREALLOCATE = false
+gpu:
+	$(PYTHON) -c 'import jax; print(jax.devices("gpu")[0].device_kind, jax.__version__)'
+	rm -rf runs/gpu
+	XLA_FLAGS=--xla_gpu_deterministic_ops=true $(PYTHON) -m pytest -q -n 8 -m "not slow" \
+		tests/devices/test_accelerators.py tests/execution/test_strategies.py \
+		tests/training/test_accumulation.py tests/models/test_models.py
+	$(PYTHON) experiments/benchmarks/host.py
+	$(PYTHON) experiments/benchmarks/speed --gpu --repeats 1 --peer-seeds 2 --peers $(PYTHON) \
+		--home runs/gpu
+	$(PYTHON) experiments/benchmarks/speed/steps.py $(PYTHON) --gpu
+	bash -c 'time $(PYTHON) -m regulax ablate scene15 --model scene-cnn --out runs/gpu/scene15'
 
 docs: $(VENV)/installed-dev
 	$(BIN)/python docs/write.py

@@ -88,7 +88,7 @@ def test_arms_share_a_program_that_is_compiled_ahead(counts, monkeypatch, tmp_pa
     # Folds differ in their sizes, and still share a pack.
     data = rx.Data.from_arrays(*tiny.blobs(91), folds=3)
     study = tiny.study(arms, data=data, seeds=3, training=tiny.training(batch_size=40, epochs=6))
-    expected = tiny.run(study, tmp_path / "cpu")
+    expected = tiny.run(study, tmp_path / "in turn", strategy="steps")
     counts.clear()
     winning(monkeypatch, Form(64, step_seconds=1e-4, compile_seconds=1))
     found = on_accelerator(study, tmp_path / "shared")
@@ -120,7 +120,7 @@ def test_the_fastest_form_is_found_once_and_serves_a_rerun(monkeypatch, tmp_path
     data, model = rx.Data("digits", per_class=4), rx.models.CNN(channels=(2,), hidden=4)
     study = tiny.study(data=data, model=model, training=rx.Training(rx.SGD(0.1), 2, 8))
     found = on_accelerator(study, tmp_path / "first")
-    assert_alike(found, tiny.run(study, tmp_path / "cpu"))
+    assert_alike(found, tiny.run(study, tmp_path / "in turn", strategy="steps"))
     more = on_accelerator(dataclasses.replace(study, seeds=3), tmp_path / "first")
     again = on_accelerator(study, tmp_path / "again", values=tmp_path / "first")
     assert len(timings) == 3 and min(timings) > 0

@@ -155,10 +155,10 @@ def test_a_stopped_run_takes_the_steps_of_one_that_goes_on(tmp_path, monkeypatch
     alone = {}
     for name, arm in study.arms.items():
         own = tiny.study({name: arm}, training=study.training)
-        alone |= tiny.outcomes(tiny.run(own, tmp_path / name))
-    interrupt(monkeypatch, study, tmp_path / "all", after=3)
+        alone |= tiny.outcomes(tiny.run(own, tmp_path / name, strategy="scan"))
+    interrupt(monkeypatch, study, tmp_path / "all", after=3, strategy="scan")
     train, packs = loop.train, []
     monkeypatch.setattr(loop, "train", lambda p, *a: packs.append(p.step) or train(p, *a))
-    together = tiny.run(study, tmp_path / "all", keep="all")
+    together = tiny.run(study, tmp_path / "all", keep="all", strategy="scan")
     assert packs == [15, 0] and list(together.runs.epochs_trained) == [5, 5, 2, 2, 4, 4]
     assert tiny.outcomes(together) == alone

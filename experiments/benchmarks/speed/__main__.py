@@ -1,6 +1,6 @@
-"""Time the same studies in regulax, PyTorch and Keras, from the command to the last result.
+"""Time the same studies in regulax and its peers, from the command to the last result.
 
-    python experiments/benchmarks/speed              # on CPU; some hours, on an idle machine
+    python experiments/benchmarks/speed              # on an idle CPU
     python experiments/benchmarks/speed --gpu        # 64 runs, against PyTorch one after another
 
 It needs scene15, mnist and fruits360 in $REGULAX_DATA. Peers are installed in their own
@@ -27,7 +27,9 @@ from regulax.cache import cache_folder
 from regulax.data import load, split
 
 HERE = Path(__file__).resolve().parent
-PEERS = ["torch==2.13.0", "tensorflow-cpu==2.22.1", "keras==3.16.0", "numpy<2.6"]
+PEERS = ["torch==2.13.0", "scikit-learn", "numpy<2.6"]
+KERAS = ["tensorflow-cpu==2.22.1", "keras==3.16.0"]
+SMALL = ("table", "head")
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"), "1"
 )
@@ -36,7 +38,9 @@ SIDES = {
     "torch": ("peer_torch.py", ONE_THREAD, True),
     "keras": ("peer_keras.py", {**ONE_THREAD, "TUNED": "1"}, True),
     "tutorial": ("peer_keras.py", {}, False),
+    "sklearn": ("peer_sklearn.py", ONE_THREAD, True),
     "torch-gpu": ("peer_torch.py", {}, False),
+    "graphs": ("peer_torch.py", {"GRAPHS": "1"}, False),
 }
 MATRIX_RATE = """
 import timeit, jax
@@ -69,7 +73,7 @@ def time_regulax(name, side, seeds, home):
 
 
 def time_peer(name, side, seeds, wanted, home, python):
-    """Seeds that are wanted but not run count at the others' mean time, without start-up."""
+    """Seeds that are wanted but not run count at the quickest one's time."""
     script, variables, per_core = SIDES[side]
     cores = psutil.Process().cpu_affinity() if per_core else [None]
     command = [python, HERE / script, home, name, str(WORKLOADS[name].epochs)]
@@ -87,29 +91,30 @@ def time_peer(name, side, seeds, wanted, home, python):
     if len(lines) < seeds:
         sys.exit(f"{side} failed: see {home / 'peers.log'}")
     accuracies, seconds = np.loadtxt(lines, ndmin=2).T
-    skipped = (wanted - seeds) * seconds.mean() / len(cores)
+    skipped = (wanted - seeds) * seconds.min() / len(cores)
     return time.perf_counter() - began + skipped, accuracies
 
 
-def install_peers(home, gpu):
+def install_peers(home, keras):
     python = home / "peers" / "bin" / "python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", home / "peers"], check=True)
-    wanted = [PEERS[0], "numpy"] if gpu else PEERS
+    wanted = PEERS + KERAS * keras
     subprocess.run([python, "-m", "pip", "install", "-q", *wanted], check=True)
     return python
 
 
-def summarize(rows, seeds, flops):
+def summarize(rows, flops):
     table = pd.DataFrame(rows)
     columns = {"repeats": ("seconds", "size"), "seconds": ("seconds", "median")}
     columns |= {"least": ("seconds", "min"), "most": ("seconds", "max")}
     columns |= {"seeds": ("seeds", "min"), "accuracy": ("accuracy", "mean")}
+    table = table[table.workload.isin(flops)]
     for name, timed in table.groupby("workload", sort=False):
         own = timed.groupby("side", sort=False).agg(**columns)
         for cache in own.index.intersection(["cold", "warm"]):
             own[f"over {cache}"] = own.seconds / own.seconds[cache]
-        own["GFLOP/s"] = flops[name] * WORKLOADS[name].epochs * seeds / own.seconds / 1e9
+        own["GFLOP/s"] = flops[name] * WORKLOADS[name].epochs / own.seconds / 1e9
         print(f"\n{name}\n{own.round(3).to_string()}")
 
 
@@ -117,23 +122,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--keras-seeds", type=int, help="Time Keras on fewer seeds, and scale up.")
-    parser.add_argument("--sides", help="Some of cold,torch,warm,keras,tutorial.")
+    parser.add_argument("--peer-seeds", type=int, help="Time peers on fewer seeds, and scale up.")
+    parser.add_argument("--sides", help=f"Some of cold,warm,{','.join(SIDES)}.")
+    parser.add_argument("--workloads", help=f"Some of {','.join(WORKLOADS)}.")
     parser.add_argument("--peers", help="A Python that has the peers already.")
     parser.add_argument("--home", type=Path, default=Path("runs/speed"))
     options = parser.parse_args()
-    home, seeds = options.home.resolve(), 64 if options.gpu else 12
+    home = options.home.resolve()
     home.mkdir(parents=True, exist_ok=True)
     os.environ["REGULAX_CACHE"] = str(home / "cache")
-    python = options.peers or install_peers(home, options.gpu)
-    names = ["scene", "mlp"] if options.gpu else list(WORKLOADS)
-    sides = (
-        ["cold", "torch-gpu", "warm"]
-        if options.gpu
-        else ["cold", "torch", "warm", "keras", "tutorial"]
-    )
-    sides = options.sides.split(",") if options.sides else sides
-    flops = {name: export(name, seeds, home) for name in names}
+    names = (options.workloads or ("table,mlp" if options.gpu else ",".join(WORKLOADS))).split(",")
+    sides = "cold,torch-gpu,warm,graphs" if options.gpu else "cold,torch,sklearn"
+    sides = (options.sides or sides).split(",")
+    python = options.peers or install_peers(home, bool({"keras", "tutorial"} & {*sides}))
+    runs = {name: 64 if options.gpu else WORKLOADS[name].runs for name in names}
+    flops = {name: export(name, runs[name], home) * runs[name] for name in names}
 
     log = home / ("gpu.jsonl" if options.gpu else "cpu.jsonl")
     log.touch()
@@ -142,9 +145,11 @@ def main():
     for repeat, name, side in plan:
         if sum((row["workload"], row["side"]) == (name, side) for row in rows) > repeat:
             continue
-        count = (options.keras_seeds or seeds) if side in ("keras", "tutorial") else seeds
+        if side in (("keras", "tutorial") if name in SMALL else ("sklearn",)):
+            continue
+        count = (side in SIDES and options.peer_seeds) or runs[name]
         if side in SIDES:
-            seconds, found = time_peer(name, side, count, seeds, home, python)
+            seconds, found = time_peer(name, side, count, runs[name], home, python)
         else:
             seconds, found = time_regulax(name, side, count, home)
         rows.append(
@@ -159,7 +164,7 @@ def main():
         with log.open("a") as file:
             print(json.dumps(rows[-1]), file=file)
         print(f"{name}, {side}: {seconds:.1f} s", flush=True)
-    summarize(rows, seeds, flops)
+    summarize(rows, flops)
     rate = float(subprocess.check_output([sys.executable, "-c", MATRIX_RATE]))
     print(f"\nA 2048 x 2048 matrix product on the whole device: {rate / 1e9:.0f} GFLOP/s")
 

@@ -1,46 +1,25 @@
-"""The workloads in eager PyTorch: data on the device, fused Adam, channels last."""
+"""The workloads in PyTorch: data on the device, fused Adam, channels last.
+
+With GRAPHS=1, a step is captured as a CUDA graph.
+"""
 
 import math
 import os
 
+import nets_torch
 import torch
 from torch import nn
 from torch.nn import functional
 from workloads import WORKLOADS, serve
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+GRAPHS = bool(os.environ.get("GRAPHS"))
 if threads := os.environ.get("OMP_NUM_THREADS"):
     torch.set_num_threads(int(threads))
 
 
-def scene():
-    return nn.Sequential(
-        *(nn.Conv2d(1, 32, 2), nn.MaxPool2d(2), nn.ReLU(), nn.Dropout(0.25)),
-        *(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(32, 64, 2), nn.ReLU(), nn.Dropout(0.25)),
-        *(nn.Conv2d(64, 32, 3, padding=1), nn.ReLU(), nn.Dropout(0.25)),
-        *(nn.Conv2d(32, 32, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(), nn.Dropout(0.15)),
-        *(nn.Flatten(), nn.Linear(1152, 32), nn.ReLU(), nn.Dropout(0.25)),
-        *(nn.Linear(32, 32), nn.Tanh(), nn.Dropout(0.25), nn.Linear(32, 15)),
-    )
-
-
-def mlp():
-    return nn.Sequential(
-        *(nn.Flatten(), nn.Linear(784, 256), nn.ReLU(), nn.Dropout(0.5)),
-        *(nn.Linear(256, 256), nn.ReLU(), nn.Dropout(0.5), nn.Linear(256, 10)),
-    )
-
-
-def fruit():
-    return nn.Sequential(
-        *(nn.ZeroPad2d((1, 2, 1, 2)), nn.Conv2d(3, 32, 4), nn.BatchNorm2d(32, 1e-3, 0.01)),
-        *(nn.ReLU(), nn.Conv2d(32, 16, 3), nn.BatchNorm2d(16, 1e-3, 0.01), nn.MaxPool2d(2)),
-        *(nn.ReLU(), nn.Flatten(), nn.Linear(1296, 50), nn.ReLU(), nn.Linear(50, 23)),
-    )
-
-
 def augmented(name, x):
-    if name != "mlp":
+    if name in ("scene", "fruit"):
         x = torch.where(torch.rand(len(x), 1, 1, 1, device=DEVICE) < 0.5, x.flip(3), x)
     if name == "fruit":
         turn, right, down, wide, tall = torch.rand(5, len(x), device=DEVICE) * 2 - 1
@@ -60,6 +39,24 @@ def score(model, x, y):
     return functional.cross_entropy(logits, y).item(), (logits.argmax(1) == y).float().mean().item()
 
 
+def captured(step, batch):
+    """Capturing takes a few steps first. An epoch's last batch is filled up from the one before."""
+    given, stream, graph = torch.arange(batch).cuda(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            step(given)
+    torch.cuda.current_stream().wait_stream(stream)
+    with torch.cuda.graph(graph):
+        step(given)
+
+    def replay(rows):
+        given[: len(rows)] = rows
+        graph.replay()
+
+    return replay
+
+
 def train(name, parts, epochs, seed):
     torch.manual_seed(seed)
     pixels = parts["train"][0].reshape(-1, parts["train"][0].shape[-1])
@@ -71,7 +68,7 @@ def train(name, parts, epochs, seed):
         )
         for part, (x, y) in parts.items()
     }
-    model = {"scene": scene, "mlp": mlp, "fruit": fruit}[name]()
+    model = getattr(nets_torch, name)()
     layers = [layer for layer in model if isinstance(layer, nn.Conv2d | nn.Linear)]
     for layer in layers:
         nn.init.xavier_uniform_(layer.weight)
@@ -79,14 +76,20 @@ def train(name, parts, epochs, seed):
     if name == "scene":
         nn.init.kaiming_normal_(layers[0].weight)
     model.to(DEVICE, memory_format=torch.channels_last)
-    optimizer = torch.optim.Adam(model.parameters(), 1e-3, eps=1e-7, fused=True)
-    x, y = data["train"]
+    options = {"eps": 1e-7, "fused": True, "capturable": GRAPHS}
+    optimizer = torch.optim.Adam(model.parameters(), 1e-3, **options)
+    (x, y), batch = data["train"], WORKLOADS[name].batch
+
+    def step(rows):
+        optimizer.zero_grad()
+        functional.cross_entropy(model(augmented(name, x[rows])), y[rows]).backward()
+        optimizer.step()
+
+    advance = captured(step, batch) if GRAPHS else step
     for _ in range(epochs):
         model.train()
-        for rows in torch.randperm(len(x), device=DEVICE).split(WORKLOADS[name].batch):
-            optimizer.zero_grad()
-            functional.cross_entropy(model(augmented(name, x[rows])), y[rows]).backward()
-            optimizer.step()
+        for rows in torch.randperm(len(x), device=DEVICE).split(batch):
+            advance(rows)
         score(model, *data["validation"])
     return {part: score(model, *examples)[1] for part, examples in data.items()}["test"]
 
