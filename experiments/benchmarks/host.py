@@ -30,7 +30,8 @@ def watch(owner, name, waits=False):
         if waits:
             jax.block_until_ready(result)
         calls[name] += 1
-        seconds[name] += time.perf_counter() - began
+        is_watching = name == "evaluate" and len(arguments) == 3  # it has no temperatures
+        seconds[(name, "in training") if is_watching else name] += time.perf_counter() - began
         return result
 
     original = getattr(owner, name)
@@ -40,7 +41,7 @@ def watch(owner, name, waits=False):
 def row(arms, seeds, *stopping):
     study = rx.Study(
         data=rx.Data("digits"),
-        model=rx.models.MLP(hidden=(128, 128)),
+        model=rx.models.MLP(hidden=(32,)),
         training=rx.Training(rx.Adam(), epochs=60),
         arms={"baseline": ()} | {f"l2 {n}": (rx.L2(0.1**n), *stopping) for n in range(1, arms)},
         seeds=seeds,
@@ -49,7 +50,7 @@ def row(arms, seeds, *stopping):
     seconds.clear()
     with tempfile.TemporaryDirectory() as out, traced_for("gpu"):
         rx.run(study, out, workers=0, keep="none", progress=False)
-    training = seconds["train"] - seconds["advance"] - seconds["evaluate"]
+    training = seconds["train"] - seconds["advance"] - seconds["evaluate", "in training"]
     runs = f"{arms * seeds}{', with early stopping' * len(stopping)}"
     counted = runs, calls["train"], calls["compile"], calls["per_run"], calls["fetch"]
     after = seconds["score"] + seconds["_record"]

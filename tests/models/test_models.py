@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 import regulax as rx
 from regulax.models.layers import activate, conv, max_pool
-from regulax.platforms import traced_for
+from regulax.platforms import tactics, traced_for
 from regulax.regularizers.normalization import default_of
 from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.program import Program
@@ -74,16 +74,21 @@ def test_max_pool_matches_flax_with_ties_and_odd_sizes():
     tiny.assert_close((ours[0], ours[1](ours[0] + 1)), (theirs[0], theirs[1](ours[0] + 1)), 0)
 
 
-@pytest.mark.parametrize(("size", "padding"), [(4, "SAME"), (3, "VALID"), (3, 1)])
-def test_a_convolution_of_few_channels_matches_flax(size, padding):
-    x = np.float32(np.random.default_rng(0).normal(size=(2, 7, 5, 3)))
+@pytest.mark.parametrize("form", [tactics("cpu"), tactics("gpu")._replace(patches=True)])
+@pytest.mark.parametrize(
+    ("size", "padding", "channels", "strides"),
+    [(3, "SAME", 3, 1), (4, "SAME", 3, 1), (2, "VALID", 1, 1), (3, 1, 8, 2), (1, "SAME", 8, 1)],
+)
+def test_a_convolution_matches_flax(size, padding, channels, strides, form):
+    x = np.float32(np.random.default_rng(0).normal(size=(2, 7, 5, channels)))
 
     class Ours(nn.Module):
         @nn.compact
         def __call__(self, x):
-            return conv(x, 6, size, "conv", padding)
+            with traced_for(form):
+                return conv(x, 6, size, "conv", padding, strides=strides)
 
-    theirs = nn.Conv(6, (size, size), padding=padding)
+    theirs = nn.Conv(6, (size, size), strides, padding)
     params = theirs.init(jax.random.key(0), x)["params"]
 
     def with_gradients(function):
@@ -111,6 +116,23 @@ def test_residual_models_learn(model, methods):
     for _ in range(25):
         hand.step(x, labels)
     assert (hand.logits(x).argmax(1) == labels).all()
+
+
+def test_a_convolution_starts_from_the_weights_of_flaxs():
+    class Net(nn.Module):
+        layer: object
+
+        @nn.compact
+        def __call__(self, x):
+            return self.layer(x)
+
+    layers = (
+        lambda x: conv(x, 6, 3, "conv"),
+        lambda x: nn.Conv(6, (3, 3), kernel_init=nn.initializers.glorot_uniform(), name="conv")(x),
+    )
+    tiny.assert_close(
+        *(Net(own).init(jax.random.key(0), np.ones((1, 4, 4, 2))) for own in layers), 0
+    )
 
 
 def test_gelu_is_the_exact_form():

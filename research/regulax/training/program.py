@@ -73,7 +73,10 @@ class Program:
 
     @property
     def flops(self) -> tuple[int, int]:
-        """Of a step, and of predicting one example."""
+        """Of a step, and of predicting one example, with convolutions in their plain form."""
+        if self.convolves and self.tactics.own_kernels:
+            plain = self.tactics._replace(own_kernels=False)
+            return Program(self.blueprint, self.values, self.metrics, plain).flops
         step, batch = (flops(f.trace(*arguments).jaxpr) for f, arguments in self.calls()[1:3])
         return step, batch // self.blueprint.batch_size
 
