@@ -14,8 +14,16 @@ from regulax.training.blueprint import Blueprint
 from regulax.training.tasks import Classification
 
 
-class Mine(rx.L2):
-    pass
+def users_method():
+    """A local class travels to a worker whole."""
+
+    class Mine(rx.L2):
+        pass
+
+    return Mine
+
+
+Mine = users_method()
 
 
 def described(model=tiny.MODEL, methods=(), **training):

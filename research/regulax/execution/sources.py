@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import shutil
 import site
 import sys
@@ -30,10 +31,14 @@ def local_modules() -> dict[str, Path]:
 
 @functools.cache
 def _in_library(file: str) -> bool:
-    path = Path(file).resolve()
+    path = os.path.realpath(file)  # as text, which for thousands of modules is far quicker
+    return f"{os.sep}site-packages{os.sep}" in path or path.startswith(_libraries())
+
+
+@functools.cache
+def _libraries() -> tuple[str, ...]:
     folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    inside = (path.is_relative_to(Path(folder).resolve()) for folder in folders)
-    return "site-packages" in path.parts or any(inside)
+    return tuple(os.path.realpath(folder) + os.sep for folder in folders)
 
 
 @contextlib.contextmanager
