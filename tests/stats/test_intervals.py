@@ -14,6 +14,7 @@ from statsmodels.stats.multitest import multipletests
 from regulax.stats.intervals import Interval, Noise, holm, seed_noise
 from regulax.stats.marks import Marks, Scoring, scoring_for, too_small
 from regulax.stats.paired import Tally, contrast, detectable, margin_with
+from regulax.stats.samples import sample_of
 
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "experiments/benchmarks/coverage.py"))
 
@@ -79,6 +80,15 @@ def test_groups_give_the_cluster_robust_variance():
     assert noise.variance == pytest.approx(fit.bse[0] ** 2 + unseen)
     assert noise.freedom == pytest.approx(11)
     assert Tally([marks(outcomes, groups=groups // 14)], Scoring()).is_thin
+
+
+def test_comparisons_share_a_sample_only_on_the_same_examples():
+    groups, scoring = np.arange(40), Scoring()
+    sample = sample_of([marks(np.zeros(40), groups=groups)], scoring)
+    assert sample_of([marks(np.ones(40))], scoring) is sample
+    assert sample_of([marks(np.ones(40))], Scoring(balanced=True)) is not sample
+    groups //= 2
+    assert Tally([marks(np.ones(40), groups=groups)], scoring).groups == pytest.approx(20)
 
 
 def test_weights_give_balanced_accuracy_without_absent_classes():

@@ -195,14 +195,19 @@ class SettingResults:
         return scores.values[self.metric.name]
 
     def marks(self, scores: Scores, metric: MetricEntry | None = None) -> Marks:
-        groups = self.entry.groups.get(scores.examples) or np.arange(scores.count)
+        groups = self._groups.get(scores.examples, np.arange(scores.count))
         stored = scores.marks.get((metric or self.metric).name)
         values = stored.array(scores.count) if stored else np.full(scores.count, np.nan)
-        return Marks(values, labels_of(scores), np.asarray(groups))
+        return Marks(values, labels_of(scores), groups)
+
+    @functools.cached_property
+    def _groups(self) -> dict[str, np.ndarray]:
+        return {examples: np.array(own) for examples, own in self.entry.groups.items() if own}
 
     @functools.cached_property
     def scoring(self) -> Scoring:
-        return scoring_for(self._examples, self.metric.scoring)
+        plain = self.metric.scoring
+        return scoring_for(self._examples, plain) if plain.balanced else plain
 
     @functools.cached_property
     def small_classes(self) -> tuple[int, ...]:

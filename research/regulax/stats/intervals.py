@@ -1,5 +1,6 @@
 """Intervals and p-values, on plain arrays. docs/statistics.md gives the formulas."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class Interval:
     def high(self) -> float:
         return min(self.mean + self.margin(), self.limit)
 
-    @property
+    @functools.cached_property
     def p(self) -> float:
         """Two-sided: the level at which the interval just reaches zero."""
         if self.mean == 0:

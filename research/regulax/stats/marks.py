@@ -85,7 +85,8 @@ def small_classes(runs: Sequence[Marks]) -> tuple[int, ...]:
     """Those of which all these runs together were scored on too few groups."""
     classes = 1 + max(int(run.labels.max(initial=0)) for run in runs)
     pairs = np.concatenate([run.groups.astype(np.int64) * classes + run.labels for run in runs])
-    return too_small(np.bincount(np.unique(pairs) % classes))
+    # `np.unique` hashes whole numbers, which is far slower than the sort behind its counts.
+    return too_small(np.bincount(np.unique_counts(pairs).values % classes))
 
 
 def scoring_for(runs: Sequence[Marks], plain: Scoring) -> Scoring:

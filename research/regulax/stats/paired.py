@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from regulax.stats.intervals import ALPHA, Interval, Noise, holm, seed_noise
 from regulax.stats.marks import Marks, Scoring
+from regulax.stats.samples import sample_of
 
 Outcome = Literal["better", "worse", "unclear", "identical", "incomplete", "unknown"]
 
@@ -132,45 +133,25 @@ class Tally:
     """How far each group of examples pulls each replicate's score from the mean."""
 
     def __init__(self, runs: Sequence[Marks], scoring: Scoring) -> None:
-        self._count = count = len(runs)
-        self.is_fixed = all(np.array_equal(run.groups, runs[0].groups) for run in runs)
-        weights = np.concatenate([scoring.weights(run.labels) for run in runs]) / count
-        used = weights > 0
-        replicate = np.repeat(np.arange(count), [len(run) for run in runs])[used]
-        values, labels, ids = (
-            np.concatenate([getattr(run, name) for run in runs])[used]
-            for name in ("values", "labels", "groups")
-        )
-        weights, group = weights[used], _numbered(ids)
-        self._shares = np.bincount(group, weights)
-
-        # A mean over classes does not depend on how many examples each class drew.
-        cell = _numbered(group * (labels.max() + 1) + labels)
-        spread = np.bincount(labels[np.unique(cell, return_index=True)[1]])
-        if not (scoring.balanced and spread[spread > 0].min() > 2):
-            labels, cell = np.zeros_like(labels), group
-        # On fixed examples, what moves a whole replicate is not the examples' doing.
-        stratum = labels * count + replicate * self.is_fixed
-        centred = values - _means(stratum, values, weights)
-        # Centring hides part of each group's deviation; with equal shares this is G / (G - 1).
-        leverage = np.bincount(cell, weights)[cell] / np.bincount(labels, weights)[labels]
-        pulls = weights * centred / np.sqrt(np.maximum(1 - leverage, 1e-12))
-        self._across = float((np.bincount(group, pulls) ** 2).sum())
-        self.within_replicates = float((np.bincount(group * count + replicate, pulls) ** 2).sum())
+        self._count = len(runs)
+        own = sample_of(runs, scoring)
+        self.is_fixed = own.is_fixed
+        # How many groups of equal weight would give as steady a mean (Kish 1965).
+        self.groups = 1 / float(own.squares)
+        weighted = own.weights * (values := own.values(runs))
+        centred = values - own.strata.means(weighted)
+        pulls = own.weights * centred / own.visible
+        self._across = float((own.groups.sums(pulls) ** 2).sum())
+        self.within_replicates = float((np.bincount(own.visits, pulls) ** 2).sum())
 
         # Groups that agree, as a few large ones may by chance, prove little about the next one.
         # So allow for one unseen group in favour of each arm, which differs as much as those seen
         # do on average, and at least by one example.
-        typical = float(weights @ _means(group, values, weights) ** 2)
-        squares, fourths = (self._shares**2).sum(), (self._shares**4).sum()
-        examples = len(weights) / count if self.is_fixed else len(weights)
+        typical = float(own.weights @ own.groups.means(weighted) ** 2)
+        squares, fourths = own.squares, own.fourths
+        examples = len(values) / len(runs) if self.is_fixed else len(values)
         self._unseen = 2 * max(float(typical * fourths / squares), (scoring.grain / examples) ** 2)
         self._freedom = max(float(squares**2 / fourths) - 1, 1.0)
-
-    @property
-    def groups(self) -> float:
-        """How many groups of equal weight would give as steady a mean (Kish 1965)."""
-        return 1 / float((self._shares**2).sum())
 
     @property
     def is_thin(self) -> bool:
@@ -202,12 +183,3 @@ def detectable(runs: Sequence[Marks], scoring: Scoring, comparisons: int) -> flo
         return math.inf
     variance = DISAGREEMENT / tally.groups * (1 if tally.is_fixed else OVERLAP)
     return float(ndtri(1 - ALPHA / comparisons / 2) + ndtri(_POWER)) * math.sqrt(variance)
-
-
-def _numbered(keys: np.ndarray) -> np.ndarray:
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def _means(keys: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each value, the weighted mean of those with its key."""
-    return np.bincount(keys, weights * values)[keys] / np.bincount(keys, weights)[keys]
