@@ -2,14 +2,18 @@
 
 import itertools
 
+import matplotlib.axis
 import matplotlib.style
 import numpy as np
 import pytest
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 import regulax as rx
 from regulax.config.forms import to_form
+from regulax.report import figures
 from regulax.report.figures import comparisons, measures, predictions, training
 from regulax.report.figures.scales import Scale
 from regulax.report.figures.sheet import STYLE
@@ -30,11 +34,24 @@ def draw(drawing, results):
     for sheet in sheets:
         FigureCanvasAgg(sheet.figure).draw()
         for index, axes in enumerate(sheet.figure.axes):
-            box = axes.get_tightbbox().transformed(sheet.figure.dpi_scale_trans.inverted())
+            labels = [*axes.get_xticklabels(), *axes.get_yticklabels()] * axes.axison
+            box = Bbox.union([axes.get_tightbbox(), *(own.get_window_extent() for own in labels)])
+            box = box.transformed(sheet.figure.dpi_scale_trans.inverted())
             left, top = sheet._corner(index)
             assert left <= box.x0 and box.x1 <= left + sheet.cell.width
             assert top <= sheet.height - box.y1 and sheet.height - box.y0 <= top + sheet.cell.height
     return {sheet.name: sheet.figure.axes for sheet in sheets}
+
+
+def test_panels_look_as_matplotlibs_own_axes_do_and_make_no_ticks(study, monkeypatch):
+    ranges = {"rate": RangeEntry(range=to_form(rx.LogUniform(1e-4, 1)), chosen=0.01)}
+    trials = [TrialEntry(values={"rate": rate}, runs=[], score=rate) for rate in (1e-4, 0.01, 1.0)]
+    (analysis,) = study.arm("baseline").arm("a", ranges=ranges, trials=trials).read().analyses
+    with monkeypatch.context() as patch:
+        patch.setattr(matplotlib.axis.Tick, "__init__", None)
+        ours = {picture.name: picture.png for picture in figures.draw(analysis)}
+    monkeypatch.setattr("regulax.report.figures.sheet.Panel", Axes)
+    assert [own.name for own in figures.draw(analysis) if own.png != ours[own.name]] == []
 
 
 def test_the_forest_draws_the_tables_intervals(study):
@@ -185,7 +202,7 @@ def test_counts_with_edges_are_a_histogram(new_study):
         "v/edges": [0, 1],
     }
     results = new_study(seeds=1, epochs=3).arm("a", record={"measures": values}).read()
-    figures = draw(measures.measures, results)
-    assert list(figures) == ["measure-1-w-counts", "measure-2-v-counts", "measure-3-v-edges"]
-    heights, edges, _ = figures["measure-1-w-counts"][0].patches[0].get_data()
+    drawn = draw(measures.measures, results)
+    assert list(drawn) == ["measure-1-w-counts", "measure-2-v-counts", "measure-3-v-edges"]
+    heights, edges, _ = drawn["measure-1-w-counts"][0].patches[0].get_data()
     assert (list(heights), list(edges)) == ([25, 75, 0], [-1, 0, 1, 4])

@@ -1,6 +1,7 @@
 """Every figure of a study."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
 
 import matplotlib.style
 
@@ -36,4 +37,16 @@ def draw_across(analyses: list[Analysis]) -> list[Picture]:
 def _finished(sheets: Iterable[Sheet], suffix: str = "") -> list[Picture]:
     # The user's own style would move panels out of their tiles.
     with matplotlib.style.context(["default", STYLE]):
-        return [sheet.finish(sheet.name + suffix) for sheet in sheets]
+        pictures = (sheet.finish(sheet.name + suffix) for sheet in sheets)
+        return [*iter(lambda: _next_uncollected(pictures), None)]
+
+
+def _next_uncollected(pictures: Iterator[Picture]) -> Picture | None:
+    """A figure's many objects all live until it is done, so collecting earlier would free none."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        return next(pictures, None)
+    finally:
+        if was_on:
+            gc.enable()

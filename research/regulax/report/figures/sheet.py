@@ -4,6 +4,7 @@ The layout is fixed in inches. That is much quicker than matplotlib's layout eng
 page cut the picture into tiles, which flow into one column on a phone.
 """
 
+import functools
 import io
 import math
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from matplotlib.lines import Line2D
 from PIL import Image, PngImagePlugin
 
 from regulax.analysis.evidence import SettingResults
+from regulax.report.figures.panel import Panel
 from regulax.report.formats.escape import printable, spelled
 from regulax.report.wording import Units, wrap
 from regulax.store.folder import stamp
@@ -136,7 +138,8 @@ class Sheet:
                 1 - (top + cell.top + height) / self.height,
                 width / self.width,
                 height / self.height,
-            )
+            ),
+            axes_class=Panel,
         )
         self._labels.append(title)
         axes.set_title(lettering(title, int(13.5 * width), 2), loc="left", pad=5)
@@ -159,8 +162,7 @@ class Sheet:
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
         size = canvas.get_width_height()
-        image = Image.frombuffer("RGBA", size, bytes(canvas.buffer_rgba()))
-        image = _in_256_colours(image.convert("RGB"))
+        image = _in_256_colours(Image.frombytes("RGB", size, canvas.buffer_rgba(), "raw", "RGBX"))
         pdf = io.BytesIO()
         metadata = {"Creator": stamp(name), "CreationDate": None}
         self.figure.savefig(pdf, format="pdf", metadata=metadata)
@@ -189,6 +191,7 @@ def axis(setting: SettingResults, split: str = "") -> str:
     return lettering(f"{split or setting.split} {name}{percent}", 40)
 
 
+@functools.lru_cache(1024)
 def lettering(text: str, width: int, lines: int = 1) -> str:
     """Users' text, in characters that the font has, wrapped and shortened to fit."""
     font = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
@@ -199,7 +202,7 @@ def lettering(text: str, width: int, lines: int = 1) -> str:
 def _in_256_colours(image: Image.Image) -> Image.Image:
     """For a third of the bytes. White is restored, since it is averaged with paler greys."""
     small = image.quantize(method=Image.Quantize.FASTOCTREE)
-    palette, paper = small.getpalette() or [], 3 * small.tobytes()[0]
+    palette, paper = small.getpalette() or [], 3 * small.crop((0, 0, 1, 1)).tobytes()[0]
     palette[paper : paper + 3] = [255] * 3
     small.putpalette(palette)
     return small
