@@ -1,6 +1,8 @@
 """The command's entry point. It imports little, so that Ctrl-C works from the first moment."""
 
 import _thread
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -17,6 +19,10 @@ def start() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     sys.unraisablehook = _unraisable
+    # Most objects come from imports and live to the end. Searching them for garbage again and
+    # again, and once more on the way out, would take a third of a short command.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     try:
         from regulax.cli.main import main
 
