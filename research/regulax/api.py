@@ -121,7 +121,7 @@ def score(
     options = Options(workers=workers, progress=progress, keep="all", values=path)
     order = Order(given, options, folder, added=added, only_scores=True)
     with session(order) as checked, checked.scores_added():
-        report.write(results := report.read(folder))
+        report.refresh(results := report.read(folder))
     return results
 
 
@@ -181,7 +181,7 @@ def execute(order: Order, announce: Callable[[Estimate], None] | None = None) ->
         with checked.carried_out():
             results = report.read(order.folder.path)
             if results.finished or not order.options.shard:
-                report.write(results)
+                report.refresh(results)
     return results
 
 

@@ -5,6 +5,7 @@ import pytest
 import tiny
 
 import regulax as rx
+from regulax.store.folder import Folder
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -44,3 +45,14 @@ def test_a_newer_format_is_refused_and_kept(tmp_path):
     with pytest.raises(rx.InputError, match="newer regulax"):
         tiny.run(tiny.study(), tmp_path)
     assert json.loads(record.read_text()) == {"format": 999}
+
+
+def test_a_record_is_parsed_once_and_again_when_its_bytes_change(tmp_path):
+    tiny.run(tiny.study(), tmp_path)
+    folder = Folder(tmp_path)
+    record = next(folder.records())
+    assert folder.read_record(record.id) is record
+    Folder(tmp_path).write_record(record.but(seed=7))
+    assert folder.read_record(record.id).seed == 7
+    folder.record_file(record.id).unlink()
+    assert folder.read_record(record.id) is None

@@ -9,27 +9,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from regulax.analysis import frames, predictions
 from regulax.config.layout import Column, Layout
 from regulax.errors import InputError
+from regulax.report import freshness
 from regulax.report.formats import escape, latex, markdown, page, paper
 from regulax.report.formats.escape import slug, spreadsheet
 from regulax.report.results import Results, read
-from regulax.store.folder import Folder, stamp
+from regulax.store.folder import FRAMES, Folder, stamp
 from regulax.store.record import OWN_PARTS, Record
 
 _ROWS = 100  # of an exported history
-# The frames that not every study has, with their first columns.
-_OPTIONAL = {
-    "classes": frames.CLASSES,
-    "effects": frames.EFFECTS,
-    "yardsticks": frames.YARDSTICKS,
-    "scores": frames.SCORES,
-    "across": frames.ACROSS,
-    "costs": frames.COSTS,
-    "budgets": frames.BUDGETS,
-    "predictions": predictions.COLUMNS,
-}
 
 
 def write(results: Results) -> None:
@@ -38,7 +27,7 @@ def write(results: Results) -> None:
     # Tables first, each as it is ready: they are kept even if drawing is interrupted.
     written = {folder.publish(name, content) for name, content in _files(results)}
     # What only an earlier study had is known by its content, which survives git and copies.
-    marks = {folder.path / f"{name}.csv": ",".join(first) for name, first in _OPTIONAL.items()}
+    marks = {folder.path / f"{n}.csv": ",".join(getattr(results, n).columns[:4]) for n in FRAMES}
     marks |= {path: stamp(path.stem) for path in folder.path.glob("figures/*.p[nd][gf]")}
     for path, mark in marks.items():
         if path not in written and path.is_file() and os.fsencode(mark) in path.read_bytes():
@@ -46,10 +35,17 @@ def write(results: Results) -> None:
             folder.publish(str(path.relative_to(folder.path)), b"").unlink()
 
 
+def refresh(results: Results) -> None:
+    """Write the report, unless that very report lies there whole. The folder must be claimed."""
+    if not freshness.is_fresh(results):
+        write(results)
+        freshness.mark_fresh(results)
+
+
 def _files(results: Results) -> Iterator[tuple[str, bytes]]:
     yield "runs.csv", _csv(results.runs)
     yield "table.csv", _csv(results.table)
-    for name in _OPTIONAL:
+    for name in FRAMES:
         if not (frame := getattr(results, name)).empty:
             yield f"{name}.csv", _csv(frame)
     yield "table.md", markdown.render(results.analyses).encode()

@@ -25,11 +25,13 @@ D = TypeVar("D", bound=Stored)
 
 MANIFEST = "manifest.json"
 _EXAMPLES = "examples.json"
-_TABLES = ("runs.csv", "effects.csv", "classes.csv", "table.csv", "table.md", "table.tex")
-_FRAMES = ("yardsticks", "scores", "across", "costs", "budgets")
-_FURTHER = (*(f"{name}.csv" for name in _FRAMES), "paper.tex", "methods.tex")
-_DERIVED = (*_TABLES, "predictions.csv", *_FURTHER, _EXAMPLES, "recipe.py", "report.html")
+# The CSV files that not every study has.
+FRAMES = ("classes", "effects", "yardsticks", "scores", "across", "costs", "budgets", "predictions")
+_TABLES = tuple(f"{name}.csv" for name in ("runs", "table", *FRAMES))
+_TEXTS = ("table.md", "table.tex", "paper.tex", "methods.tex", "recipe.py", "report.html")
+_DERIVED = (*_TABLES, *_TEXTS, _EXAMPLES)
 _RESERVED = (MANIFEST, "records", "weights", "figures", *_DERIVED)
+_MOST_PARSED = 2**25  # bytes of records that a folder remembers
 
 
 class Folder:
@@ -40,6 +42,8 @@ class Folder:
         self.private = self.path.resolve() / ".regulax"
         self.checkpoints = self.private / "checkpoints"
         self._ledger = self.path / ".written"  # the digest of each table and figure ever published
+        self._parsed: dict[str, tuple[bytes, Record | None]] = {}
+        self._parsed_bytes = 0
 
     def check(self) -> None:
         """Refuse a folder in which a study would replace someone else's files."""
@@ -72,7 +76,8 @@ class Folder:
     def publish(self, name: str, content: bytes) -> Path:
         """Write a table, figure or recipe. One that a user has edited is first moved aside."""
         target = self.path / name
-        if target.exists() and target.read_bytes() != content and not self._is_ours(target):
+        is_there = target.exists() and target.read_bytes() == content
+        if target.exists() and not is_there and not self._is_ours(target):
             names = (target.with_stem(f"{target.stem}.yours-{n}") for n in itertools.count(1))
             target.rename(next(path for path in names if not path.exists()))
         self.path.mkdir(parents=True, exist_ok=True)
@@ -80,12 +85,13 @@ class Folder:
             ledger.seek(0)
             if _digest(content) not in ledger.read():
                 ledger.write(_digest(content) + b"\n")
-        _write(target, content)
+        if not is_there:
+            _write(target, content)
         return target
 
     def withdraw(self) -> None:
         """Remove the tables and figures of an earlier command, so that they never pass as new."""
-        for path in filter(self._is_ours, self._derived()):
+        for path in filter(self._is_ours, self.derived()):
             path.unlink()
 
     def set_aside(self, manifest: Manifest) -> Path:
@@ -96,7 +102,7 @@ class Folder:
             arm for setting in manifest.settings for arm in (*setting.arms, *setting.yardsticks)
         ]
         runs = {run for arm in arms for run in arm.runs.values()}
-        for path in (self.path / MANIFEST, *self._derived(), *map(self.record_file, runs)):
+        for path in (self.path / MANIFEST, *self.derived(), *map(self.record_file, runs)):
             if path.exists():
                 _write(target / path.relative_to(self.path), path.read_bytes())
         # No command of this release can lead back to the weights of an earlier one.
@@ -131,7 +137,15 @@ class Folder:
 
     def read_record(self, run: str) -> Record | None:
         """The record of a run, or None if it is missing or damaged and so still to be done."""
-        return _read(self.record_file(run), Record, migrations.record)
+        path = self.record_file(run)
+        content = _content(path)
+        # The file is always read, since other processes write it. Parsing is what takes time.
+        if (known := self._parsed.get(run)) is None or known[0] != content:
+            if self._parsed_bytes > _MOST_PARSED:
+                self._parsed, self._parsed_bytes = {}, 0
+            self._parsed[run] = known = content, _decoded(path, content, Record, migrations.record)
+            self._parsed_bytes += len(content)
+        return known[1]
 
     def records(self) -> Iterator[Record]:
         """Every readable record, whether or not the manifest names it."""
@@ -147,7 +161,8 @@ class Folder:
     def weights(self, run: str) -> Path:
         return self.path.resolve() / "weights" / run
 
-    def _derived(self) -> list[Path]:
+    def derived(self) -> list[Path]:
+        """The tables, figures and other files that follow from the records."""
         # A figure counts under its own name only: a copy that a user made has the same digest.
         figures = filter(Path.is_file, self.path.glob("figures/*"))
         stamped = [p for p in figures if stamp(p.stem).encode() in p.read_bytes()]
@@ -185,10 +200,21 @@ def _write(target: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _read(path: Path, kind: type[D], upgrade: Callable[[dict], dict]) -> D | None:
+def _content(path: Path) -> bytes:
     try:
-        content = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+
+
+def _read(path: Path, kind: type[D], upgrade: Callable[[dict], dict]) -> D | None:
+    return _decoded(path, _content(path), kind, upgrade)
+
+
+def _decoded(path: Path, text: bytes, kind: type[D], upgrade: Callable[[dict], dict]) -> D | None:
+    try:
+        content = json.loads(text)
+    except ValueError:
         return None
     if not isinstance(content, dict) or not checksums.is_intact(content):
         return None
