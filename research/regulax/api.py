@@ -179,7 +179,7 @@ def execute(order: Order, announce: Callable[[Estimate], None] | None = None) ->
         if announce:
             announce(checked.estimate())
         with checked.carried_out():
-            results = report.read(order.folder.path)
+            results = report.Results(order.folder)
             if results.finished or not order.options.shard:
                 report.refresh(results)
     return results

@@ -170,14 +170,16 @@ def predict(
 ) -> None:
     """Predict with a final model or a trained arm, and print CSV."""
     from regulax.deploy.predictors import Classifier, load
+    from regulax.devices.engine import use_cache
     from regulax.report.formats.escape import spreadsheet
     from regulax.study.files import read_study
 
     source = read_study(study) if study else None
+    use_cache()
     model = load(folder, arm, seed=seed, setting=setting, study=source)
     if isinstance(model, Classifier):
         table = model.classify(*inputs, probabilities=probabilities)
-        table["class"] = table["class"].map(spreadsheet)
+        table["class"] = table["class"].map({name: spreadsheet(name) for name in model.classes})
     elif probabilities:
         raise InputError("This model is a regression, and has no probabilities.")
     else:

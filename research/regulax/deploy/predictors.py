@@ -32,7 +32,8 @@ from regulax.training.blueprint import Blueprint, RunValues
 from regulax.training.optimization import Training
 from regulax.training.tasks import task_for
 
-_IMAGES, _ROWS = 64, 1024  # in a batch
+# The sizes of a batch. Each is compiled, but one photo should not take as long as many.
+_IMAGES, _ROWS = (1, 8, 64), (1024,)
 
 
 class Predictor:
@@ -101,7 +102,8 @@ class Predictor:
         return self._reader.batch(frame)
 
     def _outputs(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        size = _IMAGES if len(self.shape) == 3 else _ROWS
+        sizes = _IMAGES if len(self.shape) == 3 else _ROWS
+        size = next((own for own in sizes if own >= len(rows)), sizes[-1])
         for first in range(0, len(rows), size):
             batch = rows[np.arange(first, first + size) % len(rows)]
             logits = self._logits(self.weights, self._values, batch)
