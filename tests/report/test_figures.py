@@ -7,7 +7,7 @@ import matplotlib.style
 import numpy as np
 import pytest
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
@@ -16,7 +16,7 @@ from regulax.config.forms import to_form
 from regulax.report import figures
 from regulax.report.figures import comparisons, measures, predictions, training
 from regulax.report.figures.scales import Scale
-from regulax.report.figures.sheet import STYLE
+from regulax.report.figures.sheet import STYLE, Sheet
 from regulax.store.manifest import Plane, RangeEntry, TrialEntry
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -52,6 +52,27 @@ def test_panels_look_as_matplotlibs_own_axes_do_and_make_no_ticks(study, monkeyp
         ours = {picture.name: picture.png for picture in figures.draw(analysis)}
     monkeypatch.setattr("regulax.report.figures.sheet.Panel", Axes)
     assert [own.name for own in figures.draw(analysis) if own.png != ours[own.name]] == []
+
+
+@pytest.mark.parametrize("last", ["1", "a label wider than the margin"])
+def test_like_panels_copy_their_labels_unless_those_leave_the_tile(monkeypatch, last):
+    def picture():
+        sheet = Sheet("", "", "", 5)
+        for _ in range(5):
+            sheet.panel("").set_xticks([0, 1], ["0", last])
+        return sheet.finish("").png
+
+    texts, draw_text = [], RendererAgg.draw_text
+
+    def counted(self, gc, x, y, text, *rest, **named):
+        texts.append(text)
+        draw_text(self, gc, x, y, text, *rest, **named)
+
+    monkeypatch.setattr(RendererAgg, "draw_text", counted)
+    ours = picture()
+    assert (texts.count(last) == 1) == (last == "1")
+    monkeypatch.setattr("regulax.report.figures.sheet.Panel", Axes)
+    assert picture() == ours
 
 
 def test_the_forest_draws_the_tables_intervals(study):

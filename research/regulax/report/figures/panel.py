@@ -1,19 +1,26 @@
-"""Axes whose ticks are only labels and grid lines.
+"""Axes that look like matplotlib's own, and take half their time in a figure with many.
 
-Matplotlib makes five artists for each tick and measures them all, to place labels that have their
-places here already. That is half the time of a figure with many panels.
+Matplotlib makes five artists for each tick, and measures them all to place an axis's label. Here a
+tick is only a label and a grid line, and labels that an earlier panel had too are copied from it.
 """
 
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis, YAxis
 from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+
+# For each picture, the box and pixels of its panels' labels, by their look.
+_STAMPS = weakref.WeakKeyDictionary[RendererAgg, dict[Any, tuple[np.ndarray, np.ndarray]]]()
 
 
 class _Ruler(Axis):
@@ -41,9 +48,8 @@ class _Ruler(Axis):
         return self._artists()[1]
 
     def draw(self, renderer: RendererBase) -> None:
-        lines, labels = self._artists()
-        for artist in (*lines, *labels, self.label):
-            artist.draw(renderer)
+        """Only the grid: the panel draws the labels."""
+        _draw(self._artists()[0], renderer)
 
     def _artists(self) -> tuple[list[Line2D], list[Text]]:
         if self._fixed is None:
@@ -101,6 +107,47 @@ class _YRuler(_Ruler, YAxis): ...
 
 
 class Panel(Axes):
+    def draw(self, renderer: RendererBase) -> None:
+        rulers = (self.xaxis, self.yaxis) if self.axison else ()
+        labels = [text for own in rulers for text in (*own.get_majorticklabels(), own.label)]
+        if labels and isinstance(renderer, RendererAgg):
+            _stamp(labels, self.bbox.p0.round().astype(int), renderer)
+        else:
+            _draw(labels, renderer)
+        super().draw(renderer)
+
     def _init_axis(self) -> None:
         """The hook by which matplotlib's own projections choose their axes."""
         self.xaxis, self.yaxis = _XRuler(self, clear=False), _YRuler(self, clear=False)
+
+
+def _stamp(labels: list[Text], corner: np.ndarray, renderer: RendererAgg) -> None:
+    """Draw a panel's labels or, from blank paper to blank paper, copy those of a like panel."""
+    places = [own.get_transform().transform(own.get_position()) - corner for own in labels]
+    styles = [(own.get_text(), own.get_fontsize(), own.get_rotation()) for own in labels]
+    look, stamps = (*styles, *np.round(places, 3).flat), _STAMPS.setdefault(renderer, {})
+    if look in stamps:
+        box, stamp = stamps[look]
+        if (paper := _blank(box + corner, renderer)) is not None:
+            paper[:] = stamp
+            return
+    else:
+        whole = Bbox.union([own.get_window_extent(renderer) for own in labels]).padded(3)
+        box = whole.get_points().astype(int) - corner
+    paper = _blank(box + corner, renderer)
+    _draw(labels, renderer)
+    if paper is not None:
+        stamps[look] = box, paper.copy()
+
+
+def _blank(box: np.ndarray, renderer: RendererAgg) -> np.ndarray | None:
+    """The pixels in a box, if it lies within the picture and nothing has been drawn there."""
+    (left, bottom), (right, top) = box
+    pixels = np.asarray(renderer.buffer_rgba())[::-1][bottom:top, left:right]
+    is_inside = box.min() >= 0 and pixels.shape[:2] == (top - bottom, right - left)
+    return pixels if is_inside and pixels.min() == 255 else None
+
+
+def _draw(artists: Iterable[Artist], renderer: RendererBase) -> None:
+    for artist in artists:
+        artist.draw(renderer)
