@@ -12,7 +12,7 @@ from regulax.errors import InputError
 from regulax.execution.identity import description, digest, source_digest, unchanged_source
 from regulax.execution.jobs import Trace
 from regulax.execution.pool import Call, WorkerPool, jax_settings
-from regulax.execution.sources import local_modules
+from regulax.execution.sources import PACKAGE, local_modules
 from regulax.execution.worker import Worker
 from regulax.store import memos
 from regulax.store.folder import Folder
@@ -60,5 +60,5 @@ class Traces:
         variables = {
             name: own for name, own in os.environ.items() if name.startswith(("JAX", "FLAX"))
         }
-        local = source_digest({*local_modules().values()})
+        local = source_digest({f for f in local_modules().values() if PACKAGE not in f.parents})
         return digest(self._source, local, packages, variables, jax_settings())
