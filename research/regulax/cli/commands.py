@@ -170,7 +170,7 @@ def predict(
 ) -> None:
     """Predict with a final model or a trained arm, and print CSV."""
     from regulax.deploy.predictors import Classifier, load
-    from regulax.devices.engine import use_cache
+    from regulax.devices.compiled import use_cache
     from regulax.report.formats.escape import spreadsheet
     from regulax.study.files import read_study
 
