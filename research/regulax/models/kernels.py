@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -67,9 +68,9 @@ def _biased_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
     return biased(*primals), stored(moved.reshape(-1, len(shifted)) + shifted).reshape(moved.shape)
 
 
-def sum_of_squares(x: jax.Array) -> jax.Array:
-    """XLA would write out all squares first. Over up to 32 rows, it sums them as they come."""
-    return stored(jnp.square(x.reshape(math.gcd(x.size, 32), -1)).sum(0)).sum()
+def summed(term: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
+    """XLA would write out all terms first. Over up to 32 rows, it sums them as they come."""
+    return stored(term(stored(x).reshape(math.gcd(x.size, 32), -1)).sum(0)).sum()
 
 
 @jax.custom_jvp

@@ -1,7 +1,7 @@
 """Layers with Keras's defaults, in forms that suit the platform."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import flax.linen as nn
@@ -88,8 +88,10 @@ def average_pool(x: jax.Array) -> jax.Array:
     return kernels.windows(x).mean(axis=(2, 4))
 
 
-def sum_of_squares(x: jax.Array) -> jax.Array:
-    return kernels.sum_of_squares(x) if tactics().own_kernels else jnp.vdot(x, x)
+def summed(term: Callable[[jax.Array], jax.Array], arrays: Iterable[jax.Array]) -> jax.Array:
+    """The sum of a term for each number in the arrays."""
+    each = (kernels.summed(term, x) if tactics().own_kernels else term(x).sum() for x in arrays)
+    return sum(each, jnp.zeros(()))
 
 
 def _check_room(x: jax.Array, size: int, layer: str) -> None:

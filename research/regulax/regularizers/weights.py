@@ -13,6 +13,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from regulax.config.base import hyper
 from regulax.config.ranges import LogUniform
 from regulax.errors import InputError, unknown
+from regulax.models.layers import summed
 from regulax.models.sites import Site
 from regulax.regularizers.base import Params, Regularizer
 
@@ -96,8 +97,7 @@ class L1(WeightRegularizer):
 
     def penalty(self, params: Params) -> jax.Array:
         # The gradient of jnp.abs at 0 is 1, which would push zero biases away from zero.
-        total = sum((w * jnp.sign(w)).sum() for w in self.chosen(params))
-        return self.strength * jnp.asarray(total)
+        return self.strength * summed(lambda w: w * jnp.sign(w), self.chosen(params))
 
     def in_words(self, sites: Sequence[Site]) -> str:
         return f"An L1 penalty of {self.strength:g} x sum |w|, on {self.reach}"
@@ -116,7 +116,7 @@ class L2(WeightRegularizer):
     strength: float = hyper(1e-3, at_least=0, neutral=0.0, search=LogUniform(1e-5, 3e-2))
 
     def penalty(self, params: Params) -> jax.Array:
-        return self.strength * jnp.asarray(sum(jnp.square(w).sum() for w in self.chosen(params)))
+        return self.strength * summed(jnp.square, self.chosen(params))
 
     def in_words(self, sites: Sequence[Site]) -> str:
         return (

@@ -12,7 +12,7 @@ import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from regulax.models.adapters import call_model, in_mode
-from regulax.models.layers import sum_of_squares
+from regulax.models.layers import summed
 from regulax.models.sites import Site, filled
 from regulax.regularizers.base import Batch, Params, Pass, Weights
 from regulax.regularizers.hooks import Hooks, stream
@@ -98,7 +98,7 @@ def step(
     left_in_epoch = values.examples - state.step % steps_per_epoch * size
     counted = jnp.minimum(size, left_in_epoch)
     objective = jnp.where(jnp.arange(size) < counted, output.losses, 0).sum() / counted + penalty
-    norm = jnp.sqrt(sum(map(sum_of_squares, jax.tree.leaves(gradients))))
+    norm = jnp.sqrt(summed(jnp.square, jax.tree.leaves(gradients)))
     new = State(state.step + 1, params, output.batch_stats, optimizer_state, states, own, own_state)
     return new, Log(counted, objective, penalty, norm, scalars)
 
