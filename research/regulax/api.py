@@ -50,7 +50,7 @@ def run(
         threads: Of a CPU worker; by default 1.
         strategy: "steps" calls each step from Python, "scan" compiles whole epochs, and "pack"
             also vectorizes runs. By default, "auto" takes what suits the platform and the model.
-        pack_size: The most runs in one program. By default what fits, up to 64.
+        pack_size: The most runs in one program. By default it is found by timing, up to 64.
         mesh: How many devices runs are spread over, and how many each batch is.
         stream: Whether to read batches from disk. By default, if the data is large.
         checkpoint_seconds: Time between the checkpoints of a run; by default 300.

@@ -6,6 +6,7 @@ import threading
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
 from hypothesis import given, strategies as st
@@ -105,6 +106,16 @@ def test_a_long_run_keeps_its_own_program(monkeypatch, tmp_path):
     winning(monkeypatch, Form(8, step_seconds=10, compile_seconds=1))
     record = on_accelerator(tiny.study(rx.add_one(l2=rx.L2())), tmp_path).record("baseline", 0)
     assert record.environment.form == "packs of 8" and record.training_seconds > 0
+
+
+def test_times_from_different_forms_are_not_compared(monkeypatch, tmp_path):
+    winning(monkeypatch, Form(1, step_seconds=3), Form(8, step_seconds=10))
+    arms = rx.add_one(stopping=rx.EarlyStopping(), l2=rx.L2())
+    results = on_accelerator(tiny.study(arms), tmp_path)
+    assert results.record("l2", 0).environment.form == "packs of 1"
+    costs = pd.read_csv(tmp_path / "costs.csv").set_index("arm")
+    assert costs.relative_time.isna().tolist() == [False, False, True]
+    assert costs.relative_flops["l2"] == 1
 
 
 def test_the_fastest_form_is_found_once_and_serves_a_rerun(monkeypatch, tmp_path):

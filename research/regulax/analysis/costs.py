@@ -18,7 +18,11 @@ def typical(arm: ArmResults, field: str) -> float:
 def relative(setting: SettingResults, arm: ArmResults, field: str) -> float:
     """A median of ratios within seeds, since whatever else a machine does slows single runs."""
     pairs = ((run, setting.reference.ok.get(seed)) for seed, run in arm.ok.items())
-    values = ((getattr(own, field), getattr(other, field)) for own, other in pairs if other)
+    values = (
+        (getattr(own, field), getattr(other, field))
+        for own, other in pairs
+        if other and ("seconds" not in field or own.environment.form == other.environment.form)
+    )
     ratios = [own / other for own, other in values if own and other]
     return statistics.median(ratios) if ratios else math.nan
 

@@ -46,7 +46,8 @@ class Engine:
         self, compiled: Compiled, feed: Feed, runs: list[Run], values: list[RunValues]
     ) -> None:
         self._compiled, self._feed, self._devices = compiled, feed, compiled.devices
-        self.runs, self._given, self.scans = runs, values, compiled.scans
+        self.runs, self._given = runs, values
+        self.size, self.scans = compiled.size, compiled.scans
         self.program = program = compiled.program
         first, tactics, batch = runs[0], program.tactics, program.blueprint.batch_size
         self.reads_ahead = feed.streams or tactics.queues
@@ -103,7 +104,7 @@ class Engine:
 
     def stage(self, batches: list[Part]) -> tuple[Any, ...]:
         """Send a visit's batches to the device. The last thing returned is room for their log."""
-        log = np.zeros((self._compiled.size, *self._log_shape), np.float32)
+        log = np.zeros((self.size, *self._log_shape), np.float32)
         return *self._examples(batches, self.capacity), self._devices.per_run(log)
 
     def advance(self, state: State, staged: Any, first: int, count: int) -> tuple[State, Any]:
@@ -208,12 +209,12 @@ class Engine:
         return self.capacity, len(jax.tree.leaves(self.program.log))
 
     def _full(self, items: Sequence[Any]) -> list[Any]:
-        return [*items, *[items[-1]] * (self._compiled.size - len(items))]
+        return [*items, *[items[-1]] * (self.size - len(items))]
 
     def _stack(self, parts: list[Part], length: int) -> list[np.ndarray]:
         """The rows, the labels and whatever else the parts have, filled up to that length."""
         kinds = "int32", self.program.blueprint.task.label_type, "int32"
-        shape = self._compiled.size, length, *parts[0].rows.shape[1:]
+        shape = self.size, length, *parts[0].rows.shape[1:]
         stacked = [np.empty(shape, kind) for kind in kinds[: len(vars(parts[0]))]]
         for index, part in enumerate(self._full(parts)):
             for whole, column in zip(stacked, vars(part).values(), strict=True):

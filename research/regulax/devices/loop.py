@@ -135,7 +135,7 @@ def _visit(
     totals = totals_of(engine.log(staged), [*firsts, position.step - visit[0].step])
     outcomes = engine.outcomes(evaluated, [monitor.watched for monitor in position.layers[0]])
     measures = jax.tree.map(lambda *each: np.stack(each, 1), *engine.fetch(measured or [{}]))
-    epochs, share = [stretch.epoch for stretch in visit], spent / steps / len(engine.runs)
+    epochs, share = [stretch.epoch for stretch in visit], spent / steps / engine.size
     stretches = [[*zip(own, epochs, strict=True)] for own in totals]
     for number, layer in enumerate(position.layers):
         chosen = [
