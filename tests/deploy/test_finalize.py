@@ -245,3 +245,13 @@ def test_from_a_command_to_a_model_and_its_csv(tmp_path, monkeypatch, capsys):
             classifier.classify(name)
     with pytest.raises(rx.InputError, match="floats from 0 to 1"):
         classifier.apply(pixels[0])
+
+
+def test_few_images_go_in_a_small_batch_and_get_the_same_answers(tmp_path, monkeypatch):
+    tiny.run(tiny.study(data=rx.Data("digits", per_class=5)), tmp_path, keep="best")
+    model, images = rx.load(tmp_path), np.random.default_rng(0).random((70, 8, 8))
+    expected, logits, sizes = model.probabilities(images), model._logits, []
+    monkeypatch.setattr(model, "_logits", lambda *own: sizes.append(len(own[2])) or logits(*own))
+    for count in (1, 5, 9):
+        tiny.assert_close(model.probabilities(images[:count]), expected[:count])
+    assert sizes == [1, 8, 64]

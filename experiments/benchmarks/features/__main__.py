@@ -4,7 +4,8 @@
 
 A FEATURE is the start of a name in cases.py, such as `load` or `ablate-head`. Photos need scene15
 under $REGULAX_DATA. Each timing is a new process, from its start to its end, and counts the CPU
-seconds of its workers too. The same command goes on where it stopped.
+seconds of its workers too. The same command goes on where it stopped. On two cores, all the small
+inputs take minutes, and the large studies hours.
 
 Against another source tree, the two take turns. A speed-up is the median of that tree's seconds
 over this one's, and is blank where the case fails there.

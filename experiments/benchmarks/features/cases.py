@@ -42,7 +42,8 @@ def cases(large):
     seeds = {} if large else {"seeds": 2}
     untuned = {"methods": "dropout", "trials": 0, "seeds": 2}
     stem = ablation("$photos", {}, model="dinov2-small", epochs=1, **untuned)
-    features = stem.command.replace("--out out", "--out first")  # it fills the cache
+    # It fills the cache, for a large study with the features of flipped photos too.
+    features = f"{stem.command} --out first" + " --methods flip" * large
     tuning = {"methods": "l2_sp", "trials": 0, "epochs": 3 if large else 1, "seeds": 2}
     trained = ablation("$photos", {}, model="cnn", epochs=10, **untuned).command + " --keep all"
     study = "import runpy; study = runpy.run_path('{}')['study']; rx.run(study, 'out')".format
@@ -60,7 +61,7 @@ def cases(large):
         "load-parquet": loading("$rows_parquet", **classes),
         "copies": loading("$copies_npz"),
         "frozen-features": stem,
-        "ablate-scratch": ablation("$photos", {}, model="cnn", **few, **seeds),
+        "ablate-scratch": ablation("$photos", {}, model="scene-cnn", **few, **seeds),
         "ablate-head": ablation("$photos", {}, features, model="dinov2-small", **few, **seeds),
         "ablate-fine-tuning": ablation("$photos", {}, model="dinov2-small", train=1, **tuning),
         "ablate-table": ablation("$table_csv", classes | {"folds": 0}, **few, **seeds),
