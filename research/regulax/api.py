@@ -16,6 +16,7 @@ from regulax.execution.estimate import Estimate
 from regulax.execution.events import Callback
 from regulax.execution.jobs import Options
 from regulax.execution.session import Order, follow, session
+from regulax.report.files import refresh
 from regulax.store.folder import Folder
 from regulax.study.study import CORRUPTED, Study
 
@@ -121,7 +122,7 @@ def score(
     options = Options(workers=workers, progress=progress, keep="all", values=path)
     order = Order(given, options, folder, added=added, only_scores=True)
     with session(order) as checked, checked.scores_added():
-        report.refresh(results := report.read(folder))
+        refresh(results := report.read(folder))
     return results
 
 
@@ -181,7 +182,7 @@ def execute(order: Order, announce: Callable[[Estimate], None] | None = None) ->
         with checked.carried_out():
             results = report.Results(order.folder)
             if results.finished or not order.options.shard:
-                report.refresh(results)
+                refresh(results)
     return results
 
 

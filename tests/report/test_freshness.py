@@ -4,7 +4,7 @@ import pytest
 import tiny
 
 import regulax as rx
-from regulax.report import figures, freshness
+from regulax.report import figures, files, freshness
 from regulax.store.folder import Folder
 
 ARMS = {"baseline": (), "l2": rx.L2(0.1)}
@@ -26,7 +26,7 @@ def test_a_rerun_draws_nothing_and_the_report_command_always_does(tmp_path, draw
     for _ in range(2):
         results = tiny.run(tiny.study(ARMS), tmp_path)
     assert len(drawn) == 1
-    rx.report.write(results)
+    files.write(results)
     tiny.run(tiny.study(ARMS), tmp_path)
     assert len(drawn) == 2
 
@@ -41,7 +41,7 @@ def test_any_change_is_drawn(tmp_path, drawn, monkeypatch):
     for change in (
         lambda: (tmp_path / "table.csv").unlink(),
         lambda: (tmp_path / "report.html").write_text("cut short"),
-        lambda: rx.report.write(rx.read(tmp_path, reference="l2")),
+        lambda: files.write(rx.read(tmp_path, reference="l2")),
         lambda: rescored(tmp_path),
         lambda: monkeypatch.setattr(freshness, "_CODE", b"edited"),
     ):
@@ -55,7 +55,7 @@ def test_any_change_is_drawn(tmp_path, drawn, monkeypatch):
 def test_a_lost_figure_is_noticed(study):
     results = study.arm("baseline", record={"history": {}}).read()
     with study.folder.claimed():
-        rx.report.refresh(results)
+        files.refresh(results)
     assert freshness.is_fresh(results)
     (results.path / "figures/confusion.pdf").unlink()
     assert not freshness.is_fresh(results)
