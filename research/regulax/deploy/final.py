@@ -198,7 +198,7 @@ def finalize(
         count = counted(len(job.run.train), "example")
         console.print(f"Training the arm {job.label!r} on all {count}, for {epochs}.")
         with work.claimed():
-            tree = _trained(job, work, Dispatcher(work, pool, console, None))
+            tree = _trained(job, work, Dispatcher(work, pool, console, []))
             exported = onnx_export.export(loaded(tree), examples) if onnx else None
             model_folder.save(target, tree | stem, about, exported)
         shutil.rmtree(work.path)

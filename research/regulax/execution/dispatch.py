@@ -31,10 +31,10 @@ class Dispatcher:
         folder: Folder,
         pool: WorkerPool,
         console: Console,
-        likely: list[Job] | None,
+        likely: list[Job],
         events: Events | None = None,
     ) -> None:
-        self._folder, self._pool, self.packer = folder, pool, Packer(folder, pool, likely or [])
+        self._folder, self._pool, self.packer = folder, pool, Packer(folder, pool, likely)
         self._claims, self._events = Claims(folder), events
         self.progress = RunProgress(console, self._claims)
         self._began = time.time()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import re
 from collections import Counter
@@ -51,7 +52,7 @@ class Order:
     added: dict[str, Any] = dataclasses.field(default_factory=dict)  # as in the manifest
     only_scores: bool = False  # of a finished table
 
-    @property
+    @functools.cached_property
     def folder(self) -> Folder:
         default = Path("runs", re.sub(r"[^\w-]+", "_", self.study.title)[:100])
         return Folder(default if self.out is None else self.out)
