@@ -7,16 +7,25 @@ from pathlib import Path
 from typing import Any
 
 _BLOCK = 2**20
+_SAMPLES = 64
 
 
-def of_files(files: Iterable[Path]) -> int:
-    """Of their names and contents."""
+def of_files(files: Iterable[Path], most: int | None = None) -> int:
+    """Of their names and contents.
+
+    A file of over `most` bytes counts by its size, its time, and blocks from all over it.
+    """
     total = 0
     for path in sorted(files):
-        total = zlib.crc32(path.name.encode(), total)
+        total, status = zlib.crc32(path.name.encode(), total), path.stat()
+        stride = _BLOCK
+        if most and status.st_size > most:
+            total = zlib.crc32(b"%d %d" % (status.st_size, status.st_mtime_ns), total)
+            stride = status.st_size // _SAMPLES
         with path.open("rb") as file:
-            while block := file.read(_BLOCK):
-                total = zlib.crc32(block, total)
+            for start in range(0, status.st_size, stride):
+                file.seek(start)
+                total = zlib.crc32(file.read(_BLOCK), total)
     return total
 
 

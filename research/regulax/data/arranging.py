@@ -8,21 +8,29 @@ import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regulax.data.dataset import Dataset, Findings, write_inputs
 from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, strata_named, strata_of
 from regulax.data.features import repeats_by_nature
-from regulax.data.images import Prepared, digest
 from regulax.data.likeness import Links, near_copies, next_frames, related_files
+from regulax.data.parts import Parts
 from regulax.data.targets import giveaways
 from regulax.errors import InputError
 from regulax.wording import counted, printable
 
 _SWALLOWED = 0.8  # of a class, in its two largest groups
 _PIECE = 0.2
+
+
+class Features(NamedTuple):
+    rows: np.ndarray
+    digests: np.ndarray
+
+
+Prepared = Features | Parts
 
 
 def arrange(
@@ -33,16 +41,15 @@ def arrange(
     The order and the near copies follow the originals, so that arms with other image sizes split
     alike. Exact copies are found among the prepared rows, which are what a model could memorize.
     """
-    identities = np.asarray(prepared.identities)
+    identities = prepared.facts["identity"] if isinstance(prepared, Parts) else prepared.digests
     order = np.lexsort((examples.labels, identities, examples.origins)).astype(np.int32)
     labels, origins = strata_of(examples.labels)[order], examples.origins[order]
-    alone, are_features = (
-        np.arange(len(order), dtype=np.int32),
-        isinstance(prepared.rows, np.ndarray),
-    )
-    digests = (
-        identities[order] if are_features else np.array([digest(prepared.rows[i]) for i in order])
-    )
+    alone = np.arange(len(order), dtype=np.int32)
+    if isinstance(prepared, Parts):
+        (inputs, digests, moments), sizes = prepared.write(order), prepared.sizes.most_common()
+    else:
+        inputs = write_inputs(folder, prepared.rows, order)
+        digests, moments, sizes = identities[order], None, []
 
     contents, notes = _exact_copies(digests, prepared, examples, order)
     given = contents
@@ -60,8 +67,8 @@ def arrange(
         )
 
     groups, copied, near, swallowed = given, np.zeros_like(left_out), [], list[int]()
-    if prepared.spectra is not None:
-        links = _links(prepared.spectra, identities, examples, order)
+    if isinstance(prepared, Parts) and not keep:
+        links = _links(prepared.facts["spectrum"], identities, examples, order)
         chained = joined(given, links.first, links.second)
         copied = _reaches_later(chained, np.where(left_out, 0, TEST - origins)) & ~left_out
         groups, swallowed = _splittable(given, chained, links, labels, trained)
@@ -74,7 +81,7 @@ def arrange(
     for numbers in (targets, origins, groups, np.flatnonzero(copied)):
         fingerprint.update(numbers.astype("<i8").tobytes())
     findings = Findings(
-        sizes=[[*size, number] for size, number in prepared.sizes.most_common()],
+        sizes=[[*size, number] for size, number in sizes],
         skipped={printable(path): reason for path, reason in examples.skipped.items()},
         copies=_sets(contents, order, examples),
         near_copies=sorted(near, key=len, reverse=True),
@@ -86,7 +93,7 @@ def arrange(
     is_bytes = isinstance(given_places, np.ndarray)
     places = np.asarray(given_places if is_bytes else [*map(os.fsencode, given_places)])
     return Dataset(
-        inputs=write_inputs(folder, prepared.rows, order),
+        inputs=inputs,
         labels=examples.labels[order],
         digests=digests.view("<u8").reshape(len(order), -1)[:, 0],
         places=places[order],
@@ -101,6 +108,7 @@ def arrange(
         preprocessing=preprocessing,
         findings=findings,
         columns=examples.columns,
+        moments=moments,
     )
 
 
@@ -131,7 +139,7 @@ def _exact_copies(
 ) -> tuple[np.ndarray, list[str]]:
     """(groups of equal rows, notes). Rows of a table that are equal by chance stay apart."""
     contents, alone = first_rows(digests), np.arange(len(order), dtype=np.int32)
-    if not isinstance(prepared.rows, np.ndarray) or (contents == alone).all():
+    if isinstance(prepared, Parts) or (contents == alone).all():
         return contents, []
     natural = repeats_by_nature(
         prepared.rows, first_rows(digests[order.argsort()]), examples.labels

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from regulax.data.entries import Lease
+from regulax.data.entries import Lease, make_room
 from regulax.data.examples import SPLIT_NAMES, TEST, Column, strata_of
 
+INPUTS = "inputs.npy"
 _CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
 
 
@@ -47,6 +48,7 @@ class Dataset:
     preprocessing: dict[str, Any]  # what `read_images` needs to treat new files alike
     findings: Findings
     columns: tuple[Column, ...] = ()  # of a table, whose rows are encoded in each step
+    moments: np.ndarray | None = None  # of each image, so that no split reads them all again
     lease: Lease | None = None  # while it lives, the cache keeps `inputs`
 
     @property
@@ -96,16 +98,33 @@ def white_of(dtype: np.dtype) -> int:
     return np.iinfo(dtype).max if dtype.kind == "u" else 1
 
 
-def write_inputs(
-    folder: Path, rows: list[np.ndarray] | np.ndarray, order: np.ndarray
-) -> np.ndarray:
-    """Row by row, because stacking them first would double the memory."""
-    shape, dtype = (len(rows), *rows[0].shape), rows[0].dtype
-    with (folder / "inputs.npy").open("wb") as file:
+def write_inputs(folder: Path, rows: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """A map of `rows[order]`, which is never in memory as a whole."""
+    make_room(rows.nbytes, f"An array of shape {rows.shape}")
+    stored, step = blank_inputs(folder, rows.shape, rows.dtype), _CHUNK_VALUES // rows[0].size + 1
+    with (folder / INPUTS).open("r+b") as file:
+        file.seek(-rows.nbytes, os.SEEK_END)
+        file.writelines(rows[order[i : i + step]].tobytes() for i in range(0, len(order), step))
+    return stored
+
+
+def blank_inputs(folder: Path, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """A map of a file for `write_rows`. It takes no room yet, and keeps any rows that it has."""
+    (file := folder / INPUTS).touch()
+    with file.open("r+b") as opened:
         header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(rows[i].tobytes() for i in order)
-    return np.load(folder / "inputs.npy", mmap_mode="r")
+        np.lib.format.write_array_header_1_0(opened, header)
+        opened.truncate(opened.tell() + math.prod(shape) * dtype.itemsize)
+    return np.load(file, mmap_mode="r")
+
+
+def write_rows(stored: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """`stored[rows] = values`. Through the map, a full disk would kill the process."""
+    assert isinstance(stored, np.memmap)
+    with Path(str(stored.filename)).open("r+b") as file:
+        for row, value in zip(rows.tolist(), values, strict=True):
+            file.seek(stored.offset + row * value.nbytes)
+            file.write(value.tobytes())
 
 
 def write_description(folder: Path, dataset: Dataset) -> None:
@@ -121,7 +140,7 @@ def read_dataset(lease: Lease) -> Dataset:
     with np.load(lease.folder / "rows.npz") as arrays:
         fields.update(
             arrays,
-            inputs=np.load(lease.folder / "inputs.npy", mmap_mode="r"),
+            inputs=np.load(lease.folder / INPUTS, mmap_mode="r"),
             classes=tuple(fields["classes"]),
             notes=tuple(fields["notes"]),
             findings=Findings(**fields["findings"]),
@@ -143,21 +162,35 @@ def read_rows(stored: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return found
 
 
+def moments_of(images: np.ndarray) -> np.ndarray:
+    """(n, 2, channels): the mean and the variance of each channel of each image."""
+    found = np.empty((len(images), 2, images.shape[-1]))
+    step = max(1, _CHUNK_VALUES // images[0].size)
+    for start in range(0, len(images), step):
+        chunk = np.moveaxis(images[start : start + step], -1, 1).astype(np.float64, order="C")
+        planes = chunk.reshape(*chunk.shape[:2], -1)
+        # Sums around a value from the data do not cancel, and are exactly 0 for a constant.
+        planes -= (pivots := planes[..., :1].copy())
+        shifts, squares = planes.mean(-1), np.einsum("ijk,ijk->ij", planes, planes)
+        found[start : start + step, 0] = pivots[..., 0] + shifts
+        found[start : start + step, 1] = squares / planes.shape[-1] - shifts**2
+    return found
+
+
 def standardization(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(mean, deviation or 1 if it is 0) of `inputs[rows] * scale`, per channel or feature."""
-    width, channels = math.prod(dataset.shape), dataset.shape[-1]
-    # Sums around a value from the data do not cancel, and are exactly 0 for a constant.
-    pivot = dataset.inputs[rows[0]].reshape(-1)[:channels].astype(np.float64)
-    pivots = np.tile(pivot, width // channels)
-    sums, squares = np.zeros((2, width))
-    step = max(1, _CHUNK_VALUES // width)
+    moments, step = dataset.moments, max(1, _CHUNK_VALUES // dataset.shape[-1])
+
+    def means(some: np.ndarray) -> np.ndarray:
+        own = read_rows(dataset.inputs, some) if moments is None else moments[some, 0]
+        return own.astype(np.float64)
+
+    pivot, (sums, squares) = means(rows[:1])[0], np.zeros((2, dataset.shape[-1]))
     for start in range(0, len(rows), step):
-        chunk = read_rows(dataset.inputs, rows[start : start + step])
-        chunk = chunk.reshape(-1, width).astype(np.float64)
-        chunk -= pivots
+        chunk = means(rows[start : start + step]) - pivot
         sums += chunk.sum(axis=0)
         squares += np.einsum("ij,ij->j", chunk, chunk)
-    shift, square = (own.reshape(-1, channels).mean(axis=0) / len(rows) for own in (sums, squares))
-    mean = ((pivot + shift) * dataset.scale).astype(np.float32)
-    deviation = (np.sqrt(np.maximum(square - shift**2, 0)) * dataset.scale).astype(np.float32)
+    shift, within = sums / len(rows), 0 if moments is None else moments[rows, 1].mean(axis=0)
+    variance = np.maximum(squares / len(rows) - shift**2 + within, 0)
+    mean, deviation = (np.stack([pivot + shift, np.sqrt(variance)]) * dataset.scale).astype("f4")
     return mean, np.where(deviation > 0, deviation, np.float32(1))

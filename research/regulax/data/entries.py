@@ -1,27 +1,39 @@
-"""The cache's entries. A damaged one is made again, and one in use is never freed."""
+"""The cache's entries. A damaged one is made again, and one in use is never freed.
+
+An entry is named by all that it is made from, so what a killed command left in it still holds.
+"""
 
 import contextlib
 import functools
 import hashlib
+import logging
+import math
 import os
 import shutil
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import PIL
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from regulax import checksums
 from regulax.cache import cache_folder
 from regulax.errors import InputError
 
+UNFINISHED = "unfinished"  # a folder for work to go on from, until the entry is complete
 _COMPLETE = "complete"  # holds the checksum, and its time is that of the last use
 _TITLE = "title"
 _GIGABYTES = 20
+_CHECKED = 2**31  # bytes; reading a larger file whole would hold up every command
+_PATIENCE = 10  # seconds
+
+
+class NoRoomError(InputError):
+    """The data is sound, so what was made of it so far is kept."""
 
 
 class Lease:
@@ -58,21 +70,46 @@ class Entry:
 def lease(key: object, title: str, fill: Callable[[Path], None]) -> Lease:
     """On the folder stored under `repr(key)`, which `fill` writes if there is none."""
     name, bound = hashlib.sha256(repr((_code_version(), key)).encode()).hexdigest()[:32], limit()
-    try:
-        held = Lease(folder := cache_folder("data") / name)
+    with writing() as home:
+        held = Lease(folder := home / name)
         if _is_complete(folder):
             with contextlib.suppress(OSError):
                 (folder / _COMPLETE).touch()
             return held
-        with FileLock(folder.with_suffix(".lock")):
+        with _turn(FileLock(folder.with_suffix(".lock")), title):
             if not _is_complete(folder):  # another process may have done it meanwhile
                 _build(folder, title, fill)
-        prune(bound)
+        # One that passes the limit by itself took too long to make for any other to displace it.
+        small = [entry for entry in entries() if entry.size <= bound or not bound]
+        _free(small, sum(entry.size for entry in small) - bound)
+    return held
+
+
+@contextlib.contextmanager
+def writing() -> Iterator[Path]:
+    """The folder of all entries, with an error for users if it fails."""
+    try:
+        yield cache_folder("data")
     except OSError as error:
         raise InputError(
             f"Cannot write to the cache: {error}. Set REGULAX_CACHE to a folder with room."
         ) from error
-    return held
+
+
+def make_room(size: int, what: str, begun: Path | None = None, advice: str = "") -> None:
+    """Free entries until the disk takes `size` bytes, or refuse. `begun` holds some already."""
+    home = cache_folder("data")
+    if (room := shutil.disk_usage(home).free) >= size:
+        return
+    room += _size(begun) if begun else 0
+    unused = [entry for entry in entries() if not entry.is_in_use]
+    spare = sum(entry.size for entry in unused)
+    if room + spare < size or room + _free(unused, size - room) < size:
+        raise NoRoomError(
+            f"{what} would take {size / 1e9:,.1f} GB in {home}, whose disk has room for "
+            f"{(room + spare) / 1e9:,.1f} GB. Set REGULAX_CACHE to a folder on a larger disk. "
+            f"{advice}".strip()
+        )
 
 
 def limit() -> int:
@@ -89,19 +126,29 @@ def entries() -> list[Entry]:
     found = []
     for folder in filter(Path.is_dir, cache_folder("data").glob("[0-9a-f]" * 32)):
         with contextlib.suppress(OSError):  # it may be freed or built meanwhile
-            files = {file.name: file.stat() for file in folder.iterdir()}
-            title = (folder / _TITLE).read_text("utf-8", "replace") if _TITLE in files else ""
-            size = sum(file.st_size for file in files.values())
-            found.append(Entry(folder, title, size, files.get(_COMPLETE, folder.stat()).st_mtime))
+            title, mark = folder / _TITLE, folder / _COMPLETE
+            text = title.read_text("utf-8", "replace") if title.exists() else ""
+            last_use = (mark if mark.exists() else folder).stat().st_mtime
+            found.append(Entry(folder, text, _size(folder), last_use))
     return sorted(found, key=lambda entry: -entry.last_use)
 
 
-def prune(most: int = 0) -> int:
-    """Free the entries that were used longest ago, down to that size. Returns the bytes freed."""
-    found = entries()
-    excess, freed = sum(entry.size for entry in found) - most, 0
+def prune() -> int:
+    """Free all entries that are not in use. Returns the bytes freed."""
+    return _free(entries(), math.inf)
+
+
+def _size(folder: Path) -> int:
+    """An unfinished file has holes, which take no room."""
+    files = (file.stat() for file in folder.rglob("*") if file.is_file())
+    return sum(min(own.st_size, 512 * getattr(own, "st_blocks", own.st_size)) for own in files)
+
+
+def _free(found: list[Entry], wanted: float) -> int:
+    """Those that were used longest ago go first. Returns the bytes freed."""
+    freed = 0
     for entry in reversed(found):
-        if most and freed >= excess:
+        if freed >= wanted:
             break
         mark, lock = entry.folder / _COMPLETE, FileLock(entry.folder.with_suffix(".lock"))
         with contextlib.suppress(OSError), lock.acquire(blocking=False):
@@ -118,6 +165,15 @@ def prune(most: int = 0) -> int:
     return freed
 
 
+def _turn(lock: FileLock, title: str) -> contextlib.AbstractContextManager[object]:
+    try:
+        return lock.acquire(timeout=_PATIENCE)
+    except Timeout:
+        message = "Waiting for another command, which is preparing %s."
+        logging.getLogger("regulax").warning(message, title or "the same data")
+        return lock.acquire()
+
+
 def _give_up(lock: FileLock) -> None:
     lock.release()
     Path(lock.lock_file).unlink(missing_ok=True)
@@ -131,18 +187,23 @@ def _is_complete(folder: Path) -> bool:
 
 
 def _checksum(folder: Path) -> bytes:
-    return b"%d" % checksums.of_files(file for file in folder.iterdir() if file.name != _COMPLETE)
+    files = (file for file in folder.iterdir() if file.is_file() and file.name != _COMPLETE)
+    return b"%d" % checksums.of_files(files, _CHECKED)
 
 
 def _build(folder: Path, title: str, fill: Callable[[Path], None]) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    if not (unfinished := folder / UNFINISHED).is_dir():
+        shutil.rmtree(folder, ignore_errors=True)
+        unfinished.mkdir(parents=True)
+    (folder / _TITLE).write_text(title, "utf-8")
     try:
         fill(folder)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
+    except BaseException as error:
+        # Bad data has to change, and then gets another entry.
+        if type(error) is InputError or not any(unfinished.iterdir()):
+            shutil.rmtree(folder, ignore_errors=True)
         raise
-    (folder / _TITLE).write_text(title, "utf-8")
+    shutil.rmtree(unfinished)
     (folder / _COMPLETE).write_bytes(_checksum(folder))
 
 

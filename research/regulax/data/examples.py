@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 
+from regulax.data import scratch
 from regulax.errors import InputError
 from regulax.wording import counted, listed, printable
 
@@ -89,7 +90,8 @@ class Examples:
 
     def take(self, rows: np.ndarray) -> Self:
         def some(items: Any) -> Any:
-            return items[rows] if isinstance(items, np.ndarray) else [items[i] for i in rows]
+            is_array = isinstance(items, np.ndarray)
+            return scratch.taken(items, rows) if is_array else [items[i] for i in rows]
 
         names = ["inputs", "labels", "origins", "places"] + ["groups"] * (self.groups is not None)
         return dataclasses.replace(self, **{name: some(getattr(self, name)) for name in names})
@@ -136,7 +138,7 @@ class Examples:
 
 
 def check_bytes(size: int, what: str, advice: str = "Use fewer or smaller examples.") -> None:
-    """Refuses data before it fills the memory."""
+    """Refuses data that is read as a whole, such as a table, before it fills the memory."""
     if size > MAX_BYTES:
         raise InputError(
             f"{what} would take {size / 2**30:,.1f} GiB, past the limit of "

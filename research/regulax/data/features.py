@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from regulax.data.examples import check_bytes
 from regulax.data.readers.arrays import as_float
 from regulax.wording import listed
 
@@ -65,6 +66,7 @@ def hashes(rows: np.ndarray) -> np.ndarray:
 
 def repaired(x: np.ndarray, repairs: Sequence[Repair]) -> np.ndarray:
     """As float32, without letting a few values or an offset flatten a column."""
+    check_bytes(4 * x.size, "The inputs, as float32,")
     result = as_float(x)
     for repair in repairs:
         centre, spread = repair["centre"], repair["spread"]

@@ -1,22 +1,19 @@
 """Images to rows of one size, channel count and depth, alike for files and arrays."""
 
 import hashlib
-import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
-from rich.console import Console
-from rich.progress import Progress
 
+from regulax.data import threads
 from regulax.data.dataset import white_of
 from regulax.data.decoding import decode, upright_size
-from regulax.data.examples import ImageFile, check_bytes
+from regulax.data.examples import ImageFile
 from regulax.data.likeness import LUMA, WAVES, spectrum
 from regulax.errors import InputError
 from regulax.wording import counted, printable
@@ -25,19 +22,34 @@ Size = tuple[int, int]  # height, width
 Images = np.ndarray | list[ImageFile]
 Result = TypeVar("Result")
 
-# Each thread holds one original, so this bounds the memory that large photos take.
-_MAX_THREADS = 8
+DIGEST = "S32"
 _DEEP_WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+_TOGETHER, _TOGETHER_PIXELS = 64, 2**20  # what a thread takes on at once
 
 
-class Prepared(NamedTuple):
-    rows: list[np.ndarray] | np.ndarray
-    sizes: Counter[Size]  # of the originals
-    identities: (
-        list[bytes] | np.ndarray
-    )  # digests of the originals, which no size, fit or colour changes
-    spectra: np.ndarray | None = None  # of the originals too, to find near copies by
-    deep_white: int = 65535  # in 16-bit rows
+class Form(NamedTuple):
+    """What images are to become."""
+
+    size: Size
+    fit: str
+    channels: int | None  # None gives one if every image is grey
+    deep_white: int | None = None  # in 16-bit rows. None takes it from the images
+    with_spectra: bool = False
+
+    @property
+    def facts(self) -> np.dtype:
+        """What is noted of each image: its row's form, and then facts of the original."""
+        waves = WAVES * self.with_spectra
+        return np.dtype(
+            [
+                ("channels", "u1"),
+                ("dtype", "S1"),
+                ("peak", "u2"),  # of a 16-bit image
+                ("size", "i4", 2),
+                ("identity", DIGEST),  # which no size, fit or colour changes
+                ("spectrum", "f2", (waves, waves)),  # to find near copies by
+            ]
+        )
 
 
 def digest(values: np.ndarray) -> bytes:
@@ -46,30 +58,26 @@ def digest(values: np.ndarray) -> bytes:
     return hashed.digest()
 
 
+def digests(rows: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(digest, rows), DIGEST, len(rows))
+
+
 def original_sizes(images: Images, progress: bool) -> Counter[Size]:
     """Sizes of the files that open. `prepare` names the others, with those that break later."""
     if isinstance(images, np.ndarray):
         return Counter({(images.shape[1], images.shape[2]): len(images)})
-    with closing(_attempts(upright_size, images, "Measuring images", progress)) as sizes:
+    sizes = _attempts(upright_size, images, range(len(images)), "Measuring images" * progress)
+    with closing(sizes):
         return Counter(size for size in sizes if not isinstance(size, str))
 
 
 def prepare(
-    images: Images,
-    places: Sequence[str],
-    size: Size,
-    fit: str,
-    channels: int | None,
-    progress: bool = False,
-    deep_white: int | None = None,
-    with_spectra: bool = False,
-) -> Prepared:
-    """Rows of that size, made in parallel. One error names every bad file, by its place.
+    images: Images, places: Sequence[str], form: Form, wanted: Sequence[int], progress: bool = False
+) -> Generator[tuple[np.ndarray, tuple[Any, ...]], None, None]:
+    """The row and the facts of each wanted image. One error names every bad file, by its place."""
+    size, fit, channels, deep_white, with_spectra = form
 
-    `channels=None` gives one if every image is grey. `deep_white=None` takes it from the images.
-    """
-
-    def one(image: np.ndarray | ImageFile) -> tuple[Any, ...]:
+    def one(image: np.ndarray | ImageFile) -> tuple[np.ndarray, tuple[Any, ...]]:
         original = image if isinstance(image, np.ndarray) else decode(image, channels)
         row, pixels = resize(original, size, fit), np.atleast_3d(np.asarray(original))
         grey = _is_grey(row) and _is_grey(pixels)  # the small one first: it settles most photos
@@ -80,74 +88,59 @@ def prepare(
             peak = int(pixels.max(where=~hot, initial=0)) if hot.mean() < 0.01 else 65535
         if deep_white and peak > deep_white:
             raise ValueError(f"it reaches {peak:,}, and white was {deep_white:,} in training")
-        waves = spectrum(pixels) if with_spectra else None
-        return row, pixels.shape[:2], digest(pixels), peak, waves
+        waves = spectrum(pixels) if with_spectra else 0
+        return row, (row.shape[-1], row.dtype.char, peak, pixels.shape[:2], digest(pixels), waves)
 
-    rows, sizes, identities, peaks, faults = [], Counter[Size](), [], set(), []
-    spectra = np.empty((len(images), WAVES, WAVES), np.float16) if with_spectra else None
-    what = f"{counted(len(images), 'image')} of {size[0]} x {size[1]} pixels"
-    with closing(_attempts(one, images, "Decoding images", progress)) as results:
-        for number, (place, result) in enumerate(zip(places, results, strict=True)):
+    together = min(_TOGETHER, _TOGETHER_PIXELS // (size[0] * size[1]) + 1)
+    results, faults = _attempts(one, images, wanted, "Decoding images" * progress, together), []
+    with closing(results):
+        for number, result in zip(wanted, results, strict=True):
             if isinstance(result, str):
-                faults.append(f"  {printable(place)}: {result}")
-                continue
-            row, original_size, identity, peak, waves = result
-            check_bytes(row.nbytes * len(images), what, "Choose a smaller image_size.")
-            rows.append(row)
-            sizes[original_size] += 1
-            identities.append(identity)
-            peaks.add(peak)
-            if spectra is not None:
-                spectra[number] = waves
+                faults.append(f"  {printable(places[number])}: {result}")
+            elif not faults:
+                yield result
     if faults:
         heading = f"Cannot read {counted(len(faults), 'image')}; mend or remove:"
         raise InputError("\n".join([heading, *faults]))
-    deep_white = deep_white or next(top for top in _DEEP_WHITES if top >= (max(peaks) or 65535))
-    _unify(rows, what, deep_white)
-    return Prepared(rows, sizes, identities, spectra, deep_white)
 
 
-def _unify(rows: list[np.ndarray], what: str, deep_white: int) -> None:
-    """Raise every row to the most channels and the greatest depth among them, in place."""
-    channels = max(row.shape[-1] for row in rows)
-    dtype = np.result_type(*{row.dtype for row in rows})
-    row_bytes = rows[0][..., 0].size * channels * dtype.itemsize
-    check_bytes(row_bytes * len(rows), what, "Choose a smaller image_size.")
-    for number, row in enumerate(rows):
-        rows[number] = with_depth(_with_channels(row, channels), dtype, deep_white)
-        if dtype == np.uint16 and deep_white < 65535:
-            rows[number] = np.minimum(rows[number], deep_white)
+def common_form(facts: np.ndarray, form: Form) -> tuple[tuple[int, ...], np.dtype]:
+    """(shape, type) with the most channels and the greatest depth among the rows."""
+    dtype = np.result_type(*map(np.dtype, np.unique(facts["dtype"]).tolist()))
+    return (*form.size, int(facts["channels"].max())), dtype
+
+
+def deep_white_of(facts: np.ndarray) -> int:
+    return next(top for top in _DEEP_WHITES if top >= (int(facts["peak"].max()) or 65535))
+
+
+def unified(pixels: np.ndarray, channels: int, dtype: np.dtype, deep_white: int) -> np.ndarray:
+    pixels = with_depth(_with_channels(pixels, channels), dtype, deep_white)
+    return np.minimum(pixels, deep_white) if dtype == np.uint16 and deep_white < 65535 else pixels
 
 
 def _attempts(
-    function: Callable[..., Result], images: Images, description: str, progress: bool
+    function: Callable[..., Result],
+    images: Images,
+    wanted: Sequence[int],
+    label: str,
+    together: int = _TOGETHER,
 ) -> Generator[Result | str, None, None]:
-    """For each image in order, the function's result or why there is none."""
+    """For each wanted image in order, the function's result or why there is none."""
 
-    def attempt(image: np.ndarray | ImageFile) -> Result | str:
+    def attempt(number: int) -> Result | str:
         try:
-            return function(image)
+            return function(images[number])
         except (MemoryError, InputError):
             raise
         except Exception as error:  # decoders meet damaged files with errors of every type
             return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
     # Small arrays spend their time in Python, where threads only get in each other's way.
-    threads = 1 if isinstance(images, np.ndarray) else min(_MAX_THREADS, os.cpu_count() or 1)
-    step = min(64, len(images) // (8 * threads) + 1)
-    chunks = (images[start : start + step] for start in range(0, len(images), step))
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not (progress and console.is_terminal))
-    pool = ThreadPoolExecutor(threads)
-    with warnings.catch_warnings(), bar:
+    parallel = not isinstance(images, np.ndarray) or images[:1].nbytes >= threads.LARGE
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, or sizes we check
-        task = bar.add_task(description, total=len(images))
-        try:
-            for results in pool.map(lambda chunk: [attempt(image) for image in chunk], chunks):
-                yield from results
-                bar.advance(task, len(results))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        yield from threads.each(attempt, wanted, label, parallel, together)
 
 
 def resize(image: Image.Image | np.ndarray, size: Size, fit: str) -> np.ndarray:

@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regulax.data import entries, features, images
-from regulax.data.arranging import arrange
+from regulax.data import entries, features, images, scratch
+from regulax.data.arranging import Features, Prepared, arrange
 from regulax.data.dataset import Dataset, read_dataset, white_of, write_description
 from regulax.data.examples import TEST, Examples
 from regulax.data.images import Size
+from regulax.data.parts import Parts
 from regulax.data.readers import locate
-from regulax.data.readers.arrays import examples_of
+from regulax.data.readers.arrays import as_float, examples_of
 from regulax.data.readers.listing import images_among, list_folder
 from regulax.data.spec import Data
 from regulax.data.targets import for_task
@@ -45,9 +46,10 @@ def load(data: Data, *, max_side: int | None = None, progress: bool = False) -> 
     size = data.size or (None if is_table else _common_size(key, examples, max_side, progress))
 
     def decode_into(folder: Path) -> None:
-        prepared, fitted = _prepare(examples(), data, size, progress)
-        row, levels = prepared.rows[0], examples().levels
-        steps = {"shape": row.shape, "dtype": row.dtype.name, "fit": data.fit, "levels": levels}
+        prepared, fitted = _prepare(examples(), data, size, folder, progress)
+        row = prepared if isinstance(prepared, Parts) else prepared.rows[0]
+        steps = {"shape": row.shape, "dtype": row.dtype.name, "fit": data.fit}
+        steps |= {"levels": examples().levels}
         steps |= {"target": examples().target} if examples().target else {}
         dataset = arrange(examples(), prepared, steps | fitted, data.copies == "keep", folder)
         notes = (*dataset.notes, *_source_notes(dataset))
@@ -98,8 +100,8 @@ def _common_size(
 
 
 def _prepare(
-    examples: Examples, data: Data, size: Size | None, progress: bool
-) -> tuple[images.Prepared, dict[str, Any]]:
+    examples: Examples, data: Data, size: Size | None, folder: Path, progress: bool
+) -> tuple[Prepared, dict[str, Any]]:
     """The rows, and what was fitted to make them."""
     x = examples.inputs
     if isinstance(x, np.ndarray) and x.ndim == 2:
@@ -109,19 +111,17 @@ def _prepare(
                 f"{counted(x.shape[1], 'feature')}."
             )
         if examples.columns:
-            return images.Prepared(x, Counter(), features.hashes(x)), {"layout": examples.layout}
+            return Features(x, features.hashes(x)), {"layout": examples.layout}
         repairs = features.repairs_for(x, examples.origins != TEST)
         rows = features.repaired(x, repairs)
-        prepared = images.Prepared(rows, Counter(), list(map(images.digest, rows)))
-        return prepared, {"repairs": repairs} if repairs else {}
+        return Features(rows, images.digests(rows)), {"repairs": repairs} if repairs else {}
     channels = {"grey": 1, "rgb": 3, "bands": 4, None: None}[data.color]
     if isinstance(x, np.ndarray) and channels and not _convertible(x.shape[-1], channels):
         raise InputError(f"color={data.color!r} does not apply to images of {x.shape[3]} channels.")
     size = size or (1, 1)  # there is none only if no file opens, and `prepare` then lists them
-    prepared = images.prepare(
-        x, examples.places, size, data.fit, channels, progress, with_spectra=data.copies != "keep"
-    )
-    return prepared, {"white": prepared.deep_white} if prepared.deep_white < 65535 else {}
+    form = images.Form(size, data.fit, channels, with_spectra=data.copies != "keep")
+    parts = Parts(x, examples.places, form, folder, progress)
+    return parts, {"white": parts.deep_white} if parts.deep_white < 65535 else {}
 
 
 def _convertible(channels: int, wanted: int) -> bool:
@@ -177,7 +177,10 @@ def read_arrays(x: ArrayLike, preprocessing: Mapping[str, Any]) -> np.ndarray:
     if len(shape) == 1:
         return features.repaired(batch, preprocessing.get("repairs", ()))
     dtype, deep = np.dtype(preprocessing["dtype"]), preprocessing.get("white", 65535)
-    pixels = images.with_depth(_in_unit_range(batch, preprocessing["levels"], deep), dtype, deep)
+    low, span = _levels_of(batch, preprocessing["levels"], deep)
+    pixels = scratch.mapped(
+        lambda some: images.with_depth(as_float(some, low, span), dtype, deep), batch, dtype
+    )
     return read_images_as(pixels, [f"x[{row}]" for row in range(len(pixels))], preprocessing)
 
 
@@ -188,12 +191,15 @@ def read_images_as(
         _check_takes_files(preprocessing)
     (height, width, channels), fit = preprocessing["shape"], preprocessing["fit"]
     dtype, deep = np.dtype(preprocessing["dtype"]), preprocessing.get("white", 65535)
-    rows = images.prepare(inputs, places, (height, width), fit, channels, deep_white=deep).rows
-    return np.stack([images.with_depth(row, dtype, deep) for row in rows])
+    form = images.Form((height, width), fit, channels, deep)
+    rows = scratch.empty((len(inputs), height, width, channels), dtype)
+    for number, (row, _) in enumerate(images.prepare(inputs, places, form, range(len(inputs)))):
+        rows[number] = images.unified(row, channels, dtype, deep)
+    return rows
 
 
-def _in_unit_range(x: np.ndarray, levels: Any, deep_white: int) -> np.ndarray:
-    """On the training data's scale: a few new images say too little about their own."""
+def _levels_of(x: np.ndarray, levels: Any, deep_white: int) -> tuple[float, float]:
+    """(black, the span to white) of the training data: a few new images say too little."""
     if levels is None or (x.dtype == np.uint8 and tuple(levels) in _USUAL_LEVELS):
         levels = (0, white_of(x.dtype) if x.dtype in (np.uint8, np.uint16) else 1)
     low, high = levels
@@ -202,7 +208,7 @@ def _in_unit_range(x: np.ndarray, levels: Any, deep_white: int) -> np.ndarray:
     if (low, high) in _USUAL_LEVELS and (divided or peak > high or x.min() < 0):
         raise InputError(f"Pixels must range from 0 to {high}, and these reach {peak:g}.")
     high = deep_white if (low, high) == (0, 65535) else high
-    return ((x.astype(np.float64) - low) / (high - low or 1)).astype(np.float32)
+    return low, high - low or 1
 
 
 def _expand(path: Path) -> list[Path]:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regulax.data import corruptions, entries, features, images, loading
+from regulax.data import corruptions, entries, features, images, loading, scratch
 from regulax.data.arranging import first_rows, joined
-from regulax.data.dataset import Dataset, read_rows
+from regulax.data.dataset import INPUTS, Dataset, blank_inputs, read_rows, write_inputs, write_rows
 from regulax.data.examples import TEST, Examples
 from regulax.data.readers import found_path, locate
 from regulax.data.readers.listing import stamp
@@ -23,7 +23,7 @@ from regulax.streams import host_stream
 from regulax.wording import counted, listed, printable
 
 _CHUNK_VALUES = 2**22
-_LABELS = "labels.npy"
+_LABELS, _FINGERPRINT = "labels.npy", "fingerprint"
 # CIFAR-10-C has these for validation, and its mean leaves them out.
 _SPARE_KINDS = ("speckle_noise", "gaussian_blur", "spatter", "saturate")
 
@@ -42,29 +42,29 @@ def corrupted(dataset: Dataset, rows: np.ndarray, title: str) -> list[Variant]:
     if not dataset.is_image:
         raise InputError(f"Corruptions are for images, and {title} has none.")
     step = max(1, _CHUNK_VALUES // dataset.inputs[0].size)
-    # Counts such as 0 to 16 are stored as they are, and noise made for 0 to 255 would drown them.
-    brightest = max(
-        float(dataset.inputs[at].max())
-        for at in np.array_split(rows, len(rows) // step + 1)
-        if len(at)
-    )
-    white = brightest if 0 < 4 * brightest * dataset.scale < 1 else 1 / dataset.scale
-    content = hashlib.sha256(dataset.digests[rows].tobytes()).hexdigest()
+    chunks = {first: rows[first : first + step] for first in range(0, len(rows), step)}
+    labels = dataset.labels[rows]
+    content = hashlib.sha256(dataset.digests[rows].tobytes() + labels.tobytes()).hexdigest()
+
+    @functools.cache
+    def white() -> float:
+        """Counts such as 0 to 16 are stored as such, and noise for 0 to 255 would drown them."""
+        brightest = max(float(read_rows(dataset.inputs, own).max()) for own in chunks.values())
+        return brightest if 0 < 4 * brightest * dataset.scale < 1 else 1 / dataset.scale
 
     def variant(kind: str, severity: int) -> Variant:
         def fill(folder: Path) -> None:
-            shape, dtype = (len(rows), *dataset.shape), dataset.inputs.dtype
-            made = np.lib.format.open_memmap(folder / "inputs.npy", "w+", dtype, shape)
-            for first in range(0, len(rows), step):
-                clean = read_rows(dataset.inputs, rows[first : first + step])
-                stream = host_stream(severity, kind, first)
-                made[first : first + step] = corruptions.corrupted(
-                    clean, white, kind, severity, stream
-                )
-            made.flush()
+            what = f"Each corrupted copy of the test images of {title}"
+            entries.make_room(len(rows) * dataset.inputs[0].nbytes, what)
+            made = blank_inputs(folder, (len(rows), *dataset.shape), dataset.inputs.dtype)
+            for first, own in chunks.items():
+                clean, stream = read_rows(dataset.inputs, own), host_stream(severity, kind, first)
+                damaged = corruptions.corrupted(clean, white(), kind, severity, stream)
+                write_rows(made, first + np.arange(len(own)), damaged)
+            _write_fingerprint(folder, made, labels)
 
         lease = entries.lease((content, dataset.scale, kind, severity), f"{title}, corrupted", fill)
-        return Variant(_like(dataset, lease, dataset.labels[rows]), kind, severity)
+        return Variant(_like(dataset, lease, labels), kind, severity)
 
     return [variant(kind, level) for kind in corruptions.KINDS for level in corruptions.SEVERITIES]
 
@@ -130,7 +130,8 @@ def _stored(
         groups = first_rows(digests) if like.is_image else np.arange(len(rows))
         if examples.groups is not None:
             groups = joined(groups, np.arange(len(rows)), first_rows(examples.groups))
-        np.save(folder / "inputs.npy", rows)
+        inputs = write_inputs(folder, rows, np.arange(len(rows)))
+        _write_fingerprint(folder, inputs, examples.labels)
         np.savez(folder / "rows.npz", labels=examples.labels, digests=digests, groups=groups)
         notes = [*examples.notes, *loading.skipping_notes(examples.skipped)]
         (folder / "notes.json").write_text(json.dumps(notes))
@@ -142,18 +143,22 @@ def _stored(
         return _like(like, lease, **rows, notes=notes)
 
 
-def _like(dataset: Dataset, lease: entries.Lease, labels: np.ndarray, **fields: Any) -> Dataset:
-    """Its fingerprint is that of its contents, so the same examples keep their scores."""
-    inputs = np.load(lease.folder / "inputs.npy", mmap_mode="r")
+def _write_fingerprint(folder: Path, inputs: np.ndarray, labels: np.ndarray) -> None:
+    """It is that of the contents, so the same examples keep their scores."""
     fingerprint = hashlib.sha256(inputs.data)
     fingerprint.update(labels.tobytes())
+    (folder / _FINGERPRINT).write_text(fingerprint.hexdigest())
+
+
+def _like(dataset: Dataset, lease: entries.Lease, labels: np.ndarray, **fields: Any) -> Dataset:
     fields = {"groups": None, "notes": (), "digests": np.arange(len(labels))} | fields
     return dataclasses.replace(
         dataset,
-        inputs=inputs,
+        inputs=np.load(lease.folder / INPUTS, mmap_mode="r"),
         labels=labels,
         origins=np.full(len(labels), TEST, np.int8),
-        fingerprint=fingerprint.hexdigest(),
+        fingerprint=(lease.folder / _FINGERPRINT).read_text(),
+        moments=None,
         lease=lease,
         **fields,
     )
@@ -193,9 +198,11 @@ def _rows(examples: Examples, like: Dataset) -> np.ndarray:
     plain = ((0, 1), (0, 255))
     if levels and not (levels in plain and tuple(how["levels"] or (0, 1)) in plain):
         # Back to the values as they were saved, which are on the training arrays' scale.
-        is_whole = x.dtype.kind == "u" and levels != (0, 1)
-        unit = x / (255 if x.dtype == np.uint8 else 1)
-        x = x.astype(np.uint16) if is_whole else unit * (levels[1] - levels[0]) + levels[0]
+        (low, high), top = levels, 255 if x.dtype == np.uint8 else 1
+        if x.dtype.kind == "u" and levels != (0, 1):
+            x = scratch.mapped(np.asarray, x, np.uint16)
+        else:
+            x = scratch.mapped(lambda own: own / top * (high - low) + low, x, (x[:1] / top).dtype)
     elif levels:
         how = how | {"levels": None}
     return loading.read_arrays(x, how)

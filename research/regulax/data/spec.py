@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regulax.config.forms import Printable
-from regulax.data.examples import check_bytes
+from regulax.data import scratch
 from regulax.errors import InputError
 
 if TYPE_CHECKING:
@@ -286,7 +286,6 @@ def _snapshot(key: str, value: ArrayLike) -> np.ndarray:
         array = np.asarray(value)
     except ValueError:
         raise InputError(f"The rows of {key} differ in shape; give them all one shape.") from None
-    check_bytes(array.nbytes, key)
     if array.dtype.kind in "OT":  # pandas gives strings, and columns of mixed types, as objects
         kinds = set(map(type, array.flat))
         are_strings = all(issubclass(kind, str) for kind in kinds)
@@ -296,6 +295,7 @@ def _snapshot(key: str, value: ArrayLike) -> np.ndarray:
                 f"missing, but holds {', '.join(sorted({kind.__name__ for kind in kinds}))}."
             )
         array = np.array(array.tolist(), str if are_strings else None)
-    array = np.array(array, order="C")
-    array.flags.writeable = False
-    return array
+    copy = scratch.empty(array.shape, array.dtype)
+    copy[...] = array
+    copy.flags.writeable = False
+    return copy

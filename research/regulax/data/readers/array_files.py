@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
+from regulax.data import scratch
 from regulax.data.examples import Examples, check_bytes
 from regulax.data.readers import arrays
 from regulax.data.targets import as_classes
@@ -67,7 +68,7 @@ def _opened(path: Path) -> Iterator["_Members"]:
 
 
 class _Members(Mapping[str, np.ndarray]):
-    """Unlike `np.load`, this looks at an array's header before it reserves the memory."""
+    """Unlike `np.load`, this looks at an array's header first, and keeps a large one on disk."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self.archive = archive
@@ -81,23 +82,31 @@ class _Members(Mapping[str, np.ndarray]):
         return len(self.names)
 
     def __getitem__(self, key: str) -> np.ndarray:
-        shape, dtype = self.header(key)
+        shape, by_column, dtype, start = self.header(key)
         if dtype.hasobject:
             raise InputError(
                 f"{key} holds pickled Python objects, which are never read. "
                 "Save it with .astype(str) or .astype(float)."
             )
-        check_bytes(math.prod(shape) * dtype.itemsize, key)
+        size = math.prod(shape) * dtype.itemsize
+        if len(shape) < 3:  # features are gone through column by column, which a disk is bad at
+            check_bytes(size, key)
         self.used.append(key)
         with self.archive.open(f"{key}.npy") as file:
-            return npy.read_array(file, allow_pickle=False)
+            if start + size > self.archive.getinfo(f"{key}.npy").file_size:
+                raise EOFError(f"{key} is cut short for its shape {shape}")
+            file.read(start)
+            content = scratch.empty((size,), np.uint8)
+            for chunk in scratch.chunks(content):
+                chunk[...] = np.frombuffer(file.read(len(chunk)), np.uint8).reshape(chunk.shape)
+        return np.ndarray(shape, dtype, content, order="F" if by_column else "C")
 
-    def header(self, key: str) -> tuple[tuple[int, ...], np.dtype]:
+    def header(self, key: str) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+        """(shape, whether the order is Fortran's, type, where the values start)."""
         with self.archive.open(f"{key}.npy") as file:
             old = npy.read_magic(file) == (1, 0)
             read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-            shape, _, dtype = read_header(file)
-            return shape, dtype
+            return *read_header(file), file.tell()
 
 
 def _unused(members: _Members) -> dict[str, str]:

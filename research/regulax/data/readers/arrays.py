@@ -1,10 +1,12 @@
 """Named arrays to examples: the many ways to save inputs and labels, each brought to one form."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, check_bytes, number_classes
+from regulax.data import scratch
+from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, number_classes
+from regulax.data.scratch import chunks
 from regulax.errors import InputError
 from regulax.wording import counted, listed, written
 
@@ -14,7 +16,6 @@ _SPLIT_WORDS = {
     TEST: ("test", "testing"),
 }
 _MAX_CHANNELS = 16
-_CHUNK_VALUES = 2**20
 
 
 def read(members: Mapping[str, np.ndarray], groups: str | None = None) -> Examples:
@@ -64,7 +65,7 @@ def examples_of(key: str, x: np.ndarray) -> np.ndarray:
         raise InputError(f"{key} must hold feature vectors or images, but has shape {x.shape}.")
     if x.dtype.kind == "f" and len(x):
         largest = np.finfo(np.float32).max
-        good = [(abs(chunk) <= largest).reshape(len(chunk), -1).all(axis=1) for chunk in _chunks(x)]
+        good = [(abs(chunk) <= largest).reshape(len(chunk), -1).all(axis=1) for chunk in chunks(x)]
         if len(bad := np.flatnonzero(~np.concatenate(good))):
             rows = f"{counted(len(bad), 'row')}: {listed(bad)}"
             raise InputError(f"{key} has NaN or infinite values (as float32) in {rows}.")
@@ -83,12 +84,8 @@ def examples_of(key: str, x: np.ndarray) -> np.ndarray:
 
 
 def as_float(x: np.ndarray, low: float = 0, span: float = 1) -> np.ndarray:
-    check_bytes(4 * x.size, "The inputs, as float32,")
-    result = np.empty(x.shape, np.float32)
-    for target, chunk in zip(_chunks(result), _chunks(x), strict=True):
-        target[...] = (chunk.astype(np.float64) - low) / span
-    result += 0  # turns -0.0 into 0.0, or equal rows would not be found to be copies
-    return result
+    # Adding 0 turns -0.0 into 0.0, or equal rows would not be found to be copies.
+    return scratch.mapped(lambda own: ((own.astype("f8") - low) / span).astype("f4") + 0, x, "f4")
 
 
 def _pairs(members: Mapping[str, np.ndarray]) -> dict[int, tuple[str, str]]:
@@ -168,7 +165,6 @@ def _joined(inputs: dict[str, np.ndarray]) -> np.ndarray:
     if len({x.shape[1:] for x in filled.values()}) > 1:
         shapes = listed(f"{key} has {x.shape[1:]}" for key, x in filled.items())
         raise InputError(f"The splits' examples differ in shape: {shapes}.")
-    check_bytes(sum(x.nbytes for x in filled.values()), listed(filled))
     first, *others = filled.values()
     if first.ndim == 4 and others:
         # One split divided by 255 and another not would score as chance, with no sign of why.
@@ -177,7 +173,12 @@ def _joined(inputs: dict[str, np.ndarray]) -> np.ndarray:
         if divided and max(peaks.values()) > 16:
             found = listed(f"{key} reaches {peak:g}" for key, peak in peaks.items())
             raise InputError(f"The splits' pixels are on different scales: {found}.")
-    return np.concatenate([first, *others]) if others else first
+    if not others:
+        return first
+    shape = sum(map(len, filled.values())), *first.shape[1:]
+    return np.concatenate(
+        [first, *others], out=scratch.empty(shape, np.result_type(first, *others))
+    )
 
 
 def _as_pixels(x: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, tuple[float, float]]:
@@ -204,18 +205,10 @@ def _as_pixels(x: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, tuple[flo
     return as_float(x, low, high - low or 1), (low, high)
 
 
-def _chunks(x: np.ndarray) -> Iterator[np.ndarray]:
-    step = max(1, _CHUNK_VALUES // x[0].size)
-    return (x[start : start + step] for start in range(0, len(x), step))
-
-
 def _is_whole(x: np.ndarray, factor: int, tolerance: float) -> bool:
-    products = (chunk.astype(np.float64) * factor for chunk in _chunks(x))
+    products = (chunk.astype(np.float64) * factor for chunk in chunks(x))
     return x.dtype.kind != "f" or all(abs(p - np.rint(p)).max() <= tolerance for p in products)
 
 
 def _as_whole(x: np.ndarray, factor: int, dtype: type) -> np.ndarray:
-    result: np.ndarray = np.empty(x.shape, dtype)
-    for target, chunk in zip(_chunks(result), _chunks(x), strict=True):
-        target[...] = np.rint(chunk.astype(np.float32) * factor)
-    return result
+    return scratch.mapped(lambda own: np.rint(own.astype(np.float32) * factor), x, dtype)

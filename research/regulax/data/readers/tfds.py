@@ -19,6 +19,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from regulax.cache import cache_folder
+from regulax.data.entries import make_room
 from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, ImageFile
 from regulax.errors import InputError
 from regulax.wording import listed
@@ -77,6 +78,8 @@ def read(folder: Path, groups: str | None) -> Examples:
     if len(set(classes)) < len(classes):  # ImageNet has two cranes, which must not be merged
         classes = [f"{name} ({number})" for number, name in enumerate(classes)]
 
+    encoded = sum(info.splits[split].num_bytes for split in splits)
+    make_room(encoded, f"A copy of tfds:{info.name}, to decode it from,")
     spool = _Spool()
     inputs, labels, origins, places, group_names = [], [], [], [], []
     skipped = {name: "no usual split name" for name in info.splits if name not in splits}
