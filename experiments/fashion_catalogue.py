@@ -30,7 +30,7 @@ class ResidualCNN(nn.Module):
 LEFT_OUT = {
     *("no_normalization", "class_weights", "concrete_dropout", "early_learning", "focal_loss"),
     *("jacobian_penalty", "manifold_mixup", "mean_teacher", "rand_augment", "spectral_norm"),
-    "augmix",
+    *("augmix", "random_resized_crop"),
     *("l2_sp", "layer_decay", "lora", "mixout", "probe_first", "wise_ft"),  # for fine-tuning
     "crop_bank",  # for a frozen stem
 }

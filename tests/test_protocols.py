@@ -77,6 +77,13 @@ def test_ioffes_net_sees_black_and_white_only(read):
     assert not np.allclose(pure, other, atol=1e-6)
 
 
+def test_imagenets_model_sees_224_pixels_and_is_evaluated_on_the_centre(read):
+    crops, *_ = read("imagenet_resnet50.py").rows["standard"].regularizers
+    images = np.random.default_rng(0).random((2, 256, 256, 3), "float32")
+    assert crops.on_batch(rx.Batch(images, None), jax.random.key(0)).inputs.shape[1:3] == (224, 224)
+    np.testing.assert_array_equal(crops.predict(lambda x: x, images), images[:, 16:240, 16:240])
+
+
 def test_the_catalogue_study_has_the_arms_of_its_table(read):
     arms = read("fashion_catalogue.py").rows.values()
     found = {type(method) for arm in arms for method in arm.regularizers}
@@ -86,5 +93,5 @@ def test_the_catalogue_study_has_the_arms_of_its_table(read):
         *(rx.NoNormalization, rx.ClassWeights, rx.ConcreteDropout, rx.EarlyLearning, rx.FocalLoss),
         *(rx.JacobianPenalty, rx.ManifoldMixup, rx.MeanTeacher, rx.RandAugment, rx.SpectralNorm),
         *(rx.L2SP, rx.LayerDecay, rx.LoRA, rx.Mixout, rx.ProbeFirst, rx.WiseFT, rx.CropBank),
-        rx.AugMix,
+        *(rx.AugMix, rx.RandomResizedCrop),
     }

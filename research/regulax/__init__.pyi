@@ -81,6 +81,7 @@ from .regularizers.geometry import (
     Crop as Crop,
     CropBank as CropBank,
     Flip as Flip,
+    RandomResizedCrop as RandomResizedCrop,
 )
 from .regularizers.gradients import SAM as SAM, JacobianPenalty as JacobianPenalty
 from .regularizers.losses import (

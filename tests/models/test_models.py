@@ -37,6 +37,7 @@ def parameters(model, shape, classes, *methods):
         (11_173_962, (M.ResNet18(), CIFAR, 10)),
         (11_172_170, (M.ResNet18(preactivation=True), CIFAR, 10)),
         (269_722, (M.ResNet20(), CIFAR, 10)),
+        (25_557_032, (M.ResNet50(), (224, 224, 3), 1000)),
         (2_748_890, (M.WideResNet(), CIFAR, 10)),
         (36_479_194, (M.WideResNet(28, 10), CIFAR, 10)),
         (5_717_416, (M.ViT(patch=16), (224, 224, 3), 1000)),

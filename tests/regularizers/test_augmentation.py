@@ -147,3 +147,47 @@ def test_augmix_adds_the_jensen_shannon_divergence_of_three_passes():
     tiny.assert_close(found, 1 + 12 * expected, 1e-4)
     assert (seen[0] == batch.inputs).all() and (seen[1] != seen[2]).any() and expected.min() > 0
     assert 0 <= np.min(seen) <= np.max(seen) <= 1
+
+
+@pytest.mark.parametrize("size", [(9, 12), (4, 5), (20, 7)])
+def test_a_resized_crop_matches_pillow(size):
+    method = rx.RandomResizedCrop()
+    found, boxes = method.crops(copies(20).inputs, KEY, size), method.boxes(KEY, 20, (9, 12))
+    for ours, (top, left), (height, width) in zip(found, *np.array(boxes), strict=True):
+        for channel in range(2):
+            box = Image.fromarray(IMAGE[..., channel]).crop((left, top, left + width, top + height))
+            tiny.assert_close(ours[..., channel], np.array(box.resize(size[::-1], Image.BILINEAR)))
+
+
+def torchvisions_box(side, scale, ratio, stream):
+    """`RandomResizedCrop.get_params` for a square image, written out."""
+    for _ in range(10):
+        area = side * side * stream.uniform(scale, 1)
+        aspect = np.exp(stream.uniform(-np.log(ratio), np.log(ratio)))
+        width, height = round(np.sqrt(area * aspect)), round(np.sqrt(area / aspect))
+        if 0 < width <= side and 0 < height <= side:
+            return (
+                stream.integers(side - height + 1),
+                stream.integers(side - width + 1),
+                height,
+                width,
+            )
+    return 0, 0, side, side
+
+
+@pytest.mark.parametrize(("scale", "ratio"), [(0.08, 4 / 3), (0.9, 3.0)])  # the last often fails
+def test_resized_crops_have_torchvisions_distribution(scale, ratio):
+    stream = np.random.default_rng(0)
+    theirs = np.array([torchvisions_box(64, scale, ratio, stream) for _ in range(5000)])
+    ours = np.hstack(rx.RandomResizedCrop(scale, ratio).boxes(KEY, 5000, (64, 64)))
+
+    def measures(top, left, height, width):
+        return top, left, top + height, left + width, height * width, width / height
+
+    for own, other in zip(measures(*ours.T), measures(*theirs.T), strict=True):
+        assert stats.ks_2samp(own, other).pvalue > 0.001
+    assert (ours[:, :2].min(), (ours[:, :2] + ours[:, 2:]).max()) == (0, 64)
+
+
+def test_a_resized_crop_is_neutral_on_any_shape():
+    tiny.assert_close(rx.RandomResizedCrop(1, 1).on_batch(copies(2), KEY), copies(2), 0)

@@ -3,7 +3,7 @@
 from regulax.models.cnn import CNN, FruitCNN, SceneCNN
 from regulax.models.mlp import MLP, ToyMLP
 from regulax.models.pretrained import Pretrained
-from regulax.models.resnet import ResNet18, ResNet20, WideResNet
+from regulax.models.resnet import ResNet18, ResNet20, ResNet50, WideResNet
 from regulax.models.vit import ViT
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Pretrained",
     "ResNet18",
     "ResNet20",
+    "ResNet50",
     "SceneCNN",
     "ToyMLP",
     "ViT",

@@ -162,8 +162,7 @@ def _stages(owner: nn.Module, plan: Any, x: jax.Array, stages: range, learning: 
             mean, deviation = (np.asarray(plan[name], x.dtype) for name in ("mean", "deviation"))
             x = (x - mean) / deviation  # this makes a grey image RGB too
             if is_resnet:
-                x = nn.relu(norm(resnet.plain_conv(x, plan["width"], 7, "stem", 2), "stem"))
-                x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+                x = resnet.shrinking_stem(x, plan["width"], norm)
             else:
                 x = conv(x, plan["width"], plan["patch"], "patches", "VALID", strides=plan["patch"])
                 x = vit.tokens(owner, x, plan["grid"])

@@ -1,6 +1,6 @@
-"""Residual networks for small images. Each brings batch norm, which an arm may replace."""
+"""Residual networks. Each brings batch norm, which an arm may replace."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -30,8 +30,9 @@ class ResNet18(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        widths = [self.width * factor for factor in (1, 2, 4, 8)]
-        return _network(x, self.width, widths, 2, self.classes, self.preactivation)
+        stages = {self.width * factor: 2 for factor in (1, 2, 4, 8)}
+        x = _stem(x, self.width, self.preactivation)
+        return _network(x, stages, self.classes, self.preactivation)
 
 
 class ResNet20(nn.Module):
@@ -46,7 +47,23 @@ class ResNet20(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        return _network(x, 16, [16, 32, 64], 3, self.classes, preactivation=False, project=False)
+        return _network(_stem(x, 16), {16: 3, 32: 3, 64: 3}, self.classes, project=False)
+
+
+class ResNet50(nn.Module):
+    """ImageNet's ResNet-50, as torchvision has it: 25,557,032 parameters for 1,000 classes.
+
+    Attributes:
+        classes: The number of outputs, which a study sets from the data.
+    """
+
+    default_normalization: ClassVar = _PYTORCH_NORM
+    classes: int = 0
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        stages = {256: 3, 512: 4, 1024: 6, 2048: 3}
+        return _network(shrinking_stem(x, 64), stages, self.classes, bottleneck=True)
 
 
 class WideResNet(nn.Module):
@@ -67,8 +84,8 @@ class WideResNet(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         if self.depth < 10 or self.depth % 6 != 4:
             raise InputError(f"A WideResNet's depth is 10, 16, 22, 28, ..., not {self.depth}.")
-        widths = [self.widen * width for width in (16, 32, 64)]
-        return _network(x, 16, widths, (self.depth - 4) // 6, self.classes, preactivation=True)
+        stages = {self.widen * width: (self.depth - 4) // 6 for width in (16, 32, 64)}
+        return _network(_stem(x, 16, preactivation=True), stages, self.classes, preactivation=True)
 
 
 class Block(nn.Module):
@@ -111,23 +128,25 @@ class Block(nn.Module):
         return x if self.preactivation else self.norm(x, name)
 
 
+def _stem(x: jax.Array, width: int, preactivation: bool = False) -> jax.Array:
+    x = plain_conv(x, width, 3, "stem")
+    return x if preactivation else nn.relu(norm_site(x, "stem"))
+
+
+def shrinking_stem(x: jax.Array, width: int, norm: Norm = norm_site) -> jax.Array:
+    """For large images, of whose sides it leaves a quarter."""
+    x = nn.relu(norm(plain_conv(x, width, 7, "stem", 2), "stem"))
+    return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+
+
 def _network(
-    x: jax.Array,
-    stem: int,
-    widths: list[int],
-    blocks: int,
-    classes: int,
-    preactivation: bool,
-    project: bool = True,
+    x: jax.Array, stages: dict[int, int], classes: int, preactivation: bool = False, **kind: Any
 ) -> jax.Array:
-    x = plain_conv(x, stem, 3, "stem")
-    if not preactivation:
-        x = nn.relu(site(x, "stem", "preactivation"))
-    for stage, width in enumerate(widths):
-        for block in range(blocks):
-            stride = 2 if stage and not block else 1
-            name = f"block{stage * blocks + block + 1}"
-            x = Block(width, stride, preactivation, project, name=name)(x)
+    """All after the stem. `stages` has the number of blocks for each width."""
+    blocks = [(width, place) for width, count in stages.items() for place in range(count)]
+    for number, (width, place) in enumerate(blocks, 1):
+        stride = 2 if number > 1 and not place else 1
+        x = Block(width, stride, preactivation, **kind, name=f"block{number}")(x)
     if preactivation:
         x = nn.relu(site(x, "last", "preactivation"))
     return dense(site(x.mean((1, 2)), "pooled", dropout=None), classes, "logits")

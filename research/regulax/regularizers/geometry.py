@@ -13,7 +13,9 @@ from regulax.errors import InputError
 from regulax.models.sites import Site
 from regulax.regularizers.base import Batch, Regularizer, Task
 from regulax.regularizers.ops.views import CROP, CROPS, View
-from regulax.regularizers.ops.warping import Fill, warp
+from regulax.regularizers.ops.warping import Fill, Size, resized, warp
+
+_ATTEMPTS = 10
 
 
 class Flip(Regularizer):
@@ -179,3 +181,46 @@ class Crop(Regularizer):
             return jax.lax.dynamic_slice(image, (corner[0], corner[1], 0), images.shape[1:])
 
         return batch._replace(inputs=jax.vmap(window)(padded, corners))
+
+
+class RandomResizedCrop(Regularizer):
+    """Cut a box of random area and shape from each image, and enlarge it to the whole.
+
+    On square images, the boxes are those of torchvision: the first of ten draws that fits, or else
+    the whole image. On others, `ratio` counts from the image's own shape.
+
+    Formula: area uniform from scale to 1, and width / height log-uniform from 1 / ratio to ratio
+    Paper: Szegedy et al. 2015, Going deeper with convolutions
+
+    Attributes:
+        scale: The smallest share of the image's area.
+        ratio: The most that a box is stretched, either way.
+    """
+
+    order = 20
+    needs_images = True
+    scale: float = hyper(0.08, above=0, at_most=1, neutral=1.0, search=Uniform(0.08, 0.9))
+    ratio: float = hyper(4 / 3, at_least=1, neutral=1.0)
+
+    def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
+        return batch._replace(inputs=self.crops(batch.inputs, key, batch.inputs.shape[1:3]))
+
+    def crops(self, images: jax.Array, key: jax.Array, size: Size) -> jax.Array:
+        """At any size, for a subclass whose model takes smaller images than are stored."""
+        return resized(images, *self.boxes(key, len(images), images.shape[1:3]), size)
+
+    def boxes(self, key: jax.Array, count: int, size: Size) -> tuple[jax.Array, jax.Array]:
+        """Their starts and their sides, as (rows, columns)."""
+        shaping, placing = jax.random.split(key)
+        draws, whole = jax.random.uniform(shaping, (2, count, _ATTEMPTS, 1)), jnp.array(size)
+        area, ratio = self.scale + (1 - self.scale) * draws[0], self.ratio ** (2 * draws[1] - 1)
+        tried = jnp.round(whole * jnp.sqrt(area * jnp.dstack([1 / ratio, ratio]))).astype(int)
+        fits = ((tried > 0) & (tried <= whole)).all(-1)
+        sides = jnp.where(fits.any(1)[:, None], tried[jnp.arange(count), fits.argmax(1)], whole)
+        return jax.random.randint(placing, (count, 2), 0, whole - sides + 1), sides
+
+    def in_words(self, sites: Sequence[Site]) -> str:
+        return (
+            f"Random resized crops of {self.scale:.0%} to 100% of the area, with aspect ratios "
+            f"from {1 / self.ratio:.3g} to {self.ratio:.3g}"
+        )

@@ -34,6 +34,7 @@ MODELS: dict[str, tuple[Callable[[], Any], int]] = {
     "resnet18": (models.ResNet18, 32),
     "preact-resnet18": (lambda: models.ResNet18(preactivation=True), 32),
     "resnet20": (models.ResNet20, 32),
+    "resnet50": (models.ResNet50, 224),
     "wide-resnet": (models.WideResNet, 32),
     "vit": (models.ViT, 32),
 }

@@ -1,4 +1,4 @@
-"""Resampling images under affine maps."""
+"""Resampling images: under affine maps, and from boxes."""
 
 from typing import Literal
 
@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 Fill = Literal["nearest", "constant", "reflect", "wrap"]
+Size = tuple[int, ...]  # height, width
 
 
 def warp(
@@ -34,6 +35,21 @@ def warp(
     read = jnp.take_along_axis(cells, places, 1, mode="promise_in_bounds")
     a, b, c, d = jnp.split(read.reshape(count, height, width, -1), 4, -1)
     return (a * (1 - right) + b * right) * (1 - down) + (c * (1 - right) + d * right) * down
+
+
+def resized(images: jax.Array, starts: jax.Array, sides: jax.Array, size: Size) -> jax.Array:
+    """A box of each image, in whole (rows, columns), brought to that size as Pillow does it."""
+
+    def weights(axis: int) -> jax.Array:
+        """(image, new pixel, old pixel): a triangle, widened where shrinking would alias."""
+        start, side = starts[:, axis, None, None], sides[:, axis, None, None]
+        old, step = jnp.arange(images.shape[1 + axis]) + 0.5 - start, side / size[axis]
+        new = (jnp.arange(size[axis])[:, None] + 0.5) * step
+        near = jnp.maximum(1 - abs(old - new) / jnp.maximum(step, 1), 0) * (old > 0) * (old < side)
+        return near / near.sum(-1, keepdims=True)
+
+    # By default, a matrix product has reduced precision on accelerators.
+    return jnp.einsum("nih,nhwc,njw->nijc", weights(0), images, weights(1), precision="highest")
 
 
 def _cell(position: jax.Array, size: int, fill: Fill) -> tuple[jax.Array, jax.Array]:
