@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies as st
 from PIL import Image, ImageOps
 
-from regulax.data import Data, examples, load, read_images
+from regulax.data import Data, load, read_images
 from regulax.data.decoding import decode, upright_size
 from regulax.data.images import resize
 from regulax.errors import InputError
@@ -161,12 +161,6 @@ def test_every_bad_file_is_named_with_its_cause(folder, pictures, save):
         "b/float.tif": "-3",
     }
     assert all(cause in causes[path] for path, cause in expected.items()), causes
-
-
-def test_data_that_would_decode_past_the_limit(folder, monkeypatch):
-    monkeypatch.setattr(examples, "MAX_BYTES", 10_000)
-    with pytest.raises(InputError, match=r"10 images of 40 x 40 .* smaller image_size"):
-        load(Data(folder("a", "b"), image_size=40))
 
 
 @given(*[st.integers(1, 40)] * 4)

@@ -63,7 +63,9 @@ def test_a_change_to_the_code_decodes_again(folder, decodings, monkeypatch):
     assert len(decodings) == 20
 
 
-def test_rows_are_read_in_the_order_asked_for(pictures):
+@pytest.mark.parametrize("cached", [0, 2**30])
+def test_rows_are_read_in_the_order_asked_for(pictures, monkeypatch, cached):
+    monkeypatch.setattr("regulax.data.dataset._LIKELY_CACHED", cached)
     inputs, rows = load(Data.from_arrays(pictures(6), [0, 1] * 3)).inputs, np.array([5, 0, 3, 0])
     np.testing.assert_array_equal(read_rows(inputs, rows), inputs[rows], strict=True)
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regulax.data import scratch
 from regulax.data.dataset import Dataset, Findings, write_inputs
 from regulax.data.examples import TEST, TRAIN, VALIDATION, Examples, strata_named, strata_of
 from regulax.data.features import repeats_by_nature
@@ -182,7 +183,7 @@ def _links(
 ) -> Links:
     """Between rows that look alike, files whose names relate them, and frames in a row."""
     distinct, labels = order[np.unique(first_rows(identities[order]))], strata_of(examples.labels)
-    seen = near_copies(spectra[distinct], labels[distinct])
+    seen = near_copies(scratch.taken(spectra, distinct), labels[distinct])
     found = [Links(distinct[seen.first], distinct[seen.second], seen.distance)]
     if isinstance(examples.inputs[0], str):
         forms, series = related_files(examples.places, labels.tolist())

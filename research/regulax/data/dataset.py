@@ -14,6 +14,7 @@ from regulax.data.examples import SPLIT_NAMES, TEST, Column, strata_of
 
 INPUTS = "inputs.npy"
 _CHUNK_VALUES = 2**16  # small enough to stay in the processor's cache
+_LIKELY_CACHED = 2**30  # bytes of a file that the system can be expected to keep in memory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,8 +156,12 @@ def read_rows(stored: np.ndarray, rows: np.ndarray) -> np.ndarray:
     found = np.empty((len(rows), *stored.shape[1:]), stored.dtype)
     targets = found.reshape(len(rows), -1).view(np.uint8)
     with Path(str(stored.filename)).open("rb", buffering=0) as file:
-        for row, target in zip(rows.tolist(), targets, strict=True):
-            file.seek(stored.offset + row * len(target))
+        starts = (stored.offset + rows.astype(np.int64) * targets.shape[1]).tolist()
+        if stored.nbytes > _LIKELY_CACHED and hasattr(os, "posix_fadvise"):
+            for start in starts:  # asked for together, the rows are fetched side by side
+                os.posix_fadvise(file.fileno(), start, targets.shape[1], os.POSIX_FADV_WILLNEED)
+        for start, target in zip(starts, targets, strict=True):
+            file.seek(start)
             if file.readinto(target.data) != len(target):
                 raise OSError(f"{stored.filename} is cut short; delete its folder")
     return found

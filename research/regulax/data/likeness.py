@@ -15,6 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from regulax.data import scratch
+
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 _SMALLEST_SIDE = 16
 WAVES = 16  # along each side
@@ -75,9 +77,9 @@ def near_copies(spectra: np.ndarray, labels: np.ndarray) -> Links:
     if len(rows) < 2:
         return Links(rows[:0], rows[:0], np.zeros(0))
     labels = labels[rows]
-    coarse = _weighted(spectra[rows, :_COARSE, :_COARSE], 1)
+    coarse = _coarse(spectra[rows, :_COARSE, :_COARSE])
     with threadpool_limits(1):  # on such small products, more threads only wait for each other
-        others, gaps = _neighbours(_unturned(coarse))
+        others, gaps = _neighbours(scratch.mapped(_unturned, coarse, "f4").reshape(len(rows), -1))
     crowds, varieties = gaps[:, -1], _varieties(coarse, labels)
     first, place = np.nonzero(gaps[:, :_CANDIDATES] < 0.5)
     second = others[first, place]
@@ -102,14 +104,14 @@ def next_frames(spectra: np.ndarray, labels: np.ndarray, series: list[list[int]]
     series = [rows for rows in series if len(rows) > _FEWEST_STEPS]
     if not series:
         return Links(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
-    coarse = _weighted(spectra[:, :_COARSE, :_COARSE], 1)
+    coarse = _coarse(spectra)
     first, second = (np.concatenate([rows[own] for rows in series]) for own in np.s_[:-1, 1:])
-    distance = _chord(np.einsum("ijk,ijk->i", coarse[first], coarse[second]))
+    distance = _apart(coarse, first, second)
     usual = np.sqrt(2 * _varieties(coarse, labels)[first].clip(0))  # between two of the class
     owner = np.repeat(np.arange(len(series)), [len(rows) - 1 for rows in series])
     is_video = 2 * np.bincount(owner, distance < 0.5 * usual) > np.bincount(owner)
     # A long step is a cut, unless the frames before and after one odd frame are alike.
-    across = _chord(np.einsum("ijk,ijk->i", coarse[first[:-1]], coarse[second[1:]]))
+    across = _apart(coarse, first[:-1], second[1:])
     bridged = (across < 0.7 * usual[1:]) & (np.diff(owner) == 0)
     found = is_video[owner] & (
         (distance < 0.7 * usual) | np.r_[bridged, False] | np.r_[False, bridged]
@@ -158,6 +160,16 @@ def _varieties(spectra: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.minimum(1 - (np.einsum("ij,ij->i", points, sums[labels]) - 1) / others.clip(1), 1)
 
 
+def _coarse(spectra: np.ndarray) -> np.ndarray:
+    return scratch.mapped(lambda own: _weighted(own, 1), spectra[:, :_COARSE, :_COARSE], "f4")
+
+
+def _apart(coarse: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The distance within each pair of rows, as they stand."""
+    pairs = (scratch.taken(coarse, rows) for rows in (first, second))
+    return _chord(np.einsum("ijk,ijk->i", *pairs))
+
+
 def _weighted(spectra: np.ndarray, power: float) -> np.ndarray:
     """Photos have most of their energy in the longest waves, which say least about them."""
     frequency = np.hypot(*np.indices(spectra.shape[1:], np.float32))
@@ -169,8 +181,7 @@ def _unturned(spectra: np.ndarray) -> np.ndarray:
     """Points that no mirror or quarter turn moves, and that are never further apart than before."""
     sizes, upper = abs(spectra), np.triu(np.ones(spectra.shape[1:], bool))
     swapped = sizes.swapaxes(1, 2)
-    ordered = np.where(upper, np.maximum(sizes, swapped), np.minimum(sizes, swapped))
-    return ordered.reshape(len(spectra), -1)
+    return np.where(upper, np.maximum(sizes, swapped), np.minimum(sizes, swapped))
 
 
 def _distance(first: np.ndarray, second: np.ndarray, turnable: np.ndarray) -> np.ndarray:

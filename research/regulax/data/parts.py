@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from regulax.data import entries, images, threads
+from regulax.data import entries, images, scratch, threads
 from regulax.data.dataset import blank_inputs, moments_of, read_rows, write_rows
 from regulax.data.images import Form, Images
 from regulax.wording import counted
@@ -34,7 +34,7 @@ class Parts:
         count, step = len(given), max(1, min(_PART_IMAGES, _PART_PIXELS // math.prod(form.size)))
         self._parts = [range(start, min(start + step, count)) for start in range(0, count, step)]
         self._allowed = 0  # the bytes of a row for which there is room
-        self.facts, lacking = np.empty(count, form.facts), []
+        self.facts, lacking = scratch.empty((count,), form.facts), []
         for part in self._parts:
             if stored := _read(self._file(part, "facts")):
                 self.facts[part.start : part.stop] = np.frombuffer(stored, form.facts)

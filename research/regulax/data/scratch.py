@@ -33,7 +33,7 @@ def chunks(x: np.ndarray) -> Iterator[np.ndarray]:
 def mapped(
     function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, dtype: DTypeLike
 ) -> np.ndarray:
-    """`function(x).astype(dtype)`, for a function that treats each value by itself."""
+    """`function(x).astype(dtype)`, for a function that keeps the shape, and treats rows apart."""
     result = empty(x.shape, dtype)
     for target, chunk in zip(chunks(result), chunks(x), strict=True):
         target[...] = function(chunk)

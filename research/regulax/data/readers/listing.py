@@ -38,12 +38,12 @@ def list_folder(root: Path) -> Listing:
     files, skipped = [], {}
     signature = hashlib.sha256(os.fsencode(root))
     try:
-        for name, entry, reason in _walk(root, "", frozenset({root.resolve()})):
+        for name, reason, stamped in _walk(root, "", frozenset({root.resolve()})):
             if reason:
                 skipped[name] = reason
             else:
                 files.append(name)
-            signature.update(os.fsencode(f"{name}\0{reason or stamp(entry)}\0"))
+            signature.update(os.fsencode(f"{name}\0{reason or stamped}\0"))
     except OSError as error:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from None
     return Listing(root, files, skipped, signature.hexdigest())
@@ -58,28 +58,26 @@ def stamp(file: Path | os.DirEntry[str]) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
-def _walk(
-    folder: Path, prefix: str, parents: frozenset[Path]
-) -> Iterator[tuple[str, os.DirEntry[str], str | None]]:
-    """(relative path, entry, the reason to skip it or None)."""
+def _walk(folder: Path, prefix: str, parents: frozenset[Path]) -> Iterator[tuple[str, str, str]]:
+    """(relative path, any reason to skip it, or else its stamp)."""
     with os.scandir(folder) as scan:
-        entries = sorted(scan, key=lambda entry: entry.name)
-    for entry in entries:
-        name = prefix + entry.name
+        entries = sorted(scan, key=lambda entry: entry.name, reverse=True)
+    while entries:  # each holds on to its status, of which a million would take a gigabyte
+        name = prefix + (entry := entries.pop()).name
         if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_NAMES:
-            yield name, entry, "hidden or made by the system"
+            yield name, "hidden or made by the system", ""
         elif entry.is_file():
-            yield name, entry, None
+            yield name, "", stamp(entry)
         elif not entry.is_dir():
             if not Path(entry).exists():  # it may have been a whole class or split
                 raise InputError(f"{entry.path} is a link to nothing; mend or remove it.")
-            yield name, entry, "not a regular file"
+            yield name, "not a regular file", ""
         elif (target := Path(entry).resolve()) in parents or target in folder.resolve().parents:
-            yield name, entry, "a link to a folder above it"
-        elif inside := list(_walk(Path(entry), f"{name}/", parents | {target})):
-            yield from inside
+            yield name, "a link to a folder above it", ""
         else:
-            yield name, entry, "an empty folder"
+            inside = _walk(Path(entry), f"{name}/", parents | {target})
+            yield next(inside, (name, "an empty folder", ""))
+            yield from inside
 
 
 def images_among(listing: Listing) -> tuple[list[str], list[str]]:
