@@ -101,6 +101,8 @@ def images_among(listing: Listing) -> tuple[list[str], list[str]]:
 
 def masks(root: Path, images: list[str]) -> list[str]:
     """Those that look like a mask, and whose path is another's but for a word such as "mask"."""
+    if not any(_MASK.search(name.lower()) for name in images):
+        return []
     originals, named = set(), {}
     for name in images:
         words = [w for w in re.findall(r"[^\W\d_]+|\d+", _stem(name)) if not _IMAGE.fullmatch(w)]
