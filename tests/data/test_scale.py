@@ -17,7 +17,9 @@ from regulax.errors import InputError
 
 
 @pytest.fixture(autouse=True)
-def small_parts(monkeypatch):
+def small_parts_on_threads(monkeypatch):
+    monkeypatch.setattr("regulax.data.threads._cores", lambda: 2)
+    monkeypatch.setattr("regulax.data.threads.LARGE", 1000)
     monkeypatch.setattr(parts, "_PART_IMAGES", 4)
 
 
@@ -92,6 +94,11 @@ def test_what_a_crash_has_damaged_is_made_again(data, expected, monkeypatch, nam
     (file,) = interrupt(data, monkeypatch, 13).glob(name)
     content = file.read_bytes()
     file.write_bytes(content[: int(kept * len(content))].ljust(len(content) * bool(kept), b"\0"))
+    assert_same(load(data), expected)
+
+
+def test_rows_that_are_moved_side_by_side_land_in_their_places(data, expected, monkeypatch):
+    monkeypatch.setattr("regulax.data.threads.LARGE", 0)
     assert_same(load(data), expected)
 
 
@@ -201,7 +208,6 @@ def test_arrays_on_disk_give_what_those_in_memory_do(tmp_path, pictures, monkeyp
 def test_no_step_holds_the_images_in_memory(route, tmp_path, pictures, save, monkeypatch):
     monkeypatch.setattr(scratch, "_IN_MEMORY", 2**16)
     monkeypatch.setattr(scratch, "_CHUNK_VALUES", 2**16)
-    monkeypatch.setattr("regulax.data.threads._MAX_THREADS", 2)
     x, y = pictures(500, (128, 128, 3)), np.arange(500) % 2
     np.savez(tmp_path / "set.npz", x=x, y=y)
     np.save(tmp_path / "x.npy", x)
