@@ -17,7 +17,7 @@ from rich.progress import Progress
 
 from regulax.config.forms import to_form
 from regulax.data import Dataset, entries, read_rows
-from regulax.data.examples import check_bytes
+from regulax.data.entries import make_room
 from regulax.devices.compiled import use_cache
 from regulax.execution.identity import STEM_VERSION
 from regulax.models.pretrained import Pretrained
@@ -92,7 +92,7 @@ def _compute(
     stem = jit(lambda frozen, x: model.stem(frozen, seen_as(view, x.astype("f4") * dataset.scale)))
     example = jax.ShapeDtypeStruct((size, *dataset.shape), dataset.inputs.dtype)
     shape = count, *stem.eval_shape(frozen, example).shape[1:]
-    check_bytes(4 * math.prod(shape), "The stem's outputs", "Choose a smaller image_size.")
+    make_room(4 * math.prod(shape), "The stem's outputs", advice="Or choose a smaller image_size.")
     stem = stem.lower(frozen, example).compile()
 
     def batch(first: int) -> np.ndarray:
