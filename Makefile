@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test quick test-all lint packaging docs catalogue pages pins compile-h100 gpu
+.PHONY: demo test quick test-all lint packaging docs catalogue pages pins compile-h100 gpu gpu-timings
 
 demo: $(VENV)/installed
 	$(BIN)/regulax run experiments/demo.py
@@ -41,7 +41,10 @@ gpu:
 	rm -rf runs/gpu
 	XLA_FLAGS=--xla_gpu_deterministic_ops=true $(PYTHON) -m pytest -q -n 8 -m "not slow" \
 		tests/devices/test_accelerators.py tests/execution/test_strategies.py \
-		tests/training/test_accumulation.py tests/models/test_models.py
+		tests/training/test_accumulation.py tests/models/test_models.py || FAILED=1; \
+	$(MAKE) --no-print-directory gpu-timings && test -z "$$FAILED"
+
+gpu-timings:
 	$(PYTHON) experiments/benchmarks/host.py
 	$(PYTHON) experiments/benchmarks/speed --gpu --repeats 1 --peer-seeds 2 --peers $(PYTHON) \
 		--home runs/gpu

@@ -1,6 +1,7 @@
 """Data past the size of memory: parts, resuming, the room on the disk, and arrays on it."""
 
 import collections
+import errno
 import os
 import shutil
 import subprocess
@@ -119,12 +120,27 @@ def test_two_commands_at_once_make_one_entry(data, expected):
     assert_same(load(data), expected)
 
 
-def test_bad_files_in_any_part_are_all_named_and_leave_nothing(data):
+def test_bad_files_in_any_part_are_all_named_each_time(data):
     for name in ("a/5.png", "b/9.png"):
         Path(data.source, name).write_bytes(b"")
-    with pytest.raises(InputError, match=r"(?s)2 images.*a/5\.png.*b/9\.png"):
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"(?s)2 images.*a/5\.png.*b/9\.png"):
+            load(data)
+
+
+def test_a_passing_fault_of_the_disk_loses_little(data, expected, decoded, monkeypatch):
+    def faulty(file, *more):
+        if str(file).endswith("b/9.png"):
+            raise OSError(errno.EIO, "Input/output error")
+        return decode(file, *more)
+
+    decode = images.decode
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="Input/output"):
+        patch.setattr(images, "decode", faulty)
         load(data)
-    assert not entries.entries()
+    decoded.clear()
+    assert_same(load(data), expected)
+    assert len(decoded) <= 4
 
 
 @pytest.fixture

@@ -38,6 +38,7 @@ MODELS = [
     rx.models.ResNet18(width=4),
     rx.models.ResNet18(preactivation=True, width=4),
     rx.models.ResNet20(),
+    rx.models.ResNet50(),
     rx.models.WideResNet(depth=10, widen=1),
     rx.models.ViT(width=8, depth=1, heads=2),
 ]

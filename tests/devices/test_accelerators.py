@@ -140,6 +140,30 @@ def test_the_fastest_form_is_found_once_and_serves_a_rerun(monkeypatch, tmp_path
     assert again.record("baseline", 1).environment.form == "packs of 2 by patches"
 
 
+def test_a_slow_first_call_is_not_taken_for_every_epoch(monkeypatch, tmp_path):
+    winning(monkeypatch, Form(1, step_seconds=1))
+    epochs = iter([500.0])
+    monkeypatch.setattr(loop, "stopwatch", lambda: lambda: next(epochs, 2.0))
+    results = on_accelerator(tiny.study(seeds=1, training=tiny.training(epochs=10)), tmp_path)
+    assert results.record("baseline", 0).training_seconds == pytest.approx(20)
+
+
+def test_a_method_that_cannot_be_packed_is_trained_in_turn(tmp_path):
+    class Called(rx.Regularizer):
+        def to_log(self, params):
+            bias = params["logits"]["bias"][0]
+            return {"bias": jax.pure_callback(lambda own: own, bias, bias)}
+
+    results = on_accelerator(tiny.study({"called": Called()}), tmp_path)
+    assert not results.failures
+
+
+def test_an_idle_method_without_a_place_spoils_no_other_arm(monkeypatch, tmp_path):
+    winning(monkeypatch, Form(8, step_seconds=1e-4, compile_seconds=1))
+    arms = {"baseline": (), "norms": (rx.BatchNorm(), rx.WeightDecay(layers=(), norms=True))}
+    assert not on_accelerator(tiny.study(arms, seeds=1), tmp_path).failures
+
+
 def test_a_pack_that_fails_is_taken_apart(monkeypatch, tmp_path):
     def limited(position, engine, *rest):
         if len(jax.tree.leaves(position.state)[0]) > 1:

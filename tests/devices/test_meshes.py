@@ -62,8 +62,11 @@ def one_device(tmp_path_factory, optimizing):
 )
 def test_ten_steps_on_a_mesh_equal_those_on_one_device(mesh, devices, one_device, tmp_path):
     (tmp_path / "study.py").write_text(STUDY)
-    done = tiny.regulax(*RUN, "--mesh", mesh, cwd=tmp_path, env=simulating(devices))
+    environment = simulating(devices) | {"JAX_LOG_COMPILES": "1"}
+    done = tiny.regulax(*RUN, "--mesh", mesh, cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr + done.stdout
+    # The start, the steps, and outcomes: in training, after it, and on the corrupted copies.
+    assert done.stderr.count("Compiling jit(lifted)") == 5
     np.testing.assert_allclose(numbers(tmp_path), one_device, rtol=1e-4)
 
 

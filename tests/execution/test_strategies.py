@@ -143,10 +143,10 @@ def test_a_checkpoint_names_its_leaves_and_yields_to_an_edited_rule(tmp_path, mo
 
     study = tiny.study({"a": Limited()}, training=tiny.training(epochs=5), seeds=1)
     limit = 1
-    interrupt(monkeypatch, study, tmp_path, after=3)
+    interrupt(monkeypatch, study, tmp_path, after=3, strategy="scan")
     assert "state/params/dense1/kernel" in arrays.load(*checkpoints(tmp_path))[0]
     limit = 2
-    assert tiny.run(study, tmp_path).record("a", 0).chosen_epoch == 2
+    assert tiny.run(study, tmp_path, strategy="scan").record("a", 0).chosen_epoch == 2
 
 
 def test_a_stopped_run_takes_the_steps_of_one_that_goes_on(tmp_path, monkeypatch):
@@ -162,3 +162,12 @@ def test_a_stopped_run_takes_the_steps_of_one_that_goes_on(tmp_path, monkeypatch
     together = tiny.run(study, tmp_path / "all", keep="all", strategy="scan")
     assert packs == [15, 0] and list(together.runs.epochs_trained) == [5, 5, 2, 2, 4, 4]
     assert tiny.outcomes(together) == alone
+
+
+def test_a_stopped_runs_damaged_checkpoint_costs_the_other_no_steps(tmp_path, monkeypatch):
+    study = tiny.study(rx.add_one(stopped=Scripted(patience=3)), seeds=1)
+    interrupt(monkeypatch, study, tmp_path, after=2, strategy="scan")
+    (checkpoints(tmp_path)[0] / "about.json").write_text("{")
+    train, packs = loop.train, []
+    monkeypatch.setattr(loop, "train", lambda p, *a: packs.append(p.step) or train(p, *a))
+    assert tiny.run(study, tmp_path, strategy="scan").finished and sorted(packs) == [0, 10]

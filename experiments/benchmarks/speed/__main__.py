@@ -39,8 +39,8 @@ SIDES = {
     "keras": ("peer_keras.py", {**ONE_THREAD, "TUNED": "1"}, True),
     "tutorial": ("peer_keras.py", {}, False),
     "sklearn": ("peer_sklearn.py", ONE_THREAD, True),
-    "torch-gpu": ("peer_torch.py", {}, False),
-    "graphs": ("peer_torch.py", {"GRAPHS": "1"}, False),
+    "torch-gpu": ("peer_torch.py", {"DEVICE": "cuda"}, False),
+    "graphs": ("peer_torch.py", {"DEVICE": "cuda", "GRAPHS": "1"}, False),
 }
 MATRIX_RATE = """
 import timeit, jax

@@ -38,12 +38,9 @@ def fruit():
     ]
 
 
-def train(name, parts, epochs, seed):
+def train(name, data, epochs, seed):
     keras.utils.clear_session()
     keras.utils.set_random_seed(seed)
-    pixels = parts["train"][0].reshape(-1, parts["train"][0].shape[-1])
-    mean, deviation = (f(0, dtype="float64").astype("float32") for f in (pixels.mean, pixels.std))
-    data = {part: ((x - mean) / deviation, y) for part, (x, y) in parts.items()}
     layers = {"scene": scene, "mlp": mlp, "fruit": fruit}[name]()
     model = keras.Sequential([keras.Input(data["train"][0].shape[1:]), *layers])
     options = {"steps_per_execution": 64} if TUNED else {}

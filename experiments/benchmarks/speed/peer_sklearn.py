@@ -7,11 +7,7 @@ from workloads import WORKLOADS, serve
 
 
 def train(name, parts, epochs, seed):
-    pixels = parts["train"][0]
-    data = {
-        part: ((x.reshape(len(x), -1) - pixels.mean()) / pixels.std(), y)
-        for part, (x, y) in parts.items()
-    }
+    data = {part: (x.reshape(len(x), -1), y) for part, (x, y) in parts.items()}
     hidden, batch = {"table": (128, 128), "head": ()}[name], WORKLOADS[name].batch
     length = {"max_iter": epochs, "n_iter_no_change": epochs, "batch_size": batch}
     model = MLPClassifier(hidden, alpha=0, random_state=seed, **length).fit(*data["train"])

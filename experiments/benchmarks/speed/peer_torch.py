@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 from workloads import WORKLOADS, serve
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DEVICE = os.environ.get("DEVICE", "cpu")
 GRAPHS = bool(os.environ.get("GRAPHS"))
 if threads := os.environ.get("OMP_NUM_THREADS"):
     torch.set_num_threads(int(threads))
@@ -59,15 +59,7 @@ def captured(step, batch):
 
 def train(name, parts, epochs, seed):
     torch.manual_seed(seed)
-    pixels = parts["train"][0].reshape(-1, parts["train"][0].shape[-1])
-    mean, deviation = (f(0, dtype="float64").astype("float32") for f in (pixels.mean, pixels.std))
-    data = {
-        part: (
-            torch.from_numpy((x - mean) / deviation).permute(0, 3, 1, 2).to(DEVICE),
-            torch.from_numpy(y).long().to(DEVICE),
-        )
-        for part, (x, y) in parts.items()
-    }
+    data = {part: (x.permute(0, 3, 1, 2), y) for part, (x, y) in parts.items()}
     model = getattr(nets_torch, name)()
     layers = [layer for layer in model if isinstance(layer, nn.Conv2d | nn.Linear)]
     for layer in layers:
@@ -96,4 +88,5 @@ def train(name, parts, epochs, seed):
 
 # Adam's moments decay into denormal numbers, which are slow; XLA and TensorFlow flush them too.
 torch.set_flush_denormal(True)
-serve(train)
+torch.set_float32_matmul_precision("high" if DEVICE == "cuda" else "highest")  # as JAX does
+serve(train, lambda array: torch.from_numpy(array).to(DEVICE))

@@ -28,19 +28,19 @@ WORKLOADS = {
 }
 
 
-def parts(stored, inputs, seed: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """The split that regulax draws for this seed, with pixels in 0 to 1."""
-    rows = {part: stored[f"{part}{seed}"] for part in ("train", "validation", "test")}
-    labels = stored["labels"]
-    return {p: (inputs[own].astype(np.float32) / 255, labels[own]) for p, own in rows.items()}
+def serve(train, place=np.asarray) -> None:
+    """A peer's command line: FOLDER NAME EPOCHS SEED... It prints each run's accuracy and time.
 
-
-def serve(train) -> None:
-    """A peer's command line: FOLDER NAME EPOCHS SEED... It prints each run's accuracy and time."""
+    Each run gets regulax's split for its seed. The data is standardized and placed only once.
+    """
     folder, name, epochs, *seeds = sys.argv[1:]
     stored = np.load(f"{folder}/{name}.npz")
-    inputs = stored["inputs"]
+    inputs = stored["inputs"].astype(np.float32)
+    pixels = inputs[stored["train0"]].reshape(-1, inputs.shape[-1])
+    mean, deviation = (f(0, dtype="float64").astype("float32") for f in (pixels.mean, pixels.std))
+    x, y = place((inputs - mean) / deviation), place(stored["labels"].astype(np.int64))
     for seed in map(int, seeds):
         began = time.perf_counter()
-        accuracy = train(name, parts(stored, inputs, seed), int(epochs), seed)
-        print(accuracy, time.perf_counter() - began, flush=True)
+        rows = {part: place(stored[f"{part}{seed}"]) for part in ("train", "validation", "test")}
+        parts = {part: (x[own], y[own]) for part, own in rows.items()}
+        print(train(name, parts, int(epochs), seed), time.perf_counter() - began, flush=True)

@@ -198,9 +198,9 @@ def _build(folder: Path, title: str, fill: Callable[[Path], None]) -> None:
     (folder / _TITLE).write_text(title, "utf-8")
     try:
         fill(folder)
-    except BaseException as error:
-        # Bad data has to change, and then gets another entry.
-        if type(error) is InputError or not any(unfinished.iterdir()):
+    except BaseException:
+        # Even a refusal may pass, as after a fault of the disk. What is never resumed gets evicted.
+        if not any(unfinished.iterdir()):
             shutil.rmtree(folder, ignore_errors=True)
         raise
     shutil.rmtree(unfinished)

@@ -84,7 +84,9 @@ def _converted(function: Callable[[Any], Any], shape: tuple[int, ...], output: s
         )
         # Unused constants would make onnxruntime warn whenever the model is opened.
         tidy = onnx_ir.passes.common.RemoveUnusedNodesPass()(onnx_ir.from_proto(model)).model
-        return onnx_ir.to_proto(tidy).SerializeToString()
+        # So would the inner shapes that jax2onnx notes, which are wrong for maps of one pixel.
+        (stored := onnx_ir.to_proto(tidy)).graph.ClearField("value_info")
+        return stored.SerializeToString()
     finally:
         logging.disable(level)
 

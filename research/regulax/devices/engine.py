@@ -55,7 +55,7 @@ class Engine:
         rows = tactics.staged_rows
         rows = min(rows, tactics.staged_bytes // feed.example_bytes) if feed.streams else rows
         self.capacity = max(1, min(compiled.most_steps, rows // (batch * compiled.size)))
-        self._scored = max(batch, 0 if compiled.stepwise else _SCORED[0])
+        self._scored = max(program.blueprint.slice_size, 0 if compiled.stepwise else _SCORED[0])
         if tactics.queues:
             self.capacity = min(self.capacity, first.steps_per_epoch * first.epochs)
             fitting = min(_SCORED_NUMBERS // (compiled.size * program.activations), _SCORED[1])
@@ -79,7 +79,7 @@ class Engine:
 
         pool, *batches = examples(self.capacity, blueprint.batch_size)
         carried = state, shaped(jax.ShapeDtypeStruct(self._log_shape, "f4"), compiled.size)
-        stepping = (pool, *shaped([np.int32(0)] * 2)), carried, values, *batches
+        stepping = (pool, *[jax.ShapeDtypeStruct((), "int32")] * 2), carried, values, *batches
         counts = {min(first.steps_per_epoch, self.capacity), first.steps_per_epoch % self.capacity}
         needs = [Need(steps, stepping) for steps in {*map(compiled.steps, counts - {0})}]
         needs.append(Need(compiled.init, (None, values)))
@@ -87,7 +87,7 @@ class Engine:
         for heat in (None, shaped(np.float32(1), compiled.size)):
             needs.append(Need(compiled.outcomes, (pool, weights, values, heat, *batch)))
         if blueprint.prepares_weights:
-            pool, *batches = examples(STATISTICS_BATCHES, blueprint.batch_size)
+            pool, *batches = examples(STATISTICS_BATCHES, blueprint.slice_size)
             needs.append(Need(compiled.weights, (pool, state, values, *batches)))
         return needs
 
@@ -195,7 +195,7 @@ class Engine:
 
     @functools.cached_property
     def _statistics_batches(self) -> tuple[Any, ...]:
-        shape = STATISTICS_BATCHES, self.program.blueprint.batch_size
+        shape = STATISTICS_BATCHES, self.program.blueprint.slice_size
         return self._examples([run.sample(run.indexed, *shape) for run in self.runs], shape[0])
 
     @functools.cached_property

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
-import jax
-
 from regulax.devices import loop
 from regulax.devices.engine import Engine
 from regulax.devices.mesh import device_memory
@@ -33,7 +31,7 @@ class Form:
 
 def most_runs(program: Program, mesh: tuple[int, int]) -> int:
     """The largest pack that the devices' memory is likely to hold."""
-    active = max(program.blueprint.batch_size, 256) * program.activations
+    active = max(program.blueprint.slice_size, 256) * program.activations
     fitting = _MEMORY_SHARE * mesh[1] * device_memory() / (4 * (3 * program.held + 4 * active))
     return max(1, min(_SIZES[-1], int(fitting))) * mesh[0]
 
@@ -48,20 +46,24 @@ def candidates(program: Program, mesh: tuple[int, int]) -> list[Form]:
 def fastest(
     forms: list[Form], engine_for: Callable[[Form], Engine], threads: Executor | None
 ) -> list[Form]:
-    """Time the forms, and keep those that are worth compiling for each further program."""
+    """Time the forms, and keep those that are worth compiling for each further program.
+
+    One that fails is left out: it may lack memory, or a method may not be fit for `vmap`.
+    """
     if len(forms) == 1:
         return forms
     engines, timed = {form: engine_for(form) for form in forms}, []
     for engine in engines.values() if threads else ():
-        engine.compile_ahead(threads)  # type: ignore[arg-type]
+        with contextlib.suppress(Exception):
+            engine.compile_ahead(threads)  # type: ignore[arg-type]
     began, compiling = time.perf_counter(), 0.0
     for engine in engines.values():  # all first, since compiling runs kernels on the device too
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
+        with contextlib.suppress(Exception):
             engine.wait_until_compiled()
         compiling = compiling or time.perf_counter() - began
     for form in forms:
         run = (engine := engines.pop(form)).runs[0]
-        with contextlib.suppress(jax.errors.JaxRuntimeError):  # as for lack of memory
+        with contextlib.suppress(Exception):
             seconds = loop.step_seconds(engine)
             timed.append(replace(form, step_seconds=seconds, compile_seconds=compiling))
     return worthwhile(timed, run.steps_per_epoch * run.epochs) or forms[:1]

@@ -20,11 +20,12 @@ from regulax.training.run import Run, pick
 from regulax.training.step import State
 
 _TIMED_STEPS, _TIMED_EXAMPLES = (4, 64), 512  # steps from Python, and in a loop
+_TIMED_EPOCHS = 3
 _OVERRUN = 0.1  # the share of its epochs that a pack may train before it learns that it has stopped
 
 
 class Stretch(NamedTuple):
-    """Steps of one epoch. They are cut in the same places however a run is resumed or packed."""
+    """Steps of one epoch. They are cut in the same places wherever a run is resumed."""
 
     step: int
     length: int
@@ -114,12 +115,13 @@ def _visit(
     """Queue the stretches and their evaluations, and only then look at what came of them."""
     firsts = [stretch.step - visit[0].step for stretch in visit]
     snapshots, evaluated, measured, timed = [], [], [], list[tuple[float, int]]()
-    queues = engine.program.tactics.queues
+    # Timing needs a wait. So on a device that queues, the quickest of a few epochs stands for all.
+    most_timed = _TIMED_EPOCHS if engine.program.tactics.queues else len(visit)
+    jax.block_until_ready((position.state, staged))
     seconds, since = stopwatch(), 0
     for first, stretch in zip(firsts, visit, strict=True):
         position.state, staged = engine.advance(position.state, staged, first, stretch.length)
-        # Timing needs a wait, so on a device that queues, the first epoch stands for all.
-        if (stretch.epoch or stretch is visit[-1]) and not (timed and queues):
+        if (stretch.epoch or stretch is visit[-1]) and len(timed) < most_timed:
             jax.block_until_ready(staged[-1])
             timed.append((seconds(), first + stretch.length - since))
         if stretch.epoch:
@@ -128,10 +130,14 @@ def _visit(
             evaluated.append(engine.evaluate(weights, chunks))
             measured.append(engine.measure(weights, every_epoch=True))
             snapshots.append(weights if lasting else None)
-            seconds, since = stopwatch(), first + stretch.length
+            if len(timed) < most_timed:
+                jax.block_until_ready((evaluated[-1], measured[-1], weights))
+                seconds, since = stopwatch(), first + stretch.length
     position.step = visit[-1].step + visit[-1].length
 
     spent, steps = np.sum(timed, 0).tolist()
+    if engine.program.tactics.queues:
+        spent, steps = min(timed, key=lambda own: own[0] / own[1])
     totals = totals_of(engine.log(staged), [*firsts, position.step - visit[0].step])
     outcomes = engine.outcomes(evaluated, [monitor.watched for monitor in position.layers[0]])
     measures = jax.tree.map(lambda *each: np.stack(each, 1), *engine.fetch(measured or [{}]))

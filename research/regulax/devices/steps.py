@@ -82,7 +82,7 @@ class Steps:
         if not self.program.blueprint.prepares_weights:
             return Weights(state.params, state.batch_stats)
         order = np.random.default_rng(0).permutation(len(self._y))
-        indices = np.resize(order, (STATISTICS_BATCHES, self.program.blueprint.batch_size))
+        indices = np.resize(order, (STATISTICS_BATCHES, self.program.blueprint.slice_size))
         return self._weights(state, self.values, *self._examples(indices))
 
     def logits(self, weights: Weights, x: ArrayLike) -> jax.Array:

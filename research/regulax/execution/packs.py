@@ -40,12 +40,13 @@ class Packer:
             last_saved = max(saved.get(job.id, ()), default=None)
             groups.setdefault((job.program, job.rhythm, last_saved), []).append(job)
         packs = []
-        for group in groups.values():
+        for (*_, is_saved), group in groups.items():
             own = forms[group[0].model] if forms else [Form(1)]
             if own[-1].size == 1:
                 packs += _by_steps(group)
                 continue
-            parts = max(1, len(machine.workers) // len(groups))  # so that all workers have some
+            # All workers should have some, but a pack that was saved stays whole.
+            parts = 1 if is_saved else max(1, len(machine.workers) // len(groups))
             if not own[-1].step_seconds:  # of one size where possible, since each compiles
                 even = math.ceil(len(group) / max(math.ceil(len(group) / own[-1].size), parts))
                 packs += [group[first : first + even] for first in range(0, len(group), even)]

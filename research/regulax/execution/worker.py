@@ -145,9 +145,10 @@ class Worker:
         """Leave a record for each job, whatever goes wrong in its own code."""
         try:
             return self._train(jobs)
-        except (InputError, OSError):
-            raise
         except Exception as error:
+            # In a shared program, it may be another arm's method that is refused.
+            if isinstance(error, OSError if jobs[0].shared else InputError | OSError):
+                raise
             if len(jobs) == 1 and not (jobs[0].form or jobs[0].shared):
                 return record_loss(self._folder, jobs[0], {"status": "failed", **failure(error)})
         # Either the pack is too large for the device, or one run took the others with it.
@@ -182,7 +183,13 @@ class Worker:
                 told, steps = now, runs[0].steps_per_epoch * runs[0].epochs
                 Claims(self._folder).tell(ids[0], position.step / steps)
 
-        position = self._restore(jobs, engine) or loop.start(runs, engine)
+        position = self._restore(jobs, engine)
+        is_riding = len(jobs) > len(engine.runs)
+        if is_riding and not position and agreed(ids[0] in checkpoints.saved_steps(self._folder)):
+            for job in jobs:  # so that one bad checkpoint does not cost the others theirs
+                self.train([job])
+            return
+        position = position or loop.start(runs, engine)
         loop.train(position, engine, pause, not self._options.checkpoint_seconds)
         position.collect(engine)
         found: list[tuple[dict[str, Any], Any]] = []

@@ -306,7 +306,7 @@ def idle(method: Regularizer) -> Regularizer | None:
         "at_site",
         "penalty",
         "transformation",
-    } and not (method.needs_images or method.requires)
+    } and not (method.needs_images or method.requires or method.wants("evaluate"))
     is_ours = type(method).__module__.startswith("regulax.")
     return (
         dataclasses.replace(method, **neutral)

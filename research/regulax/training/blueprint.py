@@ -138,6 +138,11 @@ class Blueprint:
         return values.encoding(stored) if self.encoded else stored.astype("f4") * values.scale
 
     @property
+    def slice_size(self) -> int:
+        """How many examples go through the model together in training."""
+        return self.batch_size // self.slices
+
+    @property
     def input_shape(self) -> tuple[int, ...]:
         return (self.encoded,) if self.encoded else self.shape
 

@@ -64,7 +64,7 @@ class Program:
             (self.logits, (weights, values, batch[0])),
         ]
         if blueprint.prepares_weights:
-            batches = self._examples(evaluation.STATISTICS_BATCHES, blueprint.batch_size)
+            batches = self._examples(evaluation.STATISTICS_BATCHES, blueprint.slice_size)
             calls.append((self.weights, (state, values, *batches)))
         for every in sorted({measure.every_epoch for measure in blueprint.measures.values()}):
             examples = self._examples(blueprint.measured)[:2]

@@ -27,8 +27,7 @@ def check_methods(
 ) -> None:
     """Refuse a method that cannot act, before any tracing."""
     sites, layers = blueprint.anatomy.sites, blueprint.anatomy.layers
-    shape, classes = blueprint.input_shape, blueprint.task.classes
-    batch_size = blueprint.batch_size // blueprint.slices
+    shape, classes, batch_size = blueprint.input_shape, blueprint.task.classes, blueprint.slice_size
     for method in methods:
         method.check(Task(shape, classes, batch_size, sites, tuple(methods), columns, layers))
         mapped = [site.id for site in sites if site.mapped and method.acts_at(site)]
