@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -33,10 +34,8 @@ def hold_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(kept, held) rows. Each class is in both, and keeps `spare` groups if it has more."""
     labels = dataset.strata[rows]
-    first_rows, groups = np.unique(dataset.groups_of(rows), return_inverse=True)
-    makeups = _makeups(groups, labels)
+    first_rows, groups, makeups, spread = _grouped(dataset, rows.astype(np.int64).tobytes())
     wanted = share(np.bincount(labels), fraction).tolist()
-    spread = Counter(label for makeup in makeups for label, _ in makeup)
     strata = range(max(len(dataset.classes), 1))
     if scarce := [label for label in strata if spread[label] < 2]:
         raise InputError(_too_small(dataset, scarce, labels, purpose))
@@ -45,7 +44,7 @@ def hold_out(
         # A lot per row, so that two rows which become copies move few others.
         order = np.argsort(stream.random(first_rows[-1] + 1)[first_rows])
         held = np.isin(groups, _pick(makeups, order, wanted, allowed))
-        missing = np.setdiff1d(labels, labels[held])
+        missing = np.setdiff1d([*spread], labels[held])
         if not len(missing):
             return rows[~held], rows[held]
     raise InputError(
@@ -83,6 +82,15 @@ def deal(dataset: Dataset, folds: int) -> np.ndarray:
     return dealt
 
 
+@functools.lru_cache(2)
+def _grouped(dataset: Dataset, key: bytes) -> tuple[Any, Any, list[Makeup], Counter[int]]:
+    """What all seeds have in common, for the rows with those bytes. Last is each class's groups."""
+    rows = np.frombuffer(key, np.int64)
+    first_rows, groups = np.unique(dataset.groups_of(rows), return_inverse=True)
+    makeups = _makeups(groups, dataset.strata[rows])
+    return first_rows, groups, makeups, Counter(label for own in makeups for label, _ in own)
+
+
 def _makeups(groups: np.ndarray, labels: np.ndarray) -> list[Makeup]:
     classes = int(labels.max()) + 1
     pairs, counts = np.unique(groups.astype(np.int64) * classes + labels, return_counts=True)
@@ -109,8 +117,10 @@ def _pick(
 
     def fits(makeup: Makeup) -> bool:
         # A class's first group may overshoot, or every seed would hold out the same small ones.
-        within = all(count <= room[label] for label, count in makeup)
-        return within or (is_first(makeup) and is_closer(makeup))
+        for label, count in makeup:
+            if count > room[label]:
+                return is_first(makeup) and is_closer(makeup)
+        return True
 
     def helps(makeup: Makeup) -> bool:
         return is_closer(makeup) or is_first(makeup)

@@ -138,7 +138,10 @@ class Engine:
             count = -(-max(map(len, own)) // self._scored)
             columns = (np.split(c, count, 1) for c in self._stack(own, count * self._scored))
             both = [*zip(*columns, strict=True)]
-            return both if (feed or self._feed).streams else self._devices.per_run(both)
+            is_far = self._devices.several or self.program.tactics.queues
+            return (
+                self._devices.per_run(both) if is_far and not (feed or self._feed).streams else both
+            )
 
         return {name: pieces([own[name] for own in parts]) for name in parts[0] if parts[0][name]}
 

@@ -60,7 +60,8 @@ class Devices:
     def fetch(self, tree: Any) -> Any:
         if jax.process_count() > 1:
             return multihost_utils.process_allgather(tree, tiled=True)
-        return jax.device_get(tree)
+        # On a CPU there is nothing to copy, and asking for that takes longer than a view.
+        return jax.tree.map(np.asarray, tree) if self.platform == "cpu" else jax.device_get(tree)
 
     def _put(self, array: np.ndarray, spec: PartitionSpec) -> jax.Array:
         if not self.several:

@@ -229,7 +229,7 @@ class Worker:
             record = record.scored(earlier.scores)  # it came to the same weights again
 
         # Weights that are there already must be those of the record, and so are always replaced.
-        holders = [run for run in (*(job.rivals or ()), job.id) if folder.weights(run).exists()]
+        holders = folder.with_weights() & {*(job.rivals or ()), job.id}
         merits = map(job.metric.merit, filter(None, map(folder.read_record, holders)))
         is_best = job.rivals is not None and all(job.metric.merit(record) > best for best in merits)
         if agreed(is_best or job.id in holders):

@@ -31,7 +31,7 @@ _TABLES = tuple(f"{name}.csv" for name in ("runs", "table", *FRAMES))
 _TEXTS = ("table.md", "table.tex", "paper.tex", "methods.tex", "recipe.py", "report.html")
 _DERIVED = (*_TABLES, *_TEXTS, _EXAMPLES)
 _RESERVED = (MANIFEST, "records", "weights", "figures", *_DERIVED)
-_MOST_PARSED = 2**25  # bytes of records that a folder remembers
+_MOST_PARSED = 2**28  # bytes of records that a folder remembers
 
 
 class Folder:
@@ -42,7 +42,7 @@ class Folder:
         self.private = self.path.resolve() / ".regulax"
         self.checkpoints = self.private / "checkpoints"
         self._ledger = self.path / ".written"  # the digest of each table and figure ever published
-        self._parsed: dict[str, tuple[bytes, Record | None]] = {}
+        self._parsed: dict[str, tuple[int, Record | None]] = {}
         self._parsed_bytes = 0
 
     def check(self) -> None:
@@ -140,10 +140,13 @@ class Folder:
         path = self.record_file(run)
         content = _content(path)
         # The file is always read, since other processes write it. Parsing is what takes time.
-        if (known := self._parsed.get(run)) is None or known[0] != content:
+        if (known := self._parsed.get(run)) is None or known[0] != hash(content):
             if self._parsed_bytes > _MOST_PARSED:
                 self._parsed, self._parsed_bytes = {}, 0
-            self._parsed[run] = known = content, _decoded(path, content, Record, migrations.record)
+            self._parsed[run] = known = (
+                hash(content),
+                _decoded(path, content, Record, migrations.record),
+            )
             self._parsed_bytes += len(content)
         return known[1]
 
@@ -157,6 +160,10 @@ class Folder:
 
     def checkpoint(self, run: str, step: int) -> Path:
         return self.checkpoints / f"{run}-{step}"
+
+    def with_weights(self) -> set[str]:
+        """The runs that have some."""
+        return {path.name for path in self.path.glob("weights/*")}
 
     def weights(self, run: str) -> Path:
         return self.path.resolve() / "weights" / run

@@ -1,5 +1,6 @@
 """Temperature scaling (Guo et al. 2017): logits are divided by a number that validation chose."""
 
+import functools
 from typing import Any
 
 import jax
@@ -14,11 +15,17 @@ _TRIED = "losses by temperature"
 
 
 def results(logits: jax.Array, labels: jax.Array, temperature: Any) -> dict[str, jax.Array]:
-    """For each example: the metrics at that temperature, and what `fitted` needs."""
+    """For each example: the metrics at that temperature, and at 1 what `fitted` needs."""
     found = {n: jax.vmap(m.per_example)(logits / temperature, labels) for n, m in SCALED.items()}
-    behind = (logits - logits.max(1, keepdims=True))[:, None] * np.exp(-_LOGS, dtype="f4")[:, None]
-    own = jnp.take_along_axis(behind, labels[:, None, None], 2)[..., 0]
-    return found | {_TRIED: jnp.log(jnp.exp(behind).sum(2)) - own}
+    behind = logits - logits.max(1, keepdims=True)
+
+    def tried() -> jax.Array:
+        scaled = behind[:, None] * np.exp(-_LOGS, dtype="f4")[:, None]
+        own = jnp.take_along_axis(scaled, labels[:, None, None], 2)[..., 0]
+        return jnp.log(jnp.exp(scaled).sum(2)) - own
+
+    untried = functools.partial(jnp.zeros, (len(logits), len(_LOGS)))
+    return found | {_TRIED: jax.lax.cond(temperature == 1, tried, untried)}
 
 
 def fitted(found: dict[str, np.ndarray]) -> float | None:
