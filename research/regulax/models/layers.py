@@ -88,6 +88,11 @@ def average_pool(x: jax.Array) -> jax.Array:
     return kernels.windows(x).mean(axis=(2, 4))
 
 
+def stored(tree: Any) -> Any:
+    """On a CPU, XLA would otherwise repeat an image's random draw for each of its pixels."""
+    return kernels.stored(tree) if tactics().own_kernels else tree
+
+
 def summed(term: Callable[[jax.Array], jax.Array], arrays: Iterable[jax.Array]) -> jax.Array:
     """The sum of a term for each number in the arrays."""
     each = (kernels.summed(term, x) if tactics().own_kernels else term(x).sum() for x in arrays)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from regulax.config.base import hyper
 from regulax.config.ranges import Uniform
 from regulax.errors import InputError
+from regulax.models.layers import stored
 from regulax.regularizers.base import Batch, Params, Pass, Regularizer, Task
 from regulax.regularizers.ops import photometry
 from regulax.regularizers.ops.warping import warp
@@ -50,7 +51,7 @@ class ColorJitter(_OnColours):
             raise InputError("ColorJitter would change only saturation, and the images are grey.")
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
-        draws = jax.random.uniform(key, (3, len(batch.inputs)), minval=-1)
+        draws = stored(jax.random.uniform(key, (3, len(batch.inputs)), minval=-1))
         images = photometry.brightness(batch.inputs, 1 + self.brightness * draws[0])
         images = photometry.contrast(images, 1 + self.contrast * draws[1])
         return batch._replace(inputs=photometry.saturation(images, 1 + self.saturation * draws[2]))
@@ -74,7 +75,7 @@ class TrivialAugment(_OnColours):
     probability: float = hyper(1.0, at_least=0, at_most=1, neutral=0.0)
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
-        which, amount, chance = jax.random.uniform(key, (3, len(batch.inputs)))
+        which, amount, chance = stored(jax.random.uniform(key, (3, len(batch.inputs))))
         operation = (which * len(OPERATIONS)).astype(int) * (chance < self.probability)
         magnitude = (2 * amount - 1) * self.strength
         return batch._replace(inputs=self.transform(batch.inputs, operation, magnitude))
@@ -130,7 +131,7 @@ class RandAugment(_OnColours):
             signed = jnp.where(draws[1] < 0.5, -1, 1) * reach[operation]
             return TrivialAugment.transform(images, operation, signed), None
 
-        draws = jax.random.uniform(key, (self.count, 2, len(batch.inputs)))
+        draws = stored(jax.random.uniform(key, (self.count, 2, len(batch.inputs))))
         return batch._replace(inputs=jax.lax.scan(once, batch.inputs, draws)[0])
 
     @staticmethod
@@ -194,7 +195,7 @@ class AugMix(_OnColours):
     def blend(self, images: jax.Array, key: jax.Array) -> jax.Array:
         shape, (height, width) = (self.width, len(images)), images.shape[1:3]
         stepping, weighing = jax.random.split(key)
-        lengths, weights, shares = jax.random.uniform(weighing, (3, *shape), minval=1e-7)
+        lengths, weights, shares = stored(jax.random.uniform(weighing, (3, *shape), minval=1e-7))
         # Each operation's range, as a share of TrivialAugment's.
         reach = {"rotate": 30 / 135, "solarize": 1.0, "autocontrast": 0.0, "equalize": 0.0}
         reach |= dict.fromkeys(("shear_x", "shear_y"), 0.3 / 0.99) | {"posterize": 0.0}
@@ -213,7 +214,7 @@ class AugMix(_OnColours):
             operation = names[chosen] * (place <= lengths.ravel() * self.depth)
             return TrivialAugment.transform(chains, operation, magnitude), None
 
-        draws = jax.random.uniform(stepping, (self.depth, 3, lengths.size))
+        draws = stored(jax.random.uniform(stepping, (self.depth, 3, lengths.size)))
         chains = jnp.concatenate([images] * self.width)
         chains = jax.lax.scan(once, chains, (jnp.arange(self.depth), draws))[0]
         weights = jnp.log(weights) / jnp.log(weights).sum(0)  # exponential draws, normalized

@@ -10,6 +10,7 @@ import numpy as np
 from regulax.config.base import hyper
 from regulax.config.ranges import Choice, Uniform
 from regulax.errors import InputError
+from regulax.models.layers import stored
 from regulax.models.sites import Site
 from regulax.regularizers.base import Batch, Regularizer, Task
 from regulax.regularizers.ops.views import CROP, CROPS, View
@@ -45,7 +46,7 @@ class Flip(Regularizer):
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
         images = batch.inputs
-        chosen = jax.random.uniform(key, (2, len(images), 1, 1, 1)) < self.probability
+        chosen = stored(jax.random.uniform(key, (2, len(images), 1, 1, 1))) < self.probability
         if self.horizontal:
             images = jnp.where(chosen[0], images[:, :, ::-1], images)
         if self.vertical:
@@ -75,7 +76,7 @@ class CropBank(Regularizer):
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
         images = batch.inputs
-        draws = jax.random.uniform(key, (len(images), 1, 1, 1)) * len(CROPS)
+        draws = stored(jax.random.uniform(key, (len(images), 1, 1, 1))) * len(CROPS)
         chosen = [draws < self.probability * number for number in range(1, len(CROPS) + 1)]
         crops = [crop(images) for crop in CROPS.values()]
         return batch._replace(inputs=jnp.select(chosen, crops, images))
@@ -118,7 +119,7 @@ class Affine(Regularizer):
     fill_value: float = 0.0
 
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
-        draws = jax.random.uniform(key, (6, len(batch.inputs)), minval=-1)
+        draws = stored(jax.random.uniform(key, (6, len(batch.inputs)), minval=-1))
         return batch._replace(inputs=self.transform(batch.inputs, draws))
 
     @property
@@ -175,7 +176,7 @@ class Crop(Regularizer):
     def on_batch(self, batch: Batch, key: jax.Array) -> Batch:
         images, margin = batch.inputs, (self.padding, self.padding)
         padded = jnp.pad(images, ((0, 0), margin, margin, (0, 0)), self.fill)
-        corners = jax.random.randint(key, (len(images), 2), 0, 2 * self.padding + 1)
+        corners = stored(jax.random.randint(key, (len(images), 2), 0, 2 * self.padding + 1))
 
         def window(image: jax.Array, corner: jax.Array) -> jax.Array:
             return jax.lax.dynamic_slice(image, (corner[0], corner[1], 0), images.shape[1:])

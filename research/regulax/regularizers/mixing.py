@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from regulax.config.base import hyper
 from regulax.config.ranges import LogUniform, Uniform
 from regulax.errors import InputError
+from regulax.models.layers import stored
 from regulax.models.sites import Site
 from regulax.regularizers.base import Batch, Regularizer, Task
 from regulax.regularizers.placement import SiteRegularizer
@@ -136,7 +137,7 @@ def _boxes(key: jax.Array, shape: tuple[int, ...], size: float | jax.Array) -> j
     count, height, width, _ = shape
     sides = jnp.array([[height], [width]])
     lengths = jnp.round(size * sides)
-    starts = jax.random.randint(key, (2, count), 0, sides) - lengths // 2
+    starts = stored(jax.random.randint(key, (2, count), 0, sides)) - lengths // 2
     rows, columns = (
         jnp.arange(n) - starts[axis, :, None] for axis, n in enumerate((height, width))
     )

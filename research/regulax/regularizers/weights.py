@@ -97,7 +97,9 @@ class L1(WeightRegularizer):
 
     def penalty(self, params: Params) -> jax.Array:
         # The gradient of jnp.abs at 0 is 1, which would push zero biases away from zero.
-        return self.strength * summed(lambda w: w * jnp.sign(w), self.chosen(params))
+        return self.strength * summed(
+            lambda w: jnp.where(w == 0, 0, jnp.abs(w)), self.chosen(params)
+        )
 
     def in_words(self, sites: Sequence[Site]) -> str:
         return f"An L1 penalty of {self.strength:g} x sum |w|, on {self.reach}"

@@ -12,7 +12,7 @@ import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from regulax.models.adapters import call_model, in_mode
-from regulax.models.layers import summed
+from regulax.models.layers import stored, summed
 from regulax.models.sites import Site, filled
 from regulax.regularizers.base import Batch, Params, Pass, Weights
 from regulax.regularizers.hooks import Hooks, stream
@@ -74,6 +74,7 @@ def step(
         batch = batch_of(blueprint, values, inputs, labels, hooks)
         compute = functools.partial(gradients_at, blueprint, state, hooks, batch)
     gradients, (output, penalty, own_gradients) = hooks.around("gradient", compute)(state.params)
+    gradients = stored(gradients)  # or a penalty's would be found anew for each of its uses
 
     optimizer, plain = _optimizers(blueprint, values, hooks)
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
