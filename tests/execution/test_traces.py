@@ -76,5 +76,5 @@ def test_a_rerun_traces_only_what_may_have_changed(tmp_path, monkeypatch):
 
 def test_an_edit_since_the_import_leaves_no_source_to_go_by(monkeypatch):
     assert identity.unchanged_source()
-    monkeypatch.setattr(identity, "_SOURCE", "what was loaded")
+    monkeypatch.setattr(identity, "_STAMPS", {})
     assert not identity.unchanged_source()

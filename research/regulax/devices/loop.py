@@ -104,6 +104,35 @@ def train(
             return
 
 
+class _Pace:
+    """Times steps without their evaluations, which takes a wait before and after.
+
+    A device that queues should seldom wait, so there the quickest of a few epochs stands for all.
+    """
+
+    def __init__(self, queues: bool) -> None:
+        self._queues, self._timed = queues, list[tuple[float, int]]()
+
+    def begin(self, step: int, earlier_work: Any) -> None:
+        if self._goes_on:
+            jax.block_until_ready(earlier_work)
+            self._seconds, self._since = stopwatch(), step
+
+    def end(self, step: int, work: Any) -> None:
+        if self._goes_on:
+            jax.block_until_ready(work)
+            self._timed.append((self._seconds(), step - self._since))
+
+    @property
+    def step_seconds(self) -> float:
+        timed = self._timed if self._queues else [np.sum(self._timed, 0).tolist()]
+        return min(seconds / steps for seconds, steps in timed)
+
+    @property
+    def _goes_on(self) -> bool:
+        return not self._queues or len(self._timed) < _TIMED_EPOCHS
+
+
 def _visit(
     position: Position,
     engine: Engine,
@@ -114,34 +143,26 @@ def _visit(
 ) -> None:
     """Queue the stretches and their evaluations, and only then look at what came of them."""
     firsts = [stretch.step - visit[0].step for stretch in visit]
-    snapshots, evaluated, measured, timed = [], [], [], list[tuple[float, int]]()
-    # Timing needs a wait. So on a device that queues, the quickest of a few epochs stands for all.
-    most_timed = _TIMED_EPOCHS if engine.program.tactics.queues else len(visit)
-    jax.block_until_ready((position.state, staged))
-    seconds, since = stopwatch(), 0
+    snapshots, evaluated, measured = [], [], []
+    pace = _Pace(engine.program.tactics.queues)
+    pace.begin(0, (position.state, staged))
     for first, stretch in zip(firsts, visit, strict=True):
         position.state, staged = engine.advance(position.state, staged, first, stretch.length)
-        if (stretch.epoch or stretch is visit[-1]) and len(timed) < most_timed:
-            jax.block_until_ready(staged[-1])
-            timed.append((seconds(), first + stretch.length - since))
+        if stretch.epoch or stretch is visit[-1]:
+            pace.end(first + stretch.length, staged[-1])
         if stretch.epoch:
             lasting = may_stop or stretch.epoch == engine.runs[0].epochs
             weights = engine.weights(position.state, lasting)
             evaluated.append(engine.evaluate(weights, chunks))
             measured.append(engine.measure(weights, every_epoch=True))
             snapshots.append(weights if lasting else None)
-            if len(timed) < most_timed:
-                jax.block_until_ready((evaluated[-1], measured[-1], weights))
-                seconds, since = stopwatch(), first + stretch.length
+            pace.begin(first + stretch.length, (evaluated[-1], measured[-1], weights))
     position.step = visit[-1].step + visit[-1].length
 
-    spent, steps = np.sum(timed, 0).tolist()
-    if engine.program.tactics.queues:
-        spent, steps = min(timed, key=lambda own: own[0] / own[1])
     totals = totals_of(engine.log(staged), [*firsts, position.step - visit[0].step])
     outcomes = engine.outcomes(evaluated, [monitor.watched for monitor in position.layers[0]])
     measures = jax.tree.map(lambda *each: np.stack(each, 1), *engine.fetch(measured or [{}]))
-    epochs, share = [stretch.epoch for stretch in visit], spent / steps / engine.size
+    epochs, share = [stretch.epoch for stretch in visit], pace.step_seconds / engine.size
     stretches = [[*zip(own, epochs, strict=True)] for own in totals]
     for number, layer in enumerate(position.layers):
         chosen = [

@@ -1,7 +1,6 @@
 """Getting a scored record for each job: reused, scored from its weights, or else trained."""
 
 import datetime
-import itertools
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from regulax.execution.events import Events
 from regulax.execution.identity import REASONS, digest
 from regulax.execution.jobs import Job
-from regulax.execution.packs import Packer
+from regulax.execution.packs import Packer, by_kind
 from regulax.execution.pool import Call, WorkerPool
 from regulax.execution.worker import Worker, record_loss
 from regulax.platforms import tactics
@@ -96,8 +95,7 @@ class Dispatcher:
 
     def _compile_ahead(self, packs: list[list[Job]]) -> None:
         if tactics(self._pool.machine.platform).queues:
-            kinds = {(p[0].program, p[0].rhythm, p[0].form or len(p)): p for p in packs}
-            ahead = itertools.islice(kinds.values(), _AHEAD * self._pool.size)
+            ahead = [own[0] for own in by_kind(packs)][: _AHEAD * self._pool.size]
             self._pool.map([Call(Worker.prepare, pack, pack[0].program) for pack in ahead])
 
     def reasons(self, jobs: list[Job]) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from regulax.data.examples import strata_of
 from regulax.execution.jobs import Job
+from regulax.execution.packs import by_kind
 from regulax.execution.pool import Call, WorkerPool
 from regulax.execution.setting_plan import SettingPlan
 from regulax.execution.worker import Worker
@@ -66,14 +67,7 @@ def resolution(plan: SettingPlan, test: bool) -> float:
 
 def seconds_for(packs: list[list[Job]], later: int, pool: WorkerPool) -> float:
     """The time for those packs, and for `later` runs that each compile and are the slowest."""
-    kinds: dict[tuple[object, ...], list[list[Job]]] = {}
-    for pack in packs:
-        # The test sets, which end a rhythm, hardly change the time.
-        kinds.setdefault(
-            (pack[0].program, pack[0].rhythm[:-1], pack[0].form or len(pack)), []
-        ).append(pack)
-    groups = list(kinds.values())
-    if not groups:
+    if not (groups := by_kind(packs)):
         return _REPORT_SECONDS
     timed = groups[:: -(-len(groups) // _TIMED_PROGRAMS)]
     firsts = [group[0] for group in timed]

@@ -61,7 +61,17 @@ def digest(*parts: Any) -> str:
 
 
 def source_digest(files: Iterable[Path]) -> str:
-    return digest(sorted(file.read_bytes().decode("latin-1").splitlines() for file in files))
+    """Files of regulax count as this process loaded them."""
+    return digest(sorted(_LOADED.get(file) or _text_digest(file) for file in files))
+
+
+def _text_digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+
+
+def _stamps() -> dict[Path, tuple[int, int]]:
+    statuses = ((file, file.stat()) for file in PACKAGE.rglob("*.py"))
+    return {file: (own.st_mtime_ns, own.st_size) for file, own in statuses}
 
 
 def engine_files(package: Path = PACKAGE) -> list[Path]:
@@ -69,18 +79,16 @@ def engine_files(package: Path = PACKAGE) -> list[Path]:
     return [*files, *(package / file for file in _BY_PLATFORM)]
 
 
-# Taken on import, so that it names the code that this process has loaded.
+_STAMPS = _stamps()
+_LOADED = {file: _text_digest(file) for file in _STAMPS}
 VERSIONS = {"jax": jax.__version__, "regulax": source_digest(engine_files())}
 # A cached stem is in no run's trace.
 STEM_VERSION = source_digest([*PACKAGE.glob("models/*.py"), *PACKAGE.glob("regularizers/ops/*.py")])
 
 
-_SOURCE = source_digest(PACKAGE.rglob("*.py"))
-
-
 def unchanged_source() -> str:
-    """The digest of all of regulax, unless a file has changed since this process loaded it."""
-    return _SOURCE if source_digest(PACKAGE.rglob("*.py")) == _SOURCE else ""
+    """The digest of all of regulax, unless a file was written since this process loaded it."""
+    return source_digest(_LOADED) if _stamps() == _STAMPS else ""
 
 
 def description(*values: Any) -> list[Any] | None:

@@ -77,6 +77,15 @@ class Packer:
         return job.but(shared=Shared(name, blueprint, values))
 
 
+def by_kind(packs: Iterable[list[Job]]) -> list[list[list[Job]]]:
+    """Grouped by what they compile for training. The test sets, which end a rhythm, are no part."""
+    kinds: dict[tuple[object, ...], list[list[Job]]] = {}
+    for pack in packs:
+        kind = pack[0].program, pack[0].rhythm[:-1], pack[0].form or len(pack)
+        kinds.setdefault(kind, []).append(pack)
+    return [*kinds.values()]
+
+
 def _by_steps(jobs: list[Job]) -> list[list[Job]]:
     """Runs that differ only in their stopping rules take the same steps, so one is trained."""
     packs: dict[Any, list[Job]] = {}

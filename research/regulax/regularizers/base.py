@@ -98,6 +98,7 @@ _FACTS = ("key", "total_steps", "model_sites", "classes", "examples", "labels")
 _ALWAYS = (*_FACTS, "step", "learning_rate", "mean", "deviation", "state", "own", "shared_key")
 _IN_STEP = (*_ALWAYS, "indices", "evaluate")
 _AFTER = (*_IN_STEP, "batch", "output", "gradients")
+_LIGHT_HOOKS = {"on_batch", "at_site", "penalty", "transformation"}  # they add little to a step
 
 # Each hook in the order that it runs: how many arguments it takes, and the extras that it may name.
 HOOKS: dict[str, tuple[int, tuple[str, ...]]] = {
@@ -297,19 +298,11 @@ def in_order(regularizers: Iterable[Regularizer]) -> dict[str, Regularizer]:
 
 def idle(method: Regularizer) -> Regularizer | None:
     """With the same program and no effect. Only regulax's own are known to have none."""
-    neutral = {
-        k: v for k, v in method.declared("neutral").items() if getattr(method, k) is not None
-    }
-    is_plain = all(type(getattr(method, name)) is float for name in neutral)
-    is_light = {*filter(method.has, HOOKS)} <= {
-        "on_batch",
-        "at_site",
-        "penalty",
-        "transformation",
-    } and not (method.needs_images or method.requires or method.wants("evaluate"))
+    declared = method.declared("neutral").items()
+    neutral = {name: value for name, value in declared if getattr(method, name) is not None}
+    is_plain = neutral and all(type(getattr(method, name)) is float for name in neutral)
+    is_light = {*filter(method.has, HOOKS)} <= _LIGHT_HOOKS
+    is_demanding = method.needs_images or method.requires or method.wants("evaluate")
     is_ours = type(method).__module__.startswith("regulax.")
-    return (
-        dataclasses.replace(method, **neutral)
-        if neutral and is_plain and is_light and is_ours
-        else None
-    )
+    can_idle = is_plain and is_light and is_ours and not is_demanding
+    return dataclasses.replace(method, **neutral) if can_idle else None
