@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test quick test-all lint packaging docs catalogue pages pins compile-h100 gpu gpu-timings
+.PHONY: demo test quick test-all lint packaging slurm lowest docs catalogue pages pins compile-h100 gpu gpu-timings
 
 demo: $(VENV)/installed
 	$(BIN)/regulax run experiments/demo.py
@@ -16,7 +16,20 @@ quick: $(VENV)/installed-dev
 	$(PYTEST) -m "not slow"
 
 test-all: lint packaging
-	$(PYTEST)
+	$(PYTEST) -rs
+	$(MAKE) --no-print-directory slurm lowest
+
+slurm: $(VENV)/installed-dev
+	@if [ "$$(id -u)" = 0 ] && command -v slurmctld > /dev/null; \
+	then bash tests/slurm.sh $(BIN)/pytest -rs tests/execution/test_slurm.py; \
+	else echo "SKIPPED: the tests of Slurm. They need root, and the packages named in tests/slurm.sh."; fi
+
+# Each version that pyproject.toml gives as a lower bound, in an environment of its own.
+lowest:
+	$(PYTHON) -m venv $(VENV)-lowest
+	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' pyproject.toml | tr -d '"' | sed 's/>=/==/' > $(VENV)-lowest/pins
+	$(VENV)-lowest/bin/python -m pip install -q -c $(VENV)-lowest/pins -e '.[dev]'
+	$(MAKE) --no-print-directory VENV=$(VENV)-lowest -o $(VENV)-lowest/installed-dev quick
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -1,8 +1,12 @@
+import contextlib
+import functools
 import gc
 import importlib.metadata
 import os
+import uuid
 
 import pytest
+import servers
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -11,7 +15,10 @@ settings.load_profile("quick")
 os.environ["KERAS_BACKEND"] = "jax"
 # Tests compare with NumPy, which a GPU's default products are too coarse for.
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
-os.environ["NO_GCE_CHECK"] = "true"
+# No test may find a user's cloud account, or ask a metadata server for one.
+for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "FSSPEC_"))]:
+    del os.environ[name]
+os.environ |= servers.OFFLINE
 
 # Programs here are tiny and run for a few steps, so optimizing them costs far more than it saves.
 CHEAP = [
@@ -60,6 +67,26 @@ def compiled_once(tmp_path_factory):
 def optimizing():
     """Environment variables with which a new process compiles as a user's does."""
     return {"XLA_FLAGS": " ".join(GIVEN)}
+
+
+@pytest.fixture(scope="session")
+def bucket_servers(tmp_path_factory):
+    """Starts each at its first use."""
+    with contextlib.ExitStack() as started:
+
+        @functools.cache
+        def server(scheme):
+            if not servers.is_installed(scheme):
+                pytest.skip("needs MinIO's server, as `minio` on the PATH")
+            return started.enter_context(servers.Server(scheme, tmp_path_factory.mktemp(scheme)))
+
+        yield server
+
+
+@pytest.fixture(params=["gs", "s3"])
+def bucket(request, bucket_servers):
+    """A new prefix on a real server."""
+    return bucket_servers(request.param).bucket / f"a test's {uuid.uuid4().hex[:8]}"
 
 
 @pytest.fixture

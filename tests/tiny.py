@@ -1,9 +1,12 @@
 """Tiny studies, and a run that a test can step by hand."""
 
 import dataclasses
+import re
 import subprocess
 import sys
 import textwrap
+import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -70,6 +73,40 @@ def study_file(folder, arms="rx.add_one(dropout=rx.Dropout())", before="", epoch
         f"    training=rx.Training(rx.Adam(0.01), epochs={epochs}), arms={arms}, seeds=2, {more})\n"
     )
     return path
+
+
+def recipe(heading, language):
+    """The first such block under a heading of docs/running.md."""
+    text = (Path(__file__).parents[1] / "docs/running.md").read_text("utf-8")
+    return re.search(rf"## {heading}\n.*?```{language}\n(.*?)```", text, re.DOTALL)[1]
+
+
+def until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+
+
+# A method whose runs crawl from their second epoch on, for as long as a file named `hold` exists.
+SLOW = """
+import os, pathlib, time
+import regulax as rx
+
+class Slow(rx.Regularizer):
+    strength: float = 0.01
+
+    def penalty(self, params):
+        return self.strength * (params["logits"]["kernel"] ** 4).sum()
+
+    def stopping(self, history):
+        if len(history["epoch"]) > 1 and pathlib.Path("hold").exists():
+            pathlib.Path("waiting").touch()
+            time.sleep(0.5)
+            if pathlib.Path(f"fail-{os.environ.get('JAX_PROCESS_ID')}").exists():
+                raise RuntimeError("on this host alone")
+        return rx.Decision(False, True)
+"""
 
 
 class Hand:

@@ -1,13 +1,14 @@
 """`rx.run`, `rx.estimate`, `rx.score` and `rx.finalize`."""
 
 import dataclasses
+import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from regulax import report
-from regulax.data.readers import found_path
+from regulax.data.readers import found_place
 from regulax.deploy import final
 from regulax.deploy.predictors import Classifier, Regressor
 from regulax.errors import InputError, unknown
@@ -16,6 +17,7 @@ from regulax.execution.estimate import Estimate
 from regulax.execution.events import Callback
 from regulax.execution.jobs import Options
 from regulax.execution.session import Order, follow, session
+from regulax.places import Remote, Where, place
 from regulax.report.files import refresh
 from regulax.store.folder import Folder
 from regulax.study.study import CORRUPTED, Study
@@ -33,20 +35,18 @@ class RunOptions(TypedDict, total=False):
     shard: tuple[int, int] | None
     distributed: bool
     test: bool
-    values: str | Path | None
+    values: Where | None
     progress: bool
     tensorboard: bool
     callback: Callback | None
 
 
-def run(
-    study: Study, out: str | Path | None = None, **options: Unpack[RunOptions]
-) -> report.Results:
+def run(study: Study, out: Where | None = None, **options: Unpack[RunOptions]) -> report.Results:
     """Train and score what is missing from a study's folder, and write its table and report.
 
     Args:
         study: What to run.
-        out: The folder. By default `runs/<name>`.
+        out: The folder, which may be on gs:// or s3://. By default `runs/<name>`.
         workers: Processes that train. By default one per core or GPU; 0 trains in this process.
         threads: Of a CPU worker; by default 1.
         strategy: "steps" calls each step from Python, "scan" compiles whole epochs, and "pack"
@@ -67,9 +67,7 @@ def run(
     return execute(_order(study, out, options))
 
 
-def estimate(
-    study: Study, out: str | Path | None = None, **options: Unpack[RunOptions]
-) -> Estimate:
+def estimate(study: Study, out: Where | None = None, **options: Unpack[RunOptions]) -> Estimate:
     """Check a study, and time a little of it. Nothing is written.
 
     Args:
@@ -84,7 +82,7 @@ def estimate(
 
 
 def score(
-    folder: str | Path,
+    folder: Where,
     tests: Mapping[str, Any] | None = None,
     *,
     corruptions: bool = False,
@@ -103,7 +101,7 @@ def score(
     """
     from regulax.cli.studies import study_of
 
-    earlier, path = report.read(folder), Path(folder).expanduser().resolve()
+    earlier, path = report.read(folder), place(folder).resolve()
     manifest = earlier.manifest
     if not (earlier.finished and manifest.tested):
         lack = "is unfinished" if manifest.tested else "has scored no test data (--no-test)"
@@ -119,7 +117,7 @@ def score(
     for name, test in tests.items():
         stored[name] = _with_paths(stored.get(name, {}), given.by_data(test))
     added = {name: paths for name, paths in stored.items() if paths or name == CORRUPTED}
-    options = Options(workers=workers, progress=progress, keep="all", values=path)
+    options = Options(workers=workers, progress=progress, keep="all", values=str(path))
     order = Order(given, options, folder, added=added, only_scores=True)
     with session(order) as checked, checked.scores_added():
         refresh(results := report.read(folder))
@@ -130,12 +128,12 @@ def _with_paths(stored: dict[str, str], sources: Mapping[str, Any]) -> dict[str,
     """Only a path can be found again by a later command, from any folder."""
     paths = {n: str(own) for n, own in sources.items() if isinstance(own, str | Path)}
     kept = {name: path for name, path in stored.items() if name not in sources}
-    return kept | {name: str(found_path(path) or path) for name, path in paths.items()}
+    return kept | {name: str(found_place(path) or path) for name, path in paths.items()}
 
 
 def finalize(
-    folder: str | Path,
-    out: str | Path,
+    folder: Where,
+    out: Where,
     arm: str | None = None,
     *,
     onnx: bool = False,
@@ -167,7 +165,7 @@ def finalize(
         raise InputError(f"Expected an rx.Study, not {type(study).__name__}.")
     options = Options(workers=workers, progress=progress)
     source = final.Source(Folder(folder), setting, arm)
-    return final.finalize(source, lambda: study_of(Path(folder), study), out, onnx, options)
+    return final.finalize(source, lambda: study_of(folder, study), out, onnx, options)
 
 
 def execute(order: Order, announce: Callable[[Estimate], None] | None = None) -> report.Results:
@@ -186,7 +184,7 @@ def execute(order: Order, announce: Callable[[Estimate], None] | None = None) ->
     return results
 
 
-def _order(study: Study, out: str | Path | None, options: RunOptions) -> Order:
+def _order(study: Study, out: Where | None, options: RunOptions) -> Order:
     if not isinstance(study, Study):
         raise InputError(f"Expected an rx.Study, not {type(study).__name__}.")
     for name in options.keys() - RunOptions.__annotations__.keys():
@@ -196,4 +194,6 @@ def _order(study: Study, out: str | Path | None, options: RunOptions) -> Order:
     given: dict[str, Any] = {**options}
     if not callable(callback := given.pop("callback", None)) and callback is not None:
         raise InputError("callback must be a function of one event.")
+    if isinstance(values := given.get("values"), os.PathLike | Remote):
+        given["values"] = str(values)
     return Order(study, Options(**given), out, command, callback=callback)

@@ -7,13 +7,18 @@ from pathlib import Path
 import filelock
 import platformdirs
 
+from regulax.errors import InputError
+from regulax.places import place
+
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"  # what JAX writes in place of zlib, if that package is installed
 
 
 def cache_folder(name: str) -> Path:
     """A folder under `$REGULAX_CACHE` or the user's cache. Deleting it only costs time."""
     root = os.environ.get("REGULAX_CACHE") or platformdirs.user_cache_dir("regulax")
-    folder = Path(root).expanduser().resolve() / name
+    if not isinstance(home := place(root), Path):
+        raise InputError(f"REGULAX_CACHE must be a folder on this machine, not {root}.")
+    folder = home.resolve() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -21,7 +26,8 @@ def cache_folder(name: str) -> Path:
 def sweep(programs: Path, everything: bool = False) -> int:
     """Remove damaged compiled programs, which JAX never replaces. Returns the bytes freed."""
     # With a size limit, JAX holds this lock while it writes, and writes the access time last.
-    with filelock.FileLock(programs / ".lockfile", timeout=10):
+    # Without locks this raises: JAX would use a file in their place, which a kill leaves behind.
+    with filelock.FileLock(programs / ".lockfile", timeout=10, fallback_to_soft=False):
         mark = programs / ".swept"
         swept, freed = mark.stat().st_mtime_ns if mark.exists() else 0, 0
         mark.touch()

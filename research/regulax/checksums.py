@@ -29,6 +29,11 @@ def of_files(files: Iterable[Path], most: int | None = None) -> int:
     return total
 
 
+def of_content(name: str, content: bytes) -> int:
+    """What `of_files` gives for that one file."""
+    return zlib.crc32(content, zlib.crc32(name.encode()))
+
+
 def sealed(content: dict[str, Any]) -> dict[str, Any]:
     """With a checksum of the values, which other line ends or spacing do not change."""
     return content | {"checksum": _of_values(content)}

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 import jax
 import jaxlib
 
+# Has some work done by a process that may open the device, and gives its result.
+Do = Callable[[Callable[[], Any]], Any]
+
 
 class Tactics(NamedTuple):
     """They change the speed and the rounding of a run, and nothing else."""

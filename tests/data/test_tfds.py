@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from regulax.data import Data, load
+from regulax.data.readers import tfds as reader
 from regulax.errors import InputError
 
 tfds = pytest.importorskip("tensorflow_datasets")
@@ -64,7 +65,16 @@ def assert_same_as_the_folder(pets):
     assert list(dataset.findings.skipped.values()) == ["no label"]
 
 
+def test_array_record_is_refused_where_its_package_is_missing(pets, monkeypatch):
+    pytest.importorskip("array_record")
+    Pets(file_format="array_record").download_and_prepare()
+    monkeypatch.setattr(reader, "_has_array_record", lambda: False)
+    with pytest.raises(InputError, match="only on Linux"):
+        load(Data("tfds:pets", image_size=4))
+
+
 def test_array_record(pets):
+    pytest.importorskip("array_record")
     Pets(file_format="array_record").download_and_prepare()
     assert_same_as_the_folder(pets)
     grouped = load(Data("tfds:pets:1.0.0", image_size=4, groups="owner"))

@@ -120,15 +120,16 @@ def test_a_kill_between_the_stop_and_the_test_costs_no_more_steps(tmp_path, monk
 
 
 def test_a_kill_within_a_save_leaves_the_pack_together(tmp_path, monkeypatch):
-    save, saved = arrays.save, []
+    save, saved = arrays.drafted, []
 
     def killed_at_the_fifth(*arguments):
         saved.append(save(*arguments))
         if len(saved) == 5:
             raise KeyboardInterrupt
+        return saved[-1]
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(arrays, "save", killed_at_the_fifth)
+        patch.setattr(arrays, "drafted", killed_at_the_fifth)
         tiny.run(tiny.study(seeds=3), tmp_path, strategy="pack", checkpoint_seconds=0)
     train, packs = loop.train, []
     monkeypatch.setattr(loop, "train", lambda p, *a: packs.append(p.step) or train(p, *a))

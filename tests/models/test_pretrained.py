@@ -65,7 +65,7 @@ def test_training_starts_at_the_published_weights_and_statistics(statistics, tmp
 
 def test_each_view_is_computed_once_and_is_the_image_that_it_says(folder, tmp_path, monkeypatch):
     compute, views = stems._compute, []
-    monkeypatch.setattr(stems, "_compute", lambda *a: views.append(a[2:4]) or compute(*a))
+    monkeypatch.setattr(stems, "_compute", lambda *a: views.append(a[3:5]) or compute(*a))
     x, y = made_up.photos(seed=2)
     data = rx.Data.from_arrays(x, y, x_test=X_TEST, y_test=Y_TEST, copies="keep")
     always = rx.Flip(probability=1.0)

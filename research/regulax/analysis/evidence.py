@@ -233,7 +233,7 @@ def labels_of(scores: Scores) -> np.ndarray:
 
 
 def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[SettingResults]:
-    read = functools.cache(folder.read_record)
+    read = folder.read_records(manifest.shown_runs).get
 
     def joined(arm: ArmEntry, setting: SettingEntry) -> ArmResults:
         def shown(run: str, tests: dict[str, str]) -> Record | None:

@@ -3,7 +3,6 @@
 import dataclasses
 import sys
 import time
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -20,7 +19,7 @@ def report(
         str | None, typer.Option(metavar="ARM", help="By default the first arm.")
     ] = None,
     against: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Compare with an earlier table.")
+        str | None, typer.Option(metavar="DIR", help="Compare with an earlier table.")
     ] = None,
     columns: Annotated[
         str | None, typer.Option(metavar="A,B", help="paper.tex: such as test,corrupted,time.")
@@ -55,7 +54,7 @@ def report(
     comparison = compare(results, read(against)) if against else None
     Console().print(*filter(None, (results, comparison)))
     write(results)
-    print(f"\nReport: {folder / 'report.html'}")
+    print(f"\nReport: {results.path / 'report.html'}")
     raise typer.Exit(1 if results.failures else 0)
 
 
@@ -91,7 +90,7 @@ def score(
     with resumable():
         results = api.score(folder, tests, corruptions=corruptions, study=source, workers=workers)
     Console().print(results)
-    print(f"\nScores: {folder / 'scores.csv'}\nReport: {folder / 'report.html'}")
+    print(f"\nScores: {results.path / 'scores.csv'}\nReport: {results.path / 'report.html'}")
 
 
 def _pair(text: str, option: str, form: str, last: bool = False) -> tuple[str, str]:
@@ -103,7 +102,7 @@ def _pair(text: str, option: str, form: str, last: bool = False) -> tuple[str, s
 
 def export(
     folder: StudyFolder,
-    target: Annotated[Path, typer.Argument(metavar="TO", help="Such as results/NAME.")],
+    target: Annotated[str, typer.Argument(metavar="TO", help="Such as results/NAME.")],
 ) -> None:
     """Copy a finished study's tables, figures and compact records, to commit or share."""
     from regulax import report
@@ -117,7 +116,7 @@ def status(folder: StudyFolder) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from regulax.store.claims import STATES, tally
+    from regulax.store.status import STATES, tally
 
     counts, problems = tally(folder)
     table = Table("arm", "stage", box=None)
@@ -131,9 +130,19 @@ def status(folder: StudyFolder) -> None:
         print(problem)
 
 
+def cancel(folder: StudyFolder) -> None:
+    """Cancel a study's Slurm jobs. Running ones save first, and the same command goes on."""
+    from regulax.execution import slurm_queue
+    from regulax.store.folder import Folder
+    from regulax.wording import counted
+
+    jobs = slurm_queue.cancel(slurm_queue.home_of(Folder(folder)))
+    print(f"Cancelled {counted(len(jobs), 'job')}." if jobs else f"No job of {folder} is queued.")
+
+
 def finalize(
     folder: StudyFolder,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
+    out: Annotated[str, typer.Option(metavar="MODEL", help="The folder to write.")],
     arm: Annotated[str | None, typer.Option(help="By default the recommended one.")] = None,
     onnx: Annotated[bool, typer.Option("--onnx", help="Write model.onnx too.")] = False,
     setting: Annotated[str | None, typer.Option(help="Where the study has several.")] = None,
@@ -155,9 +164,9 @@ def finalize(
 
 def predict(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR_OR_MODEL", help="A study's folder, or a final model's.")
+        str, typer.Argument(metavar="DIR_OR_MODEL", help="A study's folder, or a final model's.")
     ],
-    inputs: Annotated[list[Path], typer.Argument(help="Images, folders, tables or npz files.")],
+    inputs: Annotated[list[str], typer.Argument(help="Images, folders, tables or npz files.")],
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column for each class.")
     ] = False,
@@ -218,7 +227,9 @@ def cache(
 
     programs = cache_folder("programs")
     if prune:
-        print(f"Freed {_megabytes(entries.prune() + sweep(programs, everything=True))}.")
+        freed = entries.prune()
+        freed += sweep(programs, everything=True) if any(programs.glob("*-cache")) else 0
+        print(f"Freed {_megabytes(freed)}.")
     found = entries.entries()
     data, limit = _megabytes(sum(entry.size for entry in found)), _megabytes(entries.limit())
     print(f"Cache: {programs.parent}\nDecoded data: {data} of at most {limit}")

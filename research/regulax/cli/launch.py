@@ -6,13 +6,13 @@ import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 from regulax.cli.options import Text, names, pair, resumable
+from regulax.places import place
 
 if TYPE_CHECKING:
     from regulax.execution.jobs import Options
@@ -26,7 +26,9 @@ DEFINING = ("seeds", "epochs", "trials", "search", "arms", "metric", "refit", "n
 
 @dataclass(frozen=True)
 class Launch:
-    out: Annotated[Path | None, Option(metavar="DIR", help="By default runs/<name>.")] = None
+    out: Annotated[
+        Text, Option(metavar="DIR", help="By default runs/<name>. May be on gs:// or s3://.")
+    ] = None
     seeds: Annotated[Count, Option(help="Reported runs per arm.")] = None
     epochs: Annotated[Count, Option(help="Epochs of every arm.")] = None
     trials: Annotated[Count, Option(help="Candidates per arm; 0 tunes nothing.")] = None
@@ -44,7 +46,7 @@ class Launch:
     ] = None
     tensorboard: Annotated[bool, Option("--tensorboard", help="Write event files.")] = False
     values: Annotated[
-        Path | None, Option(metavar="DIR", help="Take that table's chosen values; tune nothing.")
+        Text, Option(metavar="DIR", help="Take that table's chosen values; tune nothing.")
     ] = None
     dry_run: Annotated[bool, Option("--dry-run", help="Check the study, and time it.")] = False
     keep: Annotated[str, Option(help="Weights: each arm's best seed, all, or none.")] = "best"
@@ -77,10 +79,13 @@ class Launch:
         from regulax.execution.session import Order, session
         from regulax.store.manifest import Invocation
 
-        study, options = self._adjusted(command(self, **given)), self._options()
+        options, out = self._options(), self.out and place(self.out)
+        if options.distributed and not (self.dry_run or self.slurm):
+            hosts.join()  # it must precede any use of JAX, and making the study may be one
+        study = self._adjusted(command(self, **given))
         defining = {name: getattr(self, name) for name in DEFINING}
         invocation = Invocation(command=command.__name__, options=given | defining)
-        order = Order(study, options, self.out, shlex.join(["regulax", *sys.argv[1:]]), invocation)
+        order = Order(study, options, out, shlex.join(["regulax", *sys.argv[1:]]), invocation)
         folder, described = order.folder.path, _described(study, self.values)
         if self.dry_run:
             with session(order) as checked:
@@ -122,7 +127,7 @@ class Launch:
         pairs: dict[str, Any] = {
             "mesh": pair(self.mesh, "--mesh", "2x4"),
             "shard": pair(self.shard, "--shard", "0/4"),
-            "values": self.values and self.values.expanduser().resolve(),
+            "values": self.values and str(place(self.values).resolve()),
         }
         return Options(**same | pairs, test=not self.no_test)
 
@@ -135,7 +140,8 @@ class Launch:
         asked = Slurm(*needs, {key.lstrip("-"): value for key, _, value in pairs})
         for stage, job in submit(order, asked, execute).items():
             print(f"Submitted {stage} as job {job}.")
-        print(f"Follow it with: {shlex.join(['regulax', 'status', str(order.folder.path)])}")
+        folder = shlex.quote(str(order.folder.path))
+        print(f"Follow it with: regulax status {folder}\nEnd it with: regulax cancel {folder}")
 
 
 def launching(command: Callable[..., "Study"]) -> Callable[..., None]:
@@ -151,7 +157,7 @@ def launching(command: Callable[..., "Study"]) -> Callable[..., None]:
     return start
 
 
-def _described(study: "Study", values: Path | None) -> str:
+def _described(study: "Study", values: Text) -> str:
     from regulax.config.forms import as_python
 
     lines = [f"Setting:  {s.data!r} with {as_python(s.model)}" for s in study.settings]

@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, is_dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -26,7 +25,8 @@ class DataOptions:
     source: Annotated[
         str,
         typer.Argument(
-            metavar="DATA", help="A path, a name under $REGULAX_DATA, a built-in or tfds:NAME."
+            metavar="DATA",
+            help="A path or URL, a name under $REGULAX_DATA, a built-in or tfds:NAME.",
         ),
     ]
     target: Annotated[
@@ -100,14 +100,17 @@ def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
 @contextlib.contextmanager
 def resumable() -> Iterator[None]:
     """Around work that saves itself when it is interrupted."""
+    from regulax.execution import signals
+
     try:
-        yield
+        with signals.raising():
+            yield
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from here.", file=sys.stderr)
         raise typer.Exit(130) from None
 
 
-StudyFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The output folder of a study.")]
+StudyFolder = Annotated[str, typer.Argument(metavar="DIR", help="The output folder of a study.")]
 
 
 def names(text: str | None) -> list[str] | None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +10,7 @@ from typer import Option
 from regulax.cli.launch import DEFINING, Launch
 from regulax.cli.options import DataOptions, StudyFolder, names, with_groups
 from regulax.errors import InputError
+from regulax.places import Where, place
 
 if TYPE_CHECKING:
     from regulax.study.study import Study
@@ -92,7 +92,7 @@ def rerun(launch: Launch, folder: StudyFolder) -> None:
     unsaid = [name for name in DEFINING if getattr(launch, name) == getattr(Launch, name)]
     kept = {name: value for name, value in first.options.items() if name in unsaid}
     own = {name: value for name, value in first.options.items() if name not in vars(launch)}
-    out = launch.out or Path("runs", f"{folder.resolve().name}-rerun")
+    out = launch.out or f"runs/{place(folder).resolve().name}-rerun"
     kept["set"] = [*(first.options.get("set") or ()), *(launch.set or ())] or None
     tuned = {key for s in manifest.settings for arm in s.arms for key in arm.ranges}
     for path in (text.partition("=")[0].strip() for text in launch.set or ()):
@@ -102,7 +102,7 @@ def rerun(launch: Launch, folder: StudyFolder) -> None:
     again.start(ablate if first.command == "ablate" else run, own)
 
 
-def study_of(folder: Path, given: "Study | None") -> "Study":
+def study_of(folder: Where, given: "Study | None") -> "Study":
     """The study behind a table, or else the given one, under the options of the table's command."""
     from regulax.store.folder import Folder
 
@@ -114,7 +114,7 @@ def study_of(folder: Path, given: "Study | None") -> "Study":
                 "its study: --study FILE, or study= in Python."
             )
         return given
-    launch = Launch(**{n: v for n, v in first.options.items() if n in DEFINING}, values=folder)
+    launch = Launch(**{n: v for n, v in first.options.items() if n in DEFINING}, values=str(folder))
     own = {name: value for name, value in first.options.items() if name not in vars(launch)}
     command = ablate if first.command == "ablate" else run
     try:

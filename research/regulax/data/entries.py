@@ -10,7 +10,6 @@ import logging
 import math
 import os
 import shutil
-import uuid
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,10 +17,10 @@ from pathlib import Path
 
 import numpy as np
 import PIL
-from filelock import FileLock, Timeout
 
 from regulax import checksums
 from regulax.cache import cache_folder
+from regulax.claims import Claims
 from regulax.errors import InputError
 
 UNFINISHED = "unfinished"  # a folder for work to go on from, until the entry is complete
@@ -29,7 +28,6 @@ _COMPLETE = "complete"  # holds the checksum, and its time is that of the last u
 _TITLE = "title"
 _GIGABYTES = 20
 _CHECKED = 2**31  # bytes; reading a larger file whole would hold up every command
-_PATIENCE = 10  # seconds
 
 
 class NoRoomError(InputError):
@@ -42,10 +40,9 @@ class Lease:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with contextlib.suppress(OSError):  # nobody frees a cache that is read-only
-            path = folder.with_suffix(f".{uuid.uuid4().hex}.lease")
-            lock = FileLock(path, thread_local=False)
-            lock.acquire()
-            weakref.finalize(self, _give_up, lock)
+            claims = _claims()
+            weakref.finalize(self, claims.close)
+            claims.share([f"{folder.name}.use"])
 
 
 @dataclass(frozen=True)
@@ -57,14 +54,7 @@ class Entry:
 
     @property
     def is_in_use(self) -> bool:
-        for path in self.folder.parent.glob(f"{self.folder.name}.*.lease"):
-            lock = FileLock(path)
-            try:
-                lock.acquire(blocking=False)
-            except OSError:  # a timeout too
-                return True
-            _give_up(lock)  # its process was killed
-        return False
+        return f"{self.folder.name}.use" in _claims().taken()
 
 
 def lease(key: object, title: str, fill: Callable[[Path], None]) -> Lease:
@@ -76,9 +66,10 @@ def lease(key: object, title: str, fill: Callable[[Path], None]) -> Lease:
             with contextlib.suppress(OSError):
                 (folder / _COMPLETE).touch()
             return held
-        with _turn(FileLock(folder.with_suffix(".lock")), title):
-            if not _is_complete(folder):  # another process may have done it meanwhile
-                _build(folder, title, fill)
+        is_made = False
+        while not is_made:
+            with turn(folder, title) as is_ours:  # another process may have made it meanwhile
+                is_made = _is_complete(folder) or _build(folder, title, fill, is_ours)
         # One that passes the limit by itself took too long to make for any other to displace it.
         small = [entry for entry in entries() if entry.size <= bound or not bound]
         _free(small, sum(entry.size for entry in small) - bound)
@@ -150,9 +141,9 @@ def _free(found: list[Entry], wanted: float) -> int:
     for entry in reversed(found):
         if freed >= wanted:
             break
-        mark, lock = entry.folder / _COMPLETE, FileLock(entry.folder.with_suffix(".lock"))
-        with contextlib.suppress(OSError), lock.acquire(blocking=False):
-            if entry.is_in_use:
+        mark = entry.folder / _COMPLETE
+        with contextlib.suppress(OSError), _claims() as claims:
+            if not claims.take([entry.folder.name]) or entry.is_in_use:
                 continue
             # A reader takes its lease before it looks for the mark, so one of us sees the other.
             text = mark.read_bytes() if mark.exists() else b""
@@ -165,18 +156,21 @@ def _free(found: list[Entry], wanted: float) -> int:
     return freed
 
 
-def _turn(lock: FileLock, title: str) -> contextlib.AbstractContextManager[object]:
-    try:
-        return lock.acquire(timeout=_PATIENCE)
-    except Timeout:
+@contextlib.contextmanager
+def turn(folder: Path, title: str) -> Iterator[Callable[[], bool]]:
+    """Be the only one to write to an entry. The function says whether that has stayed so."""
+
+    def tell() -> None:
         message = "Waiting for another command, which is preparing %s."
         logging.getLogger("regulax").warning(message, title or "the same data")
-        return lock.acquire()
+
+    with _claims() as claims:
+        claims.wait_for(folder.name, tell)
+        yield lambda: claims.holds(folder.name)
 
 
-def _give_up(lock: FileLock) -> None:
-    lock.release()
-    Path(lock.lock_file).unlink(missing_ok=True)
+def _claims() -> Claims:
+    return Claims(cache_folder("data") / "claims")
 
 
 def _is_complete(folder: Path) -> bool:
@@ -191,7 +185,9 @@ def _checksum(folder: Path) -> bytes:
     return b"%d" % checksums.of_files(files, _CHECKED)
 
 
-def _build(folder: Path, title: str, fill: Callable[[Path], None]) -> None:
+def _build(
+    folder: Path, title: str, fill: Callable[[Path], None], is_ours: Callable[[], bool]
+) -> bool:
     if not (unfinished := folder / UNFINISHED).is_dir():
         shutil.rmtree(folder, ignore_errors=True)
         unfinished.mkdir(parents=True)
@@ -200,11 +196,14 @@ def _build(folder: Path, title: str, fill: Callable[[Path], None]) -> None:
         fill(folder)
     except BaseException:
         # Even a refusal may pass, as after a fault of the disk. What is never resumed gets evicted.
-        if not any(unfinished.iterdir()):
+        if is_ours() and not any(unfinished.iterdir()):
             shutil.rmtree(folder, ignore_errors=True)
         raise
+    if not is_ours():  # it stood still, and another began to write the same files
+        return False
     shutil.rmtree(unfinished)
     (folder / _COMPLETE).write_bytes(_checksum(folder))
+    return True
 
 
 @functools.cache

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regulax.data import corruptions, entries, features, images, loading, scratch
+from regulax.data import corruptions, entries, features, images, loading, mirror, scratch
 from regulax.data.arranging import first_rows, joined
 from regulax.data.dataset import INPUTS, Dataset, blank_inputs, read_rows, write_inputs, write_rows
 from regulax.data.examples import TEST, Examples
-from regulax.data.readers import found_path, locate
+from regulax.data.readers import found_place, locate
 from regulax.data.readers.listing import stamp
 from regulax.data.spec import Data
 from regulax.data.targets import as_classes, as_numbers
@@ -212,8 +212,11 @@ def _published_arrays(data: Data) -> list[Path]:
     """Those of a folder that is laid out as CIFAR-10-C is, or the one that is named."""
     if not isinstance(data.source, str):
         return []
-    if (path := found_path(data.source)) is None:
+    if (found := found_place(data.source)) is None:
         return []
+    if found.name.endswith(".npy") and (labels := found.parent / _LABELS).exists():
+        mirror.local(labels)
+    path = mirror.local(found)
     files = sorted(path.glob("*.npy")) if path.is_dir() else [path] * (path.suffix == ".npy")
     files = [file for file in files if file.name != _LABELS]
     return files if files and files[0].with_name(_LABELS).exists() else []

@@ -80,8 +80,8 @@ class Data(Printable):
     """A source of labelled examples. Nothing is read until it is loaded.
 
     Attributes:
-        source: A path, a pandas frame, a name under `$REGULAX_DATA`, `digits`, `moons`, `circles`
-            or `tfds:NAME`.
+        source: A path, a URL on gs:// or s3://, a pandas frame, a name under `$REGULAX_DATA`,
+            `digits`, `moons`, `circles` or `tfds:NAME`.
         target: The column to predict, of a table or of a labels file beside images.
         test: A second such table or file, to test on.
         drop: Columns that are not to be used.

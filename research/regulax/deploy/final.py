@@ -1,20 +1,18 @@
 """The final model: one arm of a finished study, trained once more on every labelled example."""
 
-import contextlib
 import dataclasses
 import functools
 import importlib.metadata
 import math
-import shutil
 import statistics
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from rich.console import Console
 
+from regulax import places
 from regulax.analysis import evidence
 from regulax.config.forms import fields_of
 from regulax.data import Data, Dataset, Part, Split
@@ -159,21 +157,22 @@ class _Everything(Datasets):
 
 
 def finalize(
-    source: Source, study_of: Callable[[], Study], out: str | Path, onnx: bool, options: Options
+    source: Source, study_of: Callable[[], Study], out: places.Where, onnx: bool, options: Options
 ) -> Classifier | Regressor:
     """All that can be refused is, before anything is trained or written."""
-    target = Path(out).expanduser()
+    target = places.place(out)
     model_folder.check(target)
     if onnx:
         onnx_export.require()
     study, work = study_of(), Folder(target / model_folder.WORK)
     quiet = not options.progress
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
-    as_studied, datasets = Datasets(options.progress), _Everything(options.progress)
     with (
         neighbours_by_value(),
-        contextlib.closing(WorkerPool(work, options, survey(options, 1))) as pool,
+        WorkerPool(work, options, survey(options, 1)) as pool,
     ):
+        as_studied = Datasets(options.progress, pool.on_a_device)
+        datasets = _Everything(options.progress, pool.on_a_device)
         request = source.request(study, as_studied)
         spec, last = request.spec, source.last_epoch(request.spec)
         again = _job(Planner(study, as_studied, pool, work, source.manifest.tested), request)
@@ -201,7 +200,7 @@ def finalize(
             tree = _trained(job, work, Dispatcher(work, pool, console, []))
             exported = onnx_export.export(loaded(tree), examples) if onnx else None
             model_folder.save(target, tree | stem, about, exported)
-        shutil.rmtree(work.path)
+        places.remove(work.path)
     console.print(about["origin"]["estimate"]["in_words"])
     return loaded(tree)
 
@@ -249,7 +248,7 @@ def _untrained(job: Job) -> model_folder.Arrays:
 def _trained(job: Job, work: Folder, dispatcher: Dispatcher) -> model_folder.Arrays:
     """A run that was interrupted goes on from its checkpoint."""
     job = dataclasses.replace(job, rivals=())
-    if not dispatcher.is_scorable(job):
+    if not dispatcher.scorable([job]):
         with dispatcher.progress:
             dispatcher.progress.begin("Training", 1)
             dispatcher.complete([job], again=True)

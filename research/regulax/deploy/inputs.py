@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regulax.data import columns, read_arrays, read_images
+from regulax.data import columns, mirror, read_arrays, read_images
 from regulax.data.examples import Column
 from regulax.data.readers import check_table_name, is_table_name
 from regulax.data.readers.array_files import npz_inputs
 from regulax.data.readers.tables import lined_up
 from regulax.data.table_files import read_table
 from regulax.errors import InputError
+from regulax.places import place
 
 
 class Reader:
@@ -36,8 +37,9 @@ class Reader:
 
     def files(self, paths: Iterable[Any]) -> Iterator[tuple[list[str], np.ndarray]]:
         """The names and the rows of some inputs at a time, in the order given."""
-        for read, some in itertools.groupby(map(Path, paths), self._reader):
-            yield from read(some)
+        local = (mirror.local(place(path)) for path in paths)
+        for read, some in itertools.groupby(local, self._reader):
+            yield from (([*map(mirror.origin, names)], rows) for names, rows in read(some))
 
     def _reader(self, path: Path) -> Any:
         if self.columns:

@@ -1,7 +1,6 @@
 """The folder of a final model. It needs nothing outside itself, and other programs can read it."""
 
 import json
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -9,8 +8,9 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from regulax import checksums
+from regulax import checksums, places
 from regulax.errors import InputError
+from regulax.places import Place
 from regulax.store.record import FORMAT
 from regulax.wording import listed, printable
 
@@ -20,18 +20,18 @@ WORK = ".training"  # the run's checkpoints, until the model is written
 Arrays = dict[str, Any]  # nested to any depth
 
 
-def holds_model(path: Path) -> bool:
+def holds_model(path: Place) -> bool:
     """Whole or not."""
     return any((path / name).exists() for name in (DESCRIPTION, WORK))
 
 
-def check(path: Path) -> None:
+def check(path: Place) -> None:
     """Refuse a folder that holds anything but an earlier model, or the start of one."""
-    if path.exists() and not path.is_dir():
+    if path.is_file():
         raise InputError(f"The output folder {path} is a file.")
     try:
         ours = {DESCRIPTION, *_description(path)["files"]}
-    except (OSError, ValueError):
+    except (FileNotFoundError, IsADirectoryError, ValueError):
         ours = set()
     if (path / WORK).is_dir():
         ours |= {WORK, DESCRIPTION, WEIGHTS, ONNX}
@@ -42,26 +42,25 @@ def check(path: Path) -> None:
         )
 
 
-def save(path: Path, arrays: Arrays, about: dict[str, Any], onnx: bytes | None) -> None:
+def save(path: Place, arrays: Arrays, about: dict[str, Any], onnx: bytes | None) -> None:
     """An earlier model is replaced only once all files of this one are on the disk."""
     named = {
         "/".join(quote(key, safe="") for key in keys): np.asarray(leaf, order="C")
         for keys, leaf in flatten_dict(arrays).items()
     }
     contents = {WEIGHTS: safetensors.numpy.save(named)} | ({ONNX: onnx} if onnx else {})
-    (drafts := path / WORK).mkdir(parents=True, exist_ok=True)
-    for name, content in contents.items():
-        (drafts / name).write_bytes(content)
-    files = {name: checksums.of_files([drafts / name]) for name in contents}
+    files = {name: checksums.of_content(name, content) for name, content in contents.items()}
     about = json.loads(json.dumps({"format": FORMAT, **about, "files": files}))
     text = json.dumps(checksums.sealed(about), indent=1, allow_nan=False)
-    (drafts / DESCRIPTION).write_text(f"{text}\n", "utf-8")
-    (path / ONNX).unlink(missing_ok=True)
-    for name in (*contents, DESCRIPTION):
-        (drafts / name).replace(path / name)
+    contents[DESCRIPTION] = f"{text}\n".encode()
+    for name, content in contents.items():
+        places.write(path / WORK / name, content)
+    places.unlink(path / ONNX)
+    for name in contents:
+        places.move(path / WORK / name, path / name)
 
 
-def load(path: Path) -> tuple[Arrays, dict[str, Any]]:
+def load(path: Place) -> tuple[Arrays, dict[str, Any]]:
     if not (path / DESCRIPTION).exists():
         raise InputError(f"{path} is not finished. Repeat its `regulax finalize` command.")
     try:
@@ -70,16 +69,17 @@ def load(path: Path) -> tuple[Arrays, dict[str, Any]]:
             raise ValueError(f"it has format {about['format']}, from a newer regulax")
         if not checksums.is_intact(about):
             raise ValueError(f"{DESCRIPTION} was damaged or edited")
-        if checksums.of_files([path / WEIGHTS]) != about["files"][WEIGHTS]:
+        content = (path / WEIGHTS).read_bytes()
+        if checksums.of_content(WEIGHTS, content) != about["files"][WEIGHTS]:
             raise ValueError(f"{WEIGHTS} is damaged, or belongs to another model")
     except (OSError, ValueError) as error:
         raise InputError(f"The model in {path} cannot be read: {error}.") from error
-    named = safetensors.numpy.load_file(path / WEIGHTS)
+    named = safetensors.numpy.load(content)
     flat = {tuple(map(unquote, name.split("/"))): leaf for name, leaf in named.items()}
     return unflatten_dict(flat), about
 
 
-def _description(path: Path) -> dict[str, Any]:
+def _description(path: Place) -> dict[str, Any]:
     about = json.loads((path / DESCRIPTION).read_bytes())
     if not isinstance(about, dict) or not about.keys() >= {"format", "origin", "files", "checksum"}:
         raise ValueError(f"regulax did not write its {DESCRIPTION}")

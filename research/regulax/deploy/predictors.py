@@ -1,9 +1,7 @@
 """`rx.load`: predicting with a final model, or with the weights that a study kept."""
 
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,6 +18,7 @@ from regulax.data.features import Repair
 from regulax.deploy import model_folder
 from regulax.deploy.inputs import Reader
 from regulax.errors import InputError, unknown
+from regulax.places import Where
 from regulax.platforms import jit
 from regulax.regularizers.base import Weights
 from regulax.regularizers.catalogue import catalogue
@@ -143,7 +142,7 @@ class Classifier(Predictor):
         numbers = [(own + self.offsets).argmax(1) for own in self._outputs(self._reader.batch(x))]
         return np.array(self.classes)[np.concatenate(numbers)]
 
-    def classify(self, *paths: str | os.PathLike[str], probabilities: bool = False) -> pd.DataFrame:
+    def classify(self, *paths: Where, probabilities: bool = False) -> pd.DataFrame:
         """A row for every input, with its `path`, `class` and `probability`.
 
         Args:
@@ -174,7 +173,7 @@ class Regressor(Predictor):
         """A value for each example, for `x` like the training arrays or frame."""
         return np.concatenate([*self._outputs(self._reader.batch(x))])[:, 0]
 
-    def estimate(self, *paths: str | os.PathLike[str]) -> pd.DataFrame:
+    def estimate(self, *paths: Where) -> pd.DataFrame:
         """A row for every input, with its `path` and `value`. The paths are as for `classify`."""
         return self._listed(paths, lambda own: pd.DataFrame({"value": own[:, 0].astype("f4")}))
 
@@ -189,7 +188,7 @@ def predictor(
 
 
 def load(
-    out: str | Path,
+    out: Where,
     arm: str | None = None,
     *,
     seed: int | None = None,
@@ -217,7 +216,7 @@ def load(
         own = _own_parts(study, origin["setting"], origin["arm"])
         return predictor(tree, about, origin["arm"], own)
     entry, row = chosen(folder.read_manifest(), setting, arm)
-    records = [folder.read_record(run) for run in row.runs.values() if folder.weights(run).exists()]
+    records = folder.read_records(folder.with_weights(row.runs.values())).values()
     kept = [record for record in records if record and seed in (None, record.seed)]
     if not kept:
         which = "no weights" if seed is None else f"no weights for seed {seed}"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from regulax.data.examples import Column, strata_of
 from regulax.execution import stems
 from regulax.execution.jobs import DataFile
 from regulax.models.pretrained import Pretrained
+from regulax.platforms import Do
 from regulax.stats.marks import too_small
 from regulax.store.manifest import Plane
 from regulax.training.evaluation import Measure
@@ -26,8 +28,8 @@ _DRAWN_CLASSES = 10
 
 
 class Datasets:
-    def __init__(self, progress: bool) -> None:
-        self._progress = progress
+    def __init__(self, progress: bool, do: Do = operator.call) -> None:
+        self._progress, self.do = progress, do
         self._loaded: dict[Any, Dataset] = {}
         self._stems: dict[tuple[Path, stems.Cached], Lease] = {}
         self.pinned = functools.cache(Pretrained.pinned)
@@ -51,7 +53,9 @@ class Datasets:
         path = Path(dataset.inputs.filename)  # type: ignore[attr-defined]
         if stem:
             if (path, stem) not in self._stems:
-                self._stems[path, stem] = stems.outputs(dataset, stem, title, self._progress)
+                self._stems[path, stem] = stems.outputs(
+                    dataset, stem, title, self._progress, self.do
+                )
             path = self._stems[path, stem].folder / "inputs.npy"
         return DataFile(dataset.fingerprint, path, about, stem)
 

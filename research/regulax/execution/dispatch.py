@@ -1,14 +1,18 @@
 """Getting a scored record for each job: reused, scored from its weights, or else trained."""
 
 import datetime
+import itertools
+import random
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TextColumn
 
+from regulax import places
+from regulax.claims import EXPIRY, Claims
 from regulax.execution.events import Events
 from regulax.execution.identity import REASONS, digest
 from regulax.execution.jobs import Job
@@ -17,8 +21,9 @@ from regulax.execution.pool import Call, WorkerPool
 from regulax.execution.worker import Worker, record_loss
 from regulax.platforms import tactics
 from regulax.store import arrays
-from regulax.store.claims import Claims
 from regulax.store.folder import Folder
+from regulax.store.record import Record
+from regulax.wording import counted
 
 _AHEAD = 24  # programs for each worker, which keeps only so many
 _LOG_SECONDS = 30
@@ -34,64 +39,83 @@ class Dispatcher:
         events: Events | None = None,
     ) -> None:
         self._folder, self._pool, self.packer = folder, pool, Packer(folder, pool, likely)
-        self._claims, self._events = Claims(folder), events
-        self.progress = RunProgress(console, self._claims)
+        self._console, self._events = console, events
+        self.progress = RunProgress(console, pool.fractions)
         self._began = time.time()
         self._tried: set[str] = set()
 
     def missing(self, jobs: Iterable[Job]) -> list[Job]:
         """The jobs that are still to do, each once. One that failed earlier is among them."""
-        return [job for job in {job.id: job for job in jobs}.values() if not self._is_done(job)]
+        by_run = {job.id: job for job in jobs}
+        records = self._folder.read_records(by_run)
+        return [job for job in by_run.values() if not self._is_done(job, records[job.id])]
 
-    def is_scorable(self, job: Job) -> bool:
-        """Whether it has been trained, and has its weights."""
-        record = self._folder.read_record(job.id)
-        return bool(record and record.scores) and arrays.is_intact(self._folder.weights(job.id))
+    def scorable(self, jobs: Iterable[Job]) -> set[str]:
+        """The runs that have been trained, and have their weights."""
+        records = self._folder.read_records(job.id for job in jobs)
+        trained = [run for run, record in records.items() if record and record.scores]
+        are_intact = places.each(arrays.is_intact, map(self._folder.weights, trained))
+        return {*itertools.compress(trained, are_intact)}
 
-    def complete(self, jobs: list[Job], wait: bool = True, again: bool = False) -> None:
-        """Get each job its record. Runs that another command has are waited for, or left to it."""
+    def complete(self, jobs: list[Job], again: bool = False) -> None:
+        """Get each job its record. One that another command has is waited for, or taken over."""
+        with Claims(self._folder.claims) as claims:
+            self._attempt(jobs, claims, again)
+            since, has_told = time.monotonic(), False
+            while left := self.missing(jobs):
+                time.sleep(random.SystemRandom().uniform(0.5, 1.5))  # two may have given way
+                taken, jobs = claims.taken(), left
+                if free := [job for job in left if job.id not in taken]:
+                    self._attempt(free, claims, again)
+                elif not has_told and time.monotonic() - since > _LOG_SECONDS:
+                    has_told = True
+                    self._console.print(
+                        f"Waiting for {counted(len(left), 'run')} that other commands have. Those "
+                        f"of a lost machine are taken over after {EXPIRY:.0f} s."
+                    )
 
+    def _attempt(self, jobs: list[Job], claims: Claims, again: bool) -> None:
         def starting(call: Call[Job, None]) -> bool:
-            taken = [job for job in call.pack if self._claims.take(job.id)]
+            taken = claims.take(job.id for job in call.pack)
             # Another command may have finished one since the plan was made.
-            call.pack = [job for job in taken if again or not self._is_done(job)]
-            for run in {job.id for job in taken} - {job.id for job in call.pack}:
-                self._claims.release(run)
-                self.progress.count(1)
+            pack = [job for job in call.pack if job.id in taken]
+            call.pack = pack if again else self._undone(pack)
+            if done := taken - {job.id for job in call.pack}:
+                claims.release(done)
+                self.progress.count(len(done))
             if call.pack:
                 self.progress.running[call.pack[0].id] = len(call.pack)
             return bool(call.pack)
 
         def ended(call: Call[Job, None]) -> None:
             del self.progress.running[call.pack[0].id]
+            for job in self._undone(call.pack) if call.death else ():
+                self._fail(job, {"error": call.death})
+            self._tried.update(runs := [job.id for job in call.pack])
+            for job in self._undone(call.pack):  # trying again would never end
+                raise OSError(f"The record of run {job.id} is incomplete. Delete it")
+            claims.release(runs)
             for job in call.pack:
-                if call.death and not self._is_done(job):
-                    self._fail(job, {"error": call.death})
-                self._tried.add(job.id)
-                if not self._is_done(job):  # trying again would never end
-                    raise OSError(f"The record of run {job.id} is incomplete. Delete it")
-                self._claims.release(job.id)
                 if self._events and job.is_watched:
                     self._events.end(self._folder.read_record(job.id))
             self.progress.count(len(call.pack))
 
-        while jobs:
-            for job in filter(lambda job: job.trace.failure, jobs):
-                self._fail(job, job.trace.failure)
-                self.progress.count(1)
-            scorable = {job.id for job in jobs if self.is_scorable(job)}
-            calls = [
-                Call(method, pack, pack[0].program)
-                for method, has_weights in ((Worker.score, True), (Worker.train, False))
-                for pack in self.packer.packs(j for j in jobs if (j.id in scorable) == has_weights)
-            ]
-            self._compile_ahead([call.pack for call in calls if call.method is Worker.train])
-            try:
-                self._pool.perform(calls, starting, ended)
-            finally:
-                self._claims.release_all()
-            jobs = self.missing(jobs) if wait else []
-            time.sleep(1 if jobs else 0)
+        for job in filter(lambda job: job.trace.failure, jobs):
+            self._fail(job, job.trace.failure)
+            self.progress.count(1)
+        scorable = self.scorable(jobs)
+        calls = [
+            Call(method, pack, pack[0].program)
+            for method, has_weights in ((Worker.score, True), (Worker.train, False))
+            for pack in self.packer.packs(j for j in jobs if (j.id in scorable) == has_weights)
+        ]
+        self._compile_ahead([call.pack for call in calls if call.method is Worker.train])
+        self._pool.perform(calls, starting, ended)
+
+    def _undone(self, pack: list[Job]) -> list[Job]:
+        """As `missing`, but for so few that listing a bucket would cost more than it saves."""
+        records = places.each(self._folder.read_record, (j.id for j in pack), self._folder.path)
+        return [job for job, own in zip(pack, records, strict=True) if not self._is_done(job, own)]
 
     def _compile_ahead(self, packs: list[list[Job]]) -> None:
         if tactics(self._pool.machine.platform).queues:
@@ -118,14 +142,14 @@ class Dispatcher:
             arms.setdefault(closest[job.id][0], {})[job.label] = None
         return {reason: list(names) for reason, names in arms.items()}
 
-    def _is_done(self, job: Job) -> bool:
-        record = self._folder.read_record(job.id)
+    def _is_done(self, job: Job, record: Record | None) -> bool:
         # Under jax_debug_nans, a run that diverged is wanted again, for where it did.
         again = ("failed", "diverged") if jax.debug_nans.value else ("failed",)
         if record is None or record.status not in again:
             return record is not None and job.is_served_by(record)
-        is_fresh = self._folder.record_file(job.id).stat().st_mtime > self._began
-        return is_fresh or job.id in self._tried
+        if job.id in self._tried:
+            return True
+        return places.times(self._folder.record_file(job.id)).get("", 0) > self._began
 
     def _fail(self, job: Job, failure: dict[str, str]) -> None:
         record_loss(self._folder, job, {"status": "failed", **failure}, trained=False)
@@ -135,11 +159,11 @@ class Dispatcher:
 class RunProgress(Progress):
     """A bar for all runs. `expected` counts those still to end, the `running` ones included."""
 
-    def __init__(self, console: Console, claims: Claims) -> None:
+    def __init__(self, console: Console, fractions: Mapping[str, float]) -> None:
         self.expected = 0
         self.stage = ""
         self.running: dict[str, int] = {}  # the first run of each pack, and the pack's size
-        self._claims, self._done = claims, 0
+        self._fractions, self._done = fractions, 0
         self._began = self._logged = time.monotonic()
         columns = (TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[text]}"))
         live = console.is_interactive or console.is_jupyter
@@ -166,7 +190,9 @@ class RunProgress(Progress):
         return super().get_renderables()
 
     def _state(self) -> dict[str, Any]:
-        partial = sum(size * self._claims.fraction(run) for run, size in list(self.running.items()))
+        partial = sum(
+            size * self._fractions.get(run, 0) for run, size in list(self.running.items())
+        )
         done, total = self._done + partial, self._done + self.expected
         text = f"{self._done} of {total} runs"
         if done:

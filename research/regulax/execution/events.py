@@ -1,6 +1,7 @@
 """What runs report while they train, for a user's callback and for TensorBoard."""
 
 import importlib.util
+import tempfile
 import time
 import zlib
 from collections import Counter, defaultdict
@@ -11,9 +12,12 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
+from regulax import places
 from regulax.config.forms import as_python
 from regulax.errors import InputError
 from regulax.store.record import Record
+
+_SENDING_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -98,13 +102,17 @@ def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
 class TensorBoard:
     """A callback that writes a folder of event files for each run, and one for an arm's trials."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: places.Place) -> None:
         if importlib.util.find_spec("tensorboardX") is None:
             raise InputError(
                 "--tensorboard needs tensorboardX. In the regulax checkout, run: "
                 "pip install '.[tensorboard]'"
             )
         self._path, self._writers = path, dict[Path, Any]()
+        # An object cannot grow, so for a bucket the files are written here, and sent now and then.
+        self._scratch = None if isinstance(path, Path) else tempfile.TemporaryDirectory()
+        self._local = Path(self._scratch.name if self._scratch else str(path))
+        self._sent: dict[Path, float] = {}
 
     def __call__(self, event: Event) -> None:
         from tensorboardX.event_file_writer import EventsWriter  # it writes at once, in this thread
@@ -112,10 +120,10 @@ class TensorBoard:
         from tensorboardX.proto.summary_pb2 import Summary
 
         last = "trials" if event.kind == "trial" else f"seed {event.seed}"
-        folder = self._path.joinpath(*map(_folder_name, (event.setting, event.arm, last)))
+        name = "/".join(map(_folder_name, (event.setting, event.arm, last)))
+        folder = self._local / name
         if folder not in self._writers:  # an earlier command's curve would be drawn over
-            for earlier in folder.glob("events.out.tfevents.*"):
-                earlier.unlink()
+            places.each(places.unlink, (self._path / name).glob("events.out.tfevents.*"))
             folder.mkdir(parents=True, exist_ok=True)
             self._writers[folder] = EventsWriter(str(folder.resolve() / "events"))
         prefix = {"epoch": "", "end": "final/", "trial": "trial/"}[event.kind]
@@ -128,6 +136,10 @@ class TensorBoard:
         writer.flush()
         if event.kind == "end":
             self._writers.pop(folder).close()
+        is_due = event.kind != "epoch" or time.time() - self._sent.get(folder, 0) > _SENDING_SECONDS
+        if self._scratch and is_due:
+            self._sent[folder] = time.time()
+            places.copy_all(folder, self._path / name)
 
 
 def _folder_name(name: str) -> str:

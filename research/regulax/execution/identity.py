@@ -5,8 +5,10 @@ decides: see the planner's `StoppingIdentity`.
 """
 
 import dataclasses
+import functools
 import hashlib
 import json
+import operator
 import re
 import sys
 import uuid
@@ -22,7 +24,7 @@ from jax.extend.core import Literal
 from regulax.data import Dataset, Part
 from regulax.errors import InputError
 from regulax.execution.sources import PACKAGE, failure, local_modules
-from regulax.platforms import traced_for
+from regulax.platforms import Do, traced_for
 from regulax.store.manifest import MetricEntry
 from regulax.training.anatomy import equations
 from regulax.training.blueprint import Blueprint
@@ -165,7 +167,7 @@ def examples_digest(dataset: Dataset, part: Part) -> str:
     return digest(dataset.digests[part.rows], part.labels, firsts[groups].astype("<i8"))
 
 
-def metric_entry(metric: Metric, task: Prediction) -> MetricEntry:
+def metric_entry(metric: Metric, task: Prediction, do: Do = operator.call) -> MetricEntry:
     """A metric's entry. One that is not the task's is checked, and gets its trace's digest."""
     cls, version = type(metric).__name__, ""
     if metric not in task.metrics:
@@ -175,28 +177,34 @@ def metric_entry(metric: Metric, task: Prediction) -> MetricEntry:
             raise InputError(f"Every run has a metric named {metric.name}: rename your {cls}.")
         if metric.balanced and not task.classes:
             raise InputError(f"{cls} has balanced = True, and a regression has no classes.")
-        logits = jax.ShapeDtypeStruct((task.outputs,), "f4")
-        calls: list[Any] = [
-            (jax.jit(metric.per_example), (logits, jax.ShapeDtypeStruct((), task.label_type)))
-        ]
-        try:
-            means = jax.ShapeDtypeStruct(calls[0][0].eval_shape(*calls[0][1]).shape, "f4")
-            traced, calls_back = trace_digest([*calls, (jax.jit(metric.from_means), (means,))])
-            is_number = jax.eval_shape(metric.from_means, means).shape == () and means.ndim < 2
-        except Exception as error:
-            raise InputError(f"JAX cannot trace {cls}: {failure(error)['error']}") from error
-        if type(metric) in NAMED.values():
-            traced = digest(traced, repr(metric))
-        elif not is_number:
-            raise InputError(f"{cls} must give a number, or a vector that `from_means` makes one.")
-        else:
-            _try_out(metric, task)
+        traced, calls_back = do(functools.partial(_traced_metric, metric, task))
         how = metric.balanced, metric.higher_is_better, calls_back and local_code_digest()
         version = digest(traced, how)[:12]
     title = metric.title or metric.name.replace("_", " ").strip()
     facts = {name: getattr(metric, name) for name in MetricEntry.model_fields.keys() - {"version"}}
     words = {"title": title, "heading": metric.heading or title[:1].upper() + title[1:]}
     return MetricEntry.model_validate(facts | words | {"version": version})
+
+
+def _traced_metric(metric: Metric, task: Prediction) -> tuple[str, bool]:
+    cls = type(metric).__name__
+    logits = jax.ShapeDtypeStruct((task.outputs,), "f4")
+    calls: list[Any] = [
+        (jax.jit(metric.per_example), (logits, jax.ShapeDtypeStruct((), task.label_type)))
+    ]
+    try:
+        means = jax.ShapeDtypeStruct(calls[0][0].eval_shape(*calls[0][1]).shape, "f4")
+        traced, calls_back = trace_digest([*calls, (jax.jit(metric.from_means), (means,))])
+        is_number = jax.eval_shape(metric.from_means, means).shape == () and means.ndim < 2
+    except Exception as error:
+        raise InputError(f"JAX cannot trace {cls}: {failure(error)['error']}") from error
+    if type(metric) in NAMED.values():
+        traced = digest(traced, repr(metric))
+    elif not is_number:
+        raise InputError(f"{cls} must give a number, or a vector that `from_means` makes one.")
+    else:
+        _try_out(metric, task)
+    return traced, calls_back
 
 
 def _try_out(metric: Metric, task: Prediction) -> None:

@@ -30,7 +30,7 @@ class Options(Config):
     shard: tuple[int, int] | None = hyper(None, at_least=0)
     distributed: bool = False
     test: bool = True
-    values: Path | None = None
+    values: str | None = None
     progress: bool = True
     tensorboard: bool = False
 

@@ -5,16 +5,20 @@ import importlib.util
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jax
 import loky
 import psutil
 
 from regulax.errors import InputError
+from regulax.execution import signals
 from regulax.execution.jobs import Options
 from regulax.platforms import tactics
 
 _WORKER_BYTES = 1.5 * 2**30
+_NVIDIA, _AMD = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
+_JAX_SETTINGS = ("platforms", "num_cpu_devices", "default_matmul_precision", "debug_nans")
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,9 @@ class Machine:
 
 def survey(options: Options, runs: int) -> Machine:
     """One worker per core or GPU, unless one process is to drive several devices."""
-    # Workers share a GPU with this process, which must not claim its memory.
+    # Several workers may share a GPU, and a study file may have opened it.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    # Without a plugin there is only the CPU, and this process need not start a backend to learn so.
-    plugins = [*filter(importlib.util.find_spec, ("jax_plugins", "libtpu"))]
-    asks = options.distributed or plugins or importlib.metadata.entry_points(group="jax_plugins")
-    platform = jax.default_backend() if asks else "cpu"
+    platform, devices, variable = _hardware(options)
     whole = options.distributed or platform == "tpu"
     mesh = options.mesh or (1, 1)
     if whole and not options.mesh:
@@ -52,11 +53,41 @@ def survey(options: Options, runs: int) -> Machine:
         fitting = min(cores // options.threads, int(_free_memory() // _WORKER_BYTES))
         count = options.workers or max(1, fitting)
         return Machine(platform, mesh, [_on_cpu(options.threads)] * min(count, runs), packs)
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible.split(",") if visible else [str(n) for n in range(jax.local_device_count())]
+    # AMD's runtime reads CUDA's variable where its own is not set.
+    visible = os.environ.get(variable) or os.environ.get(_NVIDIA)
+    gpus = visible.split(",")[:devices] if visible else [*map(str, range(devices))]
     count = min(options.workers or len(gpus), runs)
-    workers = [{"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} for n in range(count)]
+    workers = [dict.fromkeys({variable, _NVIDIA}, gpus[n % len(gpus)]) for n in range(count)]
     return Machine(platform, mesh, workers, packs)
+
+
+def jax_settings() -> dict[str, Any]:
+    """Those that workers inherit."""
+    return {f"jax_{name}": getattr(jax.config, f"jax_{name}") for name in _JAX_SETTINGS}
+
+
+def _hardware(options: Options) -> tuple[str, int, str]:
+    """The platform, its number of devices, and the variable that gives a process one of them."""
+    # Without a plugin there is only the CPU, and no backend need be started to learn so.
+    plugins = [*filter(importlib.util.find_spec, ("jax_plugins", "libtpu"))]
+    if not (plugins or importlib.metadata.entry_points(group="jax_plugins")):
+        return "cpu", 1, ""
+    if options.distributed or options.workers == 0 or "libtpu" in plugins:  # this process trains
+        return _opened(jax_settings())
+    # A process that has looked at the GPUs holds memory on each, for as long as it lives.
+    with loky.ProcessPoolExecutor(1) as apart:
+        with signals.hidden_from_children():
+            found = apart.submit(_opened, jax_settings())
+        return found.result()
+
+
+def _opened(settings: dict[str, Any]) -> tuple[str, int, str]:
+    for name, value in settings.items():
+        if getattr(jax.config, name) != value:
+            jax.config.update(name, value)
+    devices = jax.local_devices()
+    is_amd = "rocm" in devices[0].client.platform_version.lower()
+    return devices[0].platform, len(devices), _AMD if is_amd else _NVIDIA
 
 
 def _free_memory() -> int:

@@ -74,7 +74,7 @@ class StoppingIdentity:
         return next(whole for whole in editions if self._decides_alike(run, digest(whole)))
 
     def _decides_alike(self, run: Run, stored: str) -> bool:
-        record = self._folder.read_record(stored) if run.stoppers else None
+        record = self._folder.read_record(stored, again=False) if run.stoppers else None
         if record is None or record.status == "failed":
             return True
         if (seen := record.rulings) is None:

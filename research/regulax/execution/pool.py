@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import jax
 import loky
@@ -21,17 +21,18 @@ import psutil
 
 from regulax.devices.compiled import use_cache
 from regulax.execution import signals
-from regulax.execution.hosts import agreed
+from regulax.execution.hosts import agreed, in_step
 from regulax.execution.jobs import Options, Trace
-from regulax.execution.machine import Machine
-from regulax.execution.worker import Tell, Worker
+from regulax.execution.machine import Machine, jax_settings
+from regulax.execution.worker import Worker
+from regulax.platforms import traced_for
 from regulax.store.folder import Folder
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+Epoch = Callable[[str, dict[str, float]], object]  # gets a run's id and a row of its history
 _ATTEMPTS = 3
-_JAX_SETTINGS = ("platforms", "num_cpu_devices", "default_matmul_precision", "debug_nans")
 
 
 @dataclass(eq=False)
@@ -50,15 +51,16 @@ class WorkerPool:
     """Worker processes or, with none, this process itself."""
 
     def __init__(
-        self, folder: Folder, options: Options, machine: Machine, tell: Tell | None = None
+        self, folder: Folder, options: Options, machine: Machine, tell: Epoch | None = None
     ) -> None:
         self.machine, self.size = machine, max(1, len(machine.workers))
         setup = Folder(folder.path.resolve()), options, machine.mesh
         # Workers append what they tell to a file on this machine, and this process passes it on.
-        self._tell, self._spool = tell, tempfile.NamedTemporaryFile() if tell else None  # noqa: SIM115
-        self._setup = *setup, self._spool and functools.partial(_append, self._spool.name)
+        self._tell, self._spool = tell, tempfile.NamedTemporaryFile(delete=False)  # noqa: SIM115
+        self.fractions: dict[str, float] = {}  # of its steps that a run has taken
+        self._setup = *setup, functools.partial(_append, self._spool.name)
         self._processes = [_Process(environment) for environment in machine.workers]
-        self._local = Worker(*setup, tell)
+        self._local = Worker(*setup, self._hear)
         if not self._processes:
             use_cache()
 
@@ -67,12 +69,26 @@ class WorkerPool:
         for process in self._processes:
             process.start()
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        # To learn its platform by itself, this process would have to open the devices.
+        self._assuming = contextlib.ExitStack()
+        if self._processes:
+            self._assuming.enter_context(traced_for(self.machine.platform))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._assuming.close()
         for process in self._processes:
             process.stop()
         self._local.programs.close()
-        if self._spool:
-            self._spool.close()
+        self._spool.close()
+        Path(self._spool.name).unlink(missing_ok=True)
+
+    def on_a_device(self, work: Callable[[], Result]) -> Result:
+        """A GPU is opened only by its worker. On a CPU, this process has all the cores."""
+        if self.machine.platform == "cpu" or not self._processes:
+            return work()
+        return self.map([Call(Worker.do, [work])])[0]
 
     def map(self, calls: Sequence[Call[Any, Result]]) -> list[Result]:
         if not self._processes and all(call.method is Worker.examine for call in calls):
@@ -97,7 +113,8 @@ class WorkerPool:
                 if signals.stop_requested.is_set():
                     raise signals.Interrupted
                 agreed(call)  # in a distributed study, the other hosts make it too
-                call.result = call.method(self._local, call.pack)
+                with in_step():
+                    call.result = call.method(self._local, call.pack)
                 ended(call)
 
     def _share(
@@ -131,16 +148,16 @@ class WorkerPool:
                     waiting.insert(0, call)
 
     def _pass_on(self) -> None:
-        if self._spool and self._tell:
-            lines, _, unfinished = self._spool.read().rpartition(b"\n")
-            self._spool.seek(-len(unfinished), os.SEEK_CUR)
-            for line in lines.splitlines():
-                self._tell(*json.loads(line))
+        lines, _, unfinished = self._spool.read().rpartition(b"\n")
+        self._spool.seek(-len(unfinished), os.SEEK_CUR)
+        for line in lines.splitlines():
+            self._hear(*json.loads(line))
 
-
-def jax_settings() -> dict[str, Any]:
-    """Those that workers inherit."""
-    return {f"jax_{name}": getattr(jax.config, f"jax_{name}") for name in _JAX_SETTINGS}
+    def _hear(self, run: str, news: float | dict[str, float]) -> None:
+        if not isinstance(news, dict):
+            self.fractions[run] = news
+        elif self._tell:
+            self._tell(run, news)
 
 
 def _append(path: str, *told: Any) -> None:

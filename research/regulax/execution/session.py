@@ -13,7 +13,6 @@ from typing import Any
 from rich.console import Console
 
 from regulax.data.dataset import Dataset
-from regulax.devices.compiled import use_cache
 from regulax.errors import InputError
 from regulax.execution import hosts, signals
 from regulax.execution.datasets import Datasets
@@ -29,6 +28,7 @@ from regulax.execution.shifts import Shifts, Source
 from regulax.execution.sources import neighbours_by_value
 from regulax.execution.stages import Stages, count_runs
 from regulax.execution.worker import Worker
+from regulax.places import Where
 from regulax.store.folder import Folder
 from regulax.store.manifest import Invocation, SettingEntry, check_layout
 from regulax.store.record import FORMAT
@@ -44,7 +44,7 @@ class Order:
 
     study: Study
     options: Options
-    out: str | Path | None = None
+    out: Where | None = None
     command: str = "rx.run(study)"
     invocation: Invocation | None = None
     trials_only: bool = False
@@ -80,7 +80,7 @@ class Session:
         self._console = Console(
             stderr=True, quiet=not options.progress, markup=False, highlight=False, soft_wrap=True
         )
-        self._datasets = Datasets(options.progress)
+        self._datasets = Datasets(options.progress, pool.on_a_device)
         planner = Planner(study, self._datasets, pool, self._folder, options.test)
         self._stages = Stages(study, options, self._datasets, planner, self._folder)
         self._traces, likely = planner.tracer, self._stages.likely_jobs
@@ -138,7 +138,7 @@ class Session:
                 if not self._order.trials_only:
                     jobs = stages.plan_reported(watched=bool(self._events))
                     with self._watching(self._share(jobs)):
-                        self._complete("Training", self._share(jobs), 0, wait=not sharded)
+                        self._complete("Training", self._share(jobs), 0, is_shared=False)
                     if jobs and not dispatcher.missing(jobs):
                         todo = dispatcher.missing(stages.yardsticks)
                         self._pool.map([Call(Worker.fit_yardsticks, [job]) for job in todo])
@@ -159,7 +159,7 @@ class Session:
                     store_examples(self._folder, stages.plans)
                 if winners := [*filter(None, (plan.winners() for plan in stages.plans))]:
                     text = recipe_file(self._order.study, winners)
-                    self._folder.publish("recipe.py", text.encode())
+                    self._folder.publish({"recipe.py": text.encode()})
                 yield
 
     @contextlib.contextmanager
@@ -169,7 +169,7 @@ class Session:
             earlier, jobs = self._folder.read_manifest(), self._stages.plan_reported()
             settings = [*map(_with_tests, earlier.settings, self._stages.manifest().settings)]
             todo = self._dispatcher.missing(jobs)
-            scorable = sum(map(self._dispatcher.is_scorable, todo))
+            scorable = len(self._dispatcher.scorable(todo))
             self._console.print(f"Scoring {counted(scorable, 'run')} from stored weights.")
             if bare := len(todo) - scorable:
                 self._console.print(
@@ -197,7 +197,7 @@ class Session:
         for run in dict.fromkeys(job.id for job in jobs):
             self._events.end(self._folder.read_record(run))
 
-    def _complete(self, stage: str, jobs: list[Job], later: int, wait: bool = True) -> None:
+    def _complete(self, stage: str, jobs: list[Job], later: int, is_shared: bool = True) -> None:
         dispatcher = self._dispatcher
         todo, new = dispatcher.missing(jobs), {job.id for job in jobs} - self._seen
         self._seen |= new
@@ -205,8 +205,9 @@ class Session:
         if not todo:
             return
         self._tell_reused()
-        untrained = [job for job in todo if not dispatcher.is_scorable(job)]
-        if scorable := len(todo) - len(untrained):
+        trained = dispatcher.scorable(todo)
+        untrained = [job for job in todo if job.id not in trained]
+        if scorable := len(trained):
             self._console.print(f"{stage}: scoring {counted(scorable, 'run')} from stored weights.")
         for reason, arms in dispatcher.reasons(untrained).items():
             if (line := f"{stage}: repeating {listed(arms)}, because {reason}.") not in self._seen:
@@ -217,8 +218,10 @@ class Session:
             self._write_manifest()
         dispatcher.progress.begin(stage, len(todo) + later)
         # A shard does its own share first, then helps with whatever it needs from the others.
-        share = {job.id for job in self._share(jobs)} if wait else set()
-        dispatcher.complete(sorted(todo, key=lambda job: job.id not in share), wait)
+        if is_shared and self._options.shard:
+            dispatcher.complete(dispatcher.missing(self._share(jobs)))
+            todo = dispatcher.missing(todo)
+        dispatcher.complete(todo)
 
     def _spare_table(self) -> None:
         """Set aside a finished table, so that a quick trial of one arm does not cost it."""
@@ -283,7 +286,7 @@ def session(order: Order) -> Iterator[Session]:
     with (
         hosts.leading(),
         neighbours_by_value(),
-        contextlib.closing(WorkerPool(folder, options, survey(options, runs), tell)) as pool,
+        WorkerPool(folder, options, survey(options, runs), tell) as pool,
     ):
         # Workers import their libraries while the data is read. A finished table may need none.
         if not (folder.path / "table.csv").exists():
@@ -293,7 +296,6 @@ def session(order: Order) -> Iterator[Session]:
 
 def follow(order: Order) -> None:
     """On a host other than the first: make the calls that the leader makes."""
-    use_cache()
     study, datasets = (order := order.with_added_tests()).study, Datasets(progress=False)
     shifts, known = Shifts(datasets), dict[str, Dataset]()
     # Each host reads the data from its own cache.
@@ -318,5 +320,5 @@ def follow(order: Order) -> None:
     with signals.deferred():
         while call := hosts.agreed(None):
             # The leader is interrupted at the same step, and then ends the study.
-            with contextlib.suppress(signals.Interrupted):
+            with contextlib.suppress(signals.Interrupted), hosts.in_step():
                 call.method(worker, [*map(moved, call.pack)])

@@ -52,7 +52,7 @@ class SettingPlan:
         # A rule fitted to examples that a net has memorized favours the arms that memorize less.
         held_out = (datasets.held_out(own.data, 0, 0) for own in specs.values())
         self.leans = self.wants_rule and not study.refit and all(map(len, held_out))
-        self.metric_entry: MetricEntry = metric_entry(self.metric, self.task)
+        self.metric_entry: MetricEntry = metric_entry(self.metric, self.task, datasets.do)
 
         first, *others = (arm.regularizers for arm in self.arms.values())
         base = tuple(m for m in first if others and all(m in methods for methods in others))

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing import resource_tracker
 from typing import Any
@@ -23,12 +23,19 @@ def stop_soon(number: int, _: Any) -> None:
     stop_requested.set()
 
 
-def stop_now(number: int, _: Any) -> None:
-    """Stop at once, where there is nothing to save. Later signals must not disturb the way out."""
-    first = not received
-    received.add(number)
-    if first:
-        raise Interrupted
+@contextmanager
+def raising() -> Iterator[None]:
+    """Inside, SIGTERM acts as Ctrl-C does, so that claims are given up on the way out."""
+
+    def stop_now(number: int, _: Any) -> None:
+        is_first = not received  # later signals must not disturb the way out
+        received.add(number)
+        if is_first:
+            raise Interrupted
+
+    received.clear()
+    with _handled(TERMINATING, stop_now):
+        yield
 
 
 @contextmanager
@@ -48,14 +55,21 @@ def hidden_from_children() -> Iterator[None]:
 @contextmanager
 def deferred() -> Iterator[None]:
     """Inside, a signal only sets `stop_requested`. A second Ctrl-C stops at once."""
-    numbers = [signal.SIGINT, *TERMINATING]
-    main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, stop_soon) for number in numbers if main}
     try:
-        yield
+        with _handled([signal.SIGINT, *TERMINATING], stop_soon):
+            yield
         if stop_requested.is_set():
             raise Interrupted
     finally:
         stop_requested.clear()
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+
+
+@contextmanager
+def _handled(numbers: list[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
+    main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number in numbers if main}
+    try:
+        yield
+    finally:
+        for number, own in previous.items():
+            signal.signal(number, own)

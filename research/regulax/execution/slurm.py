@@ -1,8 +1,8 @@
 """A study as Slurm job arrays: trials, then reported runs, then the report."""
 
 import dataclasses
+import importlib.util
 import shlex
-import shutil
 import signal
 import uuid
 from collections.abc import Callable
@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from regulax import places
 from regulax.config.base import Config, hyper
 from regulax.errors import InputError
-from regulax.execution import signals
+from regulax.execution import signals, slurm_queue
 from regulax.execution.jobs import Options
 from regulax.execution.session import Order, session
 from regulax.execution.sources import neighbours_by_value, snapshot
 
-_REQUEUES = 1000
 _WARNING_SECONDS = 120
 
 
@@ -39,32 +39,27 @@ class _Task:
     order: Order
 
     def __call__(self) -> None:
-        # submitit's handler would requeue at once; the runs have to be saved first.
-        requeue: Any = signal.signal(signal.SIGUSR2, signals.stop_now)
-        signal.signal(signal.SIGTERM, signals.stop_now)
+        from submitit import JobEnvironment
+
+        # submitit's handler would requeue before the runs are saved.
+        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+        job = JobEnvironment()
+        earlier = len(places.read(job.paths.stderr) or b"")  # a requeued task adds to its log
         try:
-            self.execute(self.order)
+            with signals.raising():
+                self.execute(self.order)
         except signals.Interrupted:
-            # SIGTERM alone is `scancel`, or a preemption that Slurm requeues by itself.
-            if signal.SIGUSR2 in signals.received:
-                requeue(signal.SIGUSR2)
+            log = (places.read(job.paths.stderr) or b"")[earlier:].decode(errors="replace")
+            slurm_queue.requeue(job.job_id, signal.SIGUSR2 in signals.received, log)
             raise SystemExit(130) from None
-
-    def checkpoint(self) -> Any:
-        from submitit.helpers import DelayedSubmission
-
-        return DelayedSubmission(self)
 
 
 def submit(order: Order, asked: Slurm, execute: Callable[[Order], Any]) -> dict[str, str]:
     """Check the study here, then queue its stages. Returns the job of each."""
-    try:
-        import submitit
-    except ImportError:
-        raise InputError("Slurm needs an extra: in the checkout, pip install '.[slurm]'.") from None
-    if not shutil.which("sbatch"):
-        raise InputError("--slurm needs Slurm's sbatch, which is not on the PATH.")
-    options, out = order.options, order.folder.path.resolve()
+    if importlib.util.find_spec("submitit") is None:
+        raise InputError("Slurm needs an extra: in the checkout, pip install '.[slurm]'.")
+    slurm_queue.require()
+    options = order.options
     if options.shard or options.distributed:
         raise InputError("--slurm divides the study itself: drop --shard and --distributed.")
     checking = Options(workers=0, test=options.test, values=options.values)
@@ -72,14 +67,27 @@ def submit(order: Order, asked: Slurm, execute: Callable[[Order], Any]) -> dict[
         if checked.problems:
             raise InputError(f"Nothing was submitted. {checked.problems[0]}")
         trials, reported = checked.announce()
-    home = order.folder.private / "slurm" / uuid.uuid4().hex[:8]
+    home = slurm_queue.home_of(order.folder) / uuid.uuid4().hex[:8]
     snapshot(home / "code")
     stages = {"trials": min(asked.jobs, trials), "runs": min(asked.jobs, reported), "report": 1}
+    try:
+        return _queued(stages, order, asked, execute, home)
+    except BaseException:
+        slurm_queue.cancel(home)
+        raise
+
+
+def _queued(
+    stages: dict[str, int], order: Order, asked: Slurm, execute: Callable[[Order], Any], home: Path
+) -> dict[str, str]:
+    import submitit
+
+    options, out = order.options, order.folder.path.resolve()
     submitted: dict[str, str] = {}
     for stage, count in stages.items():
         if not count:
             continue
-        executor = submitit.SlurmExecutor(home / "logs", max_num_timeout=_REQUEUES)
+        executor = submitit.SlurmExecutor(home / "logs")
         after = {"dependency": f"afterany:{[*submitted.values()][-1]}"} if submitted else {}
         executor.update_parameters(**_parameters(asked, stage, home / "code", after))
         shards = [None] if stage == "report" else [(index, count) for index in range(count)]
@@ -90,7 +98,7 @@ def submit(order: Order, asked: Slurm, execute: Callable[[Order], Any]) -> dict[
             with neighbours_by_value():
                 submitted[stage] = executor.submit_array(tasks)[0].job_id.partition("_")[0]
         except submitit.core.utils.FailedJobError as error:
-            raise InputError(f"Slurm refused the {stage}: {error}") from None
+            raise InputError(f"Slurm refused the {stage}, so nothing is queued: {error}") from None
     return submitted
 
 

@@ -244,7 +244,7 @@ class Stages:
 
     def _sound_record(self, job: Job) -> Record | None:
         """A job's record as validation data alone shows it, if it ended well."""
-        record = self._folder.read_record(job.id)
+        record = self._folder.read_record(job.id, again=False)
         record = record and record.shown(job.metric.key, {})
         return record if record and record.status == "ok" else None
 

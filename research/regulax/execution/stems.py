@@ -21,7 +21,7 @@ from regulax.data.entries import make_room
 from regulax.devices.compiled import use_cache
 from regulax.execution.identity import STEM_VERSION
 from regulax.models.pretrained import Pretrained
-from regulax.platforms import jit, tactics
+from regulax.platforms import Do, jit, tactics
 from regulax.regularizers.base import Regularizer
 from regulax.regularizers.ops.views import View, seen_as
 from regulax.wording import counted
@@ -61,15 +61,16 @@ def _chances(methods: tuple[Regularizer, ...]) -> dict[View, float]:
     return {view: chance for view, chance in found.items() if chance}
 
 
-def outputs(dataset: Dataset, wanted: Cached, title: str, progress: bool) -> entries.Lease:
+def outputs(dataset: Dataset, wanted: Cached, title: str, progress: bool, do: Do) -> entries.Lease:
     """On a folder with inputs.npy."""
     model, title = wanted.model, f"{title} through {Path(wanted.model.source).name}"
     key = STEM_VERSION, dataset.fingerprint, dataset.scale, to_form(model.architecture), model.cut
 
     def of_view(view: View, count: int) -> entries.Lease:
         label = f"{title} ({', '.join(view)})" if view else title
-        fill = functools.partial(_compute, dataset, model, view, count, label * progress)
-        return entries.lease((key, view, count), label, fill)
+        images = Path(dataset.inputs.filename), dataset.scale  # type: ignore[attr-defined]
+        work = functools.partial(_compute, *images, model, view, count, label * progress)
+        return entries.lease((key, view, count), label, lambda to: do(functools.partial(work, to)))
 
     parts = [of_view((), len(dataset.labels)), *(of_view(v, wanted.viewed) for v in wanted.views)]
 
@@ -84,33 +85,34 @@ def outputs(dataset: Dataset, wanted: Cached, title: str, progress: bool) -> ent
 
 
 def _compute(
-    dataset: Dataset, model: Pretrained, view: View, count: int, label: str, folder: Path
+    file: Path, scale: float, model: Pretrained, view: View, count: int, label: str, folder: Path
 ) -> None:
     use_cache()
+    inputs = np.load(file, mmap_mode="r")
     frozen = jax.device_put(model.variables_of("frozen"))
-    size = max(1, min(tactics().stem_pixels // math.prod(dataset.shape[:2]), count))
-    stem = jit(lambda frozen, x: model.stem(frozen, seen_as(view, x.astype("f4") * dataset.scale)))
-    example = jax.ShapeDtypeStruct((size, *dataset.shape), dataset.inputs.dtype)
+    size = max(1, min(tactics().stem_pixels // math.prod(inputs.shape[1:3]), count))
+    stem = jit(lambda frozen, x: model.stem(frozen, seen_as(view, x.astype("f4") * scale)))
+    example = jax.ShapeDtypeStruct((size, *inputs.shape[1:]), inputs.dtype)
     shape = count, *stem.eval_shape(frozen, example).shape[1:]
     make_room(4 * math.prod(shape), "The stem's outputs", advice="Or choose a smaller image_size.")
     stem = stem.lower(frozen, example).compile()
 
     def batch(first: int) -> np.ndarray:
-        images = read_rows(dataset.inputs, np.arange(first, first + size).clip(max=count - 1))
+        images = read_rows(inputs, np.arange(first, first + size).clip(max=count - 1))
         return np.asarray(stem(frozen, images))[: count - first]
 
     console, told, done = Console(stderr=True, quiet=not label, markup=False), time.monotonic(), 0
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     # Several batches at once keep all cores busy between the products.
     threads = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
-    with bar, (folder / "inputs.npy").open("wb") as file:
+    with bar, (folder / "inputs.npy").open("wb") as written:
         task = bar.add_task(escape(label), total=count)
         np.lib.format.write_array_header_1_0(
-            file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+            written, {"descr": "<f4", "fortran_order": False, "shape": shape}
         )
         try:
             for found in threads.map(batch, range(0, count, size)):
-                file.write(found.tobytes())
+                written.write(found.tobytes())
                 bar.update(task, completed=(done := done + len(found)))
                 if bar.disable and time.monotonic() - told > _LOG_SECONDS:
                     told = time.monotonic()

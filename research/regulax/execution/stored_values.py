@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from regulax.config.forms import Form, to_form
@@ -10,6 +9,7 @@ from regulax.config.ranges import Choice
 from regulax.errors import InputError
 from regulax.execution.entries import value_form
 from regulax.execution.setting_plan import SettingPlan
+from regulax.places import Where
 from regulax.store import migrations
 from regulax.store.folder import Folder
 from regulax.store.manifest import ArmEntry, SettingEntry
@@ -18,12 +18,12 @@ from regulax.tuning.recipe import variant
 from regulax.tuning.staged import Trial
 
 
-def stored_setting(source: str | Path, name: str) -> SettingEntry | None:
+def stored_setting(source: Where, name: str) -> SettingEntry | None:
     settings = Folder(source).read_manifest().settings
     return next((setting for setting in settings if setting.name == name), None)
 
 
-def adopt(plan: SettingPlan, source: str | Path, with_recipe: bool) -> None:
+def adopt(plan: SettingPlan, source: Where, with_recipe: bool) -> None:
     """Give each arm, in each replicate, the values that `source` chose for that name and seed."""
     folder, fingerprint = Folder(source), plan.datasets.load(plan.setting.data).fingerprint
     setting = stored_setting(source, plan.setting.name)

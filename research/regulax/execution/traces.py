@@ -11,7 +11,8 @@ import jax
 from regulax.errors import InputError
 from regulax.execution.identity import description, digest, source_digest, unchanged_source
 from regulax.execution.jobs import Trace
-from regulax.execution.pool import Call, WorkerPool, jax_settings
+from regulax.execution.machine import jax_settings
+from regulax.execution.pool import Call, WorkerPool
 from regulax.execution.sources import PACKAGE, local_modules
 from regulax.execution.worker import Worker
 from regulax.store import memos

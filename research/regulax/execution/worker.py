@@ -8,7 +8,6 @@ import itertools
 import math
 import os
 import platform
-import shutil
 import subprocess
 import time
 from collections.abc import Callable, Sequence
@@ -21,7 +20,7 @@ from regulax.devices.engine import Engine
 from regulax.devices.forms import Form
 from regulax.errors import InputError
 from regulax.execution import scoring, signals, yardsticks
-from regulax.execution.hosts import agreed, anywhere, is_leader
+from regulax.execution.hosts import agreed, anywhere, check_all_met, is_leader
 from regulax.execution.identity import (
     VERSIONS,
     description,
@@ -34,14 +33,14 @@ from regulax.execution.programs import Programs
 from regulax.execution.sources import PACKAGE, failure
 from regulax.platforms import jit, tactics
 from regulax.store import checkpoints, memos, weights
-from regulax.store.claims import Claims
 from regulax.store.folder import Folder
 from regulax.store.record import Environment, Record
 from regulax.training import soundness
 from regulax.training.monitor import Monitor, as_lists
 from regulax.training.run import Run
 
-Tell = Callable[[str, dict[str, float]], object]  # gets a run's id and a row of its history
+# Gets a run's id with a row of its history, or with the fraction of its steps that it has taken.
+Tell = Callable[[str, dict[str, float] | float], object]
 _PACKAGES = ("regulax", "jax", "jaxlib", "flax", "optax", "numpy")
 
 
@@ -49,7 +48,7 @@ class Worker:
     """Serves the calls of a pool, and keeps programs and data between them."""
 
     def __init__(
-        self, folder: Folder, options: Options, mesh: tuple[int, int], tell: Tell | None = None
+        self, folder: Folder, options: Options, mesh: tuple[int, int], tell: Tell = lambda *_: None
     ) -> None:
         self._folder, self._options, self._mesh, self._tell = folder, options, mesh, tell
         self.programs = Programs(options, mesh)
@@ -97,6 +96,9 @@ class Worker:
         if is_leader():
             memos.write(self._folder, name, found)
         return self._forms.setdefault(name, found)
+
+    def do(self, work: list[Callable[[], Any]]) -> Any:
+        return work[0]()
 
     def prepare(self, jobs: list[Job]) -> None:
         """Begin to compile for a pack, and return at once."""
@@ -149,6 +151,7 @@ class Worker:
             # In a shared program, it may be another arm's method that is refused.
             if isinstance(error, OSError if jobs[0].shared else InputError | OSError):
                 raise
+            check_all_met(error)
             if len(jobs) == 1 and not (jobs[0].form or jobs[0].shared):
                 return record_loss(self._folder, jobs[0], {"status": "failed", **failure(error)})
         # Either the pack is too large for the device, or one run took the others with it.
@@ -168,7 +171,7 @@ class Worker:
             now = time.monotonic()
             for job, monitor in zip(jobs, position.monitors, strict=True):
                 history = monitor.notes.history
-                while job.is_watched and self._tell and rows[job.id] < len(history["epoch"]):
+                while job.is_watched and rows[job.id] < len(history["epoch"]):
                     self._tell(job.id, {name: own[rows[job.id]] for name, own in history.items()})
                     rows[job.id] += 1
             # A long run saves its end too, so that a kill while it is scored repeats no step.
@@ -179,9 +182,9 @@ class Worker:
                 saved = time.monotonic()
             if stop:
                 raise signals.Interrupted
-            if now - told >= 1 and is_leader():
+            if now - told >= 1:
                 told, steps = now, runs[0].steps_per_epoch * runs[0].epochs
-                Claims(self._folder).tell(ids[0], position.step / steps)
+                self._tell(ids[0], position.step / steps)
 
         position = self._restore(jobs, engine)
         is_riding = len(jobs) > len(engine.runs)
@@ -200,9 +203,9 @@ class Worker:
                 measures = engine.fetch(engine.measure(kept, every_epoch=False))
             found += ((own, loop.member(measures, index)) for index, own in enumerate(scores))
         seconds = (time.monotonic() - began) / len(jobs)
-        for job, monitor, own in zip(jobs, position.monitors, found, strict=True):
-            self._record(job, monitor, *own, seconds)
         if is_leader():
+            for job, monitor, own in zip(jobs, position.monitors, found, strict=True):
+                self._record(job, monitor, *own, seconds)
             checkpoints.discard(self._folder, ids)
 
     def _record(
@@ -229,28 +232,22 @@ class Worker:
             record = record.scored(earlier.scores)  # it came to the same weights again
 
         # Weights that are there already must be those of the record, and so are always replaced.
-        holders = folder.with_weights() & {*(job.rivals or ()), job.id}
+        holders = folder.with_weights({*(job.rivals or ()), job.id})
         merits = map(job.metric.merit, filter(None, map(folder.read_record, holders)))
         is_best = job.rivals is not None and all(job.metric.merit(record) > best for best in merits)
-        if agreed(is_best or job.id in holders):
+        if is_best or job.id in holders:
             about = job.data.about | {"offsets": scores["train"].offsets}
             weights.save(folder.weights(job.id), monitor.kept, job.run, about)
-        if is_leader():  # the record comes last: once it stands, the run is done
-            folder.write_record(record)
+        folder.write_record(record)  # it comes last: once it stands, the run is done
         return None
 
     def _save(self, ids: list[str], position: loop.Position, engine: Engine) -> None:
         states = engine.fetch(position.state)
         position.collect(engine)
-        paths = [self._folder.checkpoint(run, position.step) for run in ids]
-        for index, (path, monitor) in enumerate(zip(paths, position.monitors, strict=True)):
-            state = loop.member(states, index % len(engine.runs))
-            checkpoints.save(path.with_suffix(".new"), state, monitor)
-        # All appear at once: a kill between two would part the pack, and so change its rounding.
         if is_leader():
-            for path in paths:
-                shutil.rmtree(path, ignore_errors=True)
-                path.with_suffix(".new").rename(path)
+            paths = [self._folder.checkpoint(run, position.step) for run in ids]
+            own = [loop.member(states, index % len(engine.runs)) for index in range(len(ids))]
+            checkpoints.save(paths, own, position.monitors)
             checkpoints.discard(self._folder, ids, but=position.step)
 
     def _restore(self, jobs: list[Job], engine: Engine) -> loop.Position | None:
@@ -258,11 +255,13 @@ class Worker:
         saved, like = checkpoints.saved_steps(self._folder), engine.program.state
         steps = [set(saved.get(job.id, ())) for job in jobs]
         for step in agreed(sorted(set.intersection(*steps), reverse=True)):
+            loaded = []
             with contextlib.suppress(InputError):
-                loaded = [
-                    checkpoints.load(self._folder.checkpoint(job.id, step), job.run, like)
-                    for job in jobs
-                ]
+                for job in jobs:
+                    loaded.append(
+                        checkpoints.load(self._folder.checkpoint(job.id, step), job.run, like)
+                    )
+            if not anywhere(len(loaded) < len(jobs))[0]:
                 states, monitors = map(list, zip(*loaded, strict=True))
                 return loop.resume(step, states, monitors, engine)
         return None

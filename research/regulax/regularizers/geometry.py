@@ -208,7 +208,8 @@ class RandomResizedCrop(Regularizer):
 
     def crops(self, images: jax.Array, key: jax.Array, size: Size) -> jax.Array:
         """At any size, for a subclass whose model takes smaller images than are stored."""
-        return resized(images, *stored(self.boxes(key, len(images), images.shape[1:3])), size)
+        starts, sides = stored(self.boxes(key, len(images), images.shape[1:3]))
+        return resized(images, starts, sides, size)
 
     def boxes(self, key: jax.Array, count: int, size: Size) -> tuple[jax.Array, jax.Array]:
         """Their starts and their sides, as (rows, columns)."""

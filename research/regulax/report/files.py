@@ -5,10 +5,11 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import PurePosixPath
 
 import pandas as pd
 
+from regulax import places
 from regulax.config.layout import Column, Layout
 from regulax.errors import InputError
 from regulax.report import freshness
@@ -24,15 +25,19 @@ _ROWS = 100  # of an exported history
 def write(results: Results) -> None:
     """Write the tables, figures and report.html of some `results` into their study's folder."""
     folder = Folder(results.path)
-    # Tables first, each as it is ready: they are kept even if drawing is interrupted.
-    written = {folder.publish(name, content) for name, content in _files(results)}
+    # Tables first: they are kept even if drawing is interrupted.
+    folder.publish(tables := dict(_tables(results)))
+    folder.publish(drawn := dict(_drawn(results)))
     # What only an earlier study had is known by its content, which survives git and copies.
-    marks = {folder.path / f"{n}.csv": ",".join(getattr(results, n).columns[:4]) for n in FRAMES}
-    marks |= {path: stamp(path.stem) for path in folder.path.glob("figures/*.p[nd][gf]")}
-    for path, mark in marks.items():
-        if path not in written and path.is_file() and os.fsencode(mark) in path.read_bytes():
-            # Publishing first moves the file aside if a user has edited it.
-            folder.publish(str(path.relative_to(folder.path)), b"").unlink()
+    marks = {f"{name}.csv": ",".join(getattr(results, name).columns[:4]) for name in FRAMES}
+    figures = (
+        PurePosixPath("figures", own.name) for own in folder.path.glob("figures/*.p[nd][gf]")
+    )
+    marks |= {str(figure): stamp(figure.stem) for figure in figures}
+    for name in marks.keys() - {*tables, *drawn}:
+        if os.fsencode(marks[name]) in (places.read(folder.path / name) or b""):
+            folder.publish({name: b""})  # it moves the file aside if a user has edited it
+            places.unlink(folder.path / name)
 
 
 def refresh(results: Results) -> None:
@@ -42,7 +47,7 @@ def refresh(results: Results) -> None:
         freshness.mark_fresh(results)
 
 
-def _files(results: Results) -> Iterator[tuple[str, bytes]]:
+def _tables(results: Results) -> Iterator[tuple[str, bytes]]:
     yield "runs.csv", _csv(results.runs)
     yield "table.csv", _csv(results.table)
     for name in FRAMES:
@@ -53,6 +58,8 @@ def _files(results: Results) -> Iterator[tuple[str, bytes]]:
     yield "paper.tex", paper.render(results.analyses, results.manifest.layout or Layout()).encode()
     yield "methods.tex", f"{escape.latex(results.protocol)}\n".encode()
 
+
+def _drawn(results: Results) -> Iterator[tuple[str, bytes]]:
     from regulax.report import figures  # matplotlib is slow to import, and reading needs none
 
     pictures = []
@@ -79,7 +86,7 @@ def _cell(value: object) -> object:
     return spreadsheet(value) if isinstance(value, str) else value
 
 
-def export(results: Results, target: str | Path) -> Results:
+def export(results: Results, target: places.Where) -> Results:
     """Copy what a table rests on: no weights, no trials that have a score, and shorter histories.
 
     The examples' names and photos stay behind, so the copy has no predictions and no gallery.
@@ -113,11 +120,12 @@ def export(results: Results, target: str | Path) -> Results:
                 tests = arm.tests.get(seed, {})
                 shown[run] |= {*metrics, *tests.values()}
                 unmarked |= {key for name, key in tests.items() if name in single}
-    for record in filter(None, map(source.read_record, shown)):
-        folder.write_record(_compact(record, shown[record.id], unmarked))
+    records = filter(None, source.read_records(shown).values())
+    compact = (_compact(record, shown[record.id], unmarked) for record in records)
+    places.each(folder.write_record, compact, folder.path)
     folder.write_manifest(results.manifest.but(added={}))  # those are paths of this machine
     if (recipe := source.path / "recipe.py").exists():
-        folder.publish(recipe.name, recipe.read_bytes())
+        folder.publish({recipe.name: recipe.read_bytes()})
     write(exported := read(folder.path))
     return exported
 

@@ -3,9 +3,10 @@
 import hashlib
 import importlib.metadata
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from regulax import places
 from regulax.report.results import Results
 from regulax.store.folder import Folder
 
@@ -14,15 +15,14 @@ _LIBRARIES = ("fonttools", "jinja2", "matplotlib", "numpy", "pandas", "pillow", 
 
 
 def is_fresh(results: Results) -> bool:
-    note = _note(results)
-    return note.is_file() and note.read_bytes() == _state(results)
+    return places.read(_note(results)) == _state(results)
 
 
 def mark_fresh(results: Results) -> None:
-    _note(results).write_bytes(_state(results))
+    places.write(_note(results), _state(results))
 
 
-def _note(results: Results) -> Path:
+def _note(results: Results) -> places.Place:
     return Folder(results.path).private / "report"
 
 
@@ -37,10 +37,9 @@ def _state(results: Results) -> bytes:
     return _digest([*parts, _of_files(Folder(results.path).derived())])
 
 
-def _of_files(files: Iterable[Path]) -> bytes:
-    return _digest(
-        part for own in sorted(files) for part in (os.fsencode(own.name), own.read_bytes())
-    )
+def _of_files(files: Mapping[places.Place, bytes]) -> bytes:
+    named = sorted((os.fsencode(path.name), content) for path, content in files.items())
+    return _digest(part for pair in named for part in pair)
 
 
 def _digest(parts: Iterable[bytes]) -> bytes:
@@ -49,4 +48,5 @@ def _digest(parts: Iterable[bytes]) -> bytes:
 
 
 # Taken on import, so that it names the code that this process has loaded.
-_CODE = _of_files([*_PACKAGE.rglob("*.py"), *_PACKAGE.glob("report/formats/templates/*")])
+_FILES = *_PACKAGE.rglob("*.py"), *_PACKAGE.glob("report/formats/templates/*")
+_CODE = _of_files({file: file.read_bytes() for file in _FILES})

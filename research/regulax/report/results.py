@@ -3,7 +3,6 @@
 import copy
 import io
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -13,6 +12,7 @@ from regulax.analysis.contrasts import analyse
 from regulax.analysis.evidence import load
 from regulax.config.layout import Layout
 from regulax.errors import InputError
+from regulax.places import Where
 from regulax.report import protocol, verdict
 from regulax.report.formats import page, terminal
 from regulax.store.examples import SettingExamples
@@ -159,7 +159,7 @@ class Results:
         return "\n".join(line.rstrip() for line in text.getvalue().strip().splitlines())
 
 
-def read(path: str | Path, reference: str | None = None) -> Results:
+def read(path: Where, reference: str | None = None) -> Results:
     """The results of a study, finished or not, from its records alone.
 
     Args:

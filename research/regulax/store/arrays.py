@@ -5,61 +5,76 @@ import json
 import logging
 import os
 import shutil
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from regulax import checksums
+from regulax import checksums, places
 from regulax.errors import InputError
+from regulax.places import Place
+from regulax.store.folder import ABOUT
 from regulax.store.record import FORMAT
 
 _OVERHEAD_BYTES = 2**20
 
 
-def save(path: Path, arrays: dict[str, np.ndarray], about: dict[str, Any]) -> None:
-    """Write the folder whole or not at all. In a distributed study, every process calls this."""
-    draft = path.with_name(f"{path.name}.draft")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Asked first, because Orbax meets a full disk with pages of tracebacks from its threads.
-    needed = sum(leaf.nbytes for leaf in jax.tree.leaves(arrays)) + _OVERHEAD_BYTES
-    if shutil.disk_usage(path.parent).free < needed:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
-    try:
-        _checkpointer().save(draft / "arrays", arrays, force=True)
-    except ValueError as error:  # how TensorStore reports a full or read-only disk
-        shutil.rmtree(draft, ignore_errors=True)
-        raise OSError(f"{path} could not be written: {str(error).splitlines()[0]}") from error
-    if jax.process_index() == 0:
+def save(path: Place, arrays: dict[str, np.ndarray], about: dict[str, Any]) -> None:
+    drafted(path, arrays, about)()
+
+
+def drafted(
+    path: Place, arrays: dict[str, np.ndarray], about: dict[str, Any]
+) -> Callable[[], None]:
+    """Write the arrays. They count once the returned function has added their description.
+
+    Orbax writes to this machine's disk: it cannot reach S3, and would need a rename to finish.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch).resolve()
+        # Asked first, because Orbax meets a full disk with pages of tracebacks from its threads.
+        needed = sum(leaf.nbytes for leaf in jax.tree.leaves(arrays)) + _OVERHEAD_BYTES
+        if shutil.disk_usage(draft).free < needed:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(draft))
+        try:
+            _checkpointer().save(draft / "arrays", arrays)
+        except ValueError as error:  # how TensorStore reports a full disk
+            raise OSError(f"{draft} could not be written: {str(error).splitlines()[0]}") from error
         about = {"format": FORMAT, **json.loads(json.dumps(about)), "arrays": _checksum(draft)}
-        (draft / "about.json").write_text(json.dumps(checksums.sealed(about)), "utf-8")
-        shutil.rmtree(path, ignore_errors=True)
-        draft.rename(path)
+        places.unlink(path / ABOUT)
+        places.remove(path / "arrays")
+        places.copy_all(draft, path)
+    return lambda: places.write(path / ABOUT, json.dumps(checksums.sealed(about)).encode())
 
 
-def load(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def load(path: Place) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Damage raises InputError. A bucket that cannot be reached is no damage."""
     try:
-        about = _verified(path)
-        if about["format"] > FORMAT:
-            raise ValueError(f"it has format {about['format']}, from a newer regulax")
-        return _checkpointer().restore(path / "arrays"), about
-    except (OSError, ValueError, KeyError) as error:
+        with places.on_disk(path) as local:
+            about = _verified(local)
+            if about["format"] > FORMAT:
+                raise ValueError(f"it has format {about['format']}, from a newer regulax")
+            return _checkpointer().restore(local / "arrays"), about
+    except (FileNotFoundError, ValueError, KeyError) as error:
         raise InputError(
             f"{path} cannot be read: {str(error).splitlines()[0]}. If it is damaged, the study's "
             "own command makes it again."
         ) from error
 
 
-def is_intact(path: Path) -> bool:
+def is_intact(path: Place) -> bool:
     try:
-        return bool(_verified(path))
+        with places.on_disk(path) as local:
+            return bool(_verified(local))
     except (FileNotFoundError, ValueError):
         return False
 
 
 def _verified(path: Path) -> dict[str, Any]:
-    about = json.loads((path / "about.json").read_bytes())
+    about = json.loads((path / ABOUT).read_bytes())
     if not checksums.is_intact(about) or about.get("arrays") not in (None, _checksum(path)):
         raise ValueError("its checksum does not match")
     return about
@@ -74,4 +89,8 @@ def _checkpointer() -> Any:
     import orbax.checkpoint as ocp
 
     logging.getLogger("absl").setLevel(logging.CRITICAL)
-    return ocp.PyTreeCheckpointer()
+    # Among several hosts, each reads or writes by itself.
+    here = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=here, active_processes={here})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

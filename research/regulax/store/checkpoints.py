@@ -1,32 +1,38 @@
 """A run's state and monitor at some step. Each run has its own, so any pack can pick it up."""
 
 import dataclasses
-import shutil
-from collections.abc import Container
-from pathlib import Path
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 import pydantic
 
+from regulax import places
 from regulax.errors import InputError
+from regulax.places import Place
 from regulax.regularizers.base import Weights
 from regulax.store import arrays, migrations
-from regulax.store.folder import Folder
+from regulax.store.folder import ABOUT, Folder
 from regulax.training.monitor import Monitor, Notes
 from regulax.training.run import Run
 from regulax.training.step import State
 from regulax.training.stopping import replay
 
 
-def save(path: Path, state: State, monitor: Monitor) -> None:
+def save(paths: Sequence[Place], states: Sequence[State], monitors: Sequence[Monitor]) -> None:
+    """All appear at once: a kill between two would part the pack, and so change its rounding."""
+    endings = [*map(_drafted, paths, states, monitors)]
+    places.each(lambda end: end(), endings, paths[0])
+
+
+def _drafted(path: Place, state: State, monitor: Monitor) -> Callable[[], None]:
     trees = {"state": state, "kept": monitor.kept, "crossed": monitor.crossed}
     leaves = {_name(where): leaf for where, leaf in jax.tree.leaves_with_path(trees)}
-    arrays.save(path, leaves, {"notes": dataclasses.asdict(monitor.notes)})
+    return arrays.drafted(path, leaves, {"notes": dataclasses.asdict(monitor.notes)})
 
 
-def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
+def load(path: Place, run: Run, like: State) -> tuple[State, Monitor]:
     """The saved state and monitor. Damage, or rules that now decide otherwise, raise InputError."""
     (leaves, about), monitor = arrays.load(path), Monitor(run)
     is_old, notes = about["format"] == 1, about["notes"]
@@ -63,8 +69,9 @@ def load(path: Path, run: Run, like: State) -> tuple[State, Monitor]:
 def saved_steps(folder: Folder) -> dict[str, list[int]]:
     """By run."""
     steps: dict[str, list[int]] = {}
-    for run, _, step in (path.name.partition("-") for path in folder.checkpoints.glob("*")):
-        if step.isdigit():
+    for name, _, file in (name.partition("/") for name in places.times(folder.checkpoints)):
+        run, _, step = name.partition("-")
+        if file == ABOUT and step.isdigit():
             steps.setdefault(run, []).append(int(step))
     return steps
 
@@ -73,7 +80,7 @@ def discard(folder: Folder, runs: Container[str], but: int | None = None) -> Non
     for path in folder.checkpoints.glob("*"):
         run, _, step = path.name.partition("-")
         if run in runs and step != str(but):
-            shutil.rmtree(path, ignore_errors=True)
+            places.remove(path)
 
 
 def _name(path: Any) -> str:

@@ -4,18 +4,16 @@ import functools
 import hashlib
 import itertools
 import json
-import os
-import shutil
-import uuid
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
-import filelock
-
-from regulax import checksums
+from regulax import checksums, places
+from regulax.claims import EXPIRY, Claims
 from regulax.errors import InputError
+from regulax.places import Place, Remote, Where
 from regulax.store import migrations
 from regulax.store.examples import StudyExamples
 from regulax.store.manifest import Manifest
@@ -24,6 +22,7 @@ from regulax.store.record import FORMAT, Record, Stored
 D = TypeVar("D", bound=Stored)
 
 MANIFEST = "manifest.json"
+ABOUT = "about.json"  # written last in a folder of arrays, which counts only once it has one
 _EXAMPLES = "examples.json"
 # The CSV files that not every study has.
 FRAMES = ("classes", "effects", "yardsticks", "scores", "across", "costs", "budgets", "predictions")
@@ -31,28 +30,32 @@ _TABLES = tuple(f"{name}.csv" for name in ("runs", "table", *FRAMES))
 _TEXTS = ("table.md", "table.tex", "paper.tex", "methods.tex", "recipe.py", "report.html")
 _DERIVED = (*_TABLES, *_TEXTS, _EXAMPLES)
 _RESERVED = (MANIFEST, "records", "weights", "figures", *_DERIVED)
+_AT_ONCE = 1000  # records
 _MOST_PARSED = 2**28  # bytes of records that a folder remembers
 
 
 class Folder:
     """The files of one study."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+    def __init__(self, path: Where) -> None:
+        self.path = places.place(path)
         self.private = self.path.resolve() / ".regulax"
-        self.checkpoints = self.private / "checkpoints"
+        self.checkpoints, self.claims = self.private / "checkpoints", self.private / "claims"
         self._ledger = self.path / ".written"  # the digest of each table and figure ever published
         self._parsed: dict[str, tuple[int, Record | None]] = {}
         self._parsed_bytes = 0
+        self._versions: dict[str, str] = {}  # in a bucket, of the parsed records
+        self._is_marked = False
 
     def check(self) -> None:
         """Refuse a folder in which a study would replace someone else's files."""
-        if self.path.exists() and not self.path.is_dir():
+        if self.path.is_file():
             raise InputError(f"The output folder {self.path} is a file.")
         # Git and many copies drop the private folder, but keep the manifest.
-        if self.private.exists() or self.manifest() is not None:
+        there = {path.name for path in self.path.glob("*")}
+        if self.private.name in there or self.manifest() is not None:
             return
-        if taken := [name for name in _RESERVED if (self.path / name).exists()]:
+        if taken := [name for name in _RESERVED if name in there]:
             raise InputError(
                 f"{self.path} holds {', '.join(taken)}, which regulax did not write and would "
                 "replace. Choose another output folder."
@@ -60,41 +63,47 @@ class Folder:
 
     @contextmanager
     def claimed(self, wait: bool = False) -> Iterator[None]:
-        """Hold the folder for one command. The lock ends with its process, however that ends."""
-        self.check()
-        self.private.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.private / "lock")
-        try:
-            lock.acquire(blocking=wait)
-        except filelock.Timeout:
-            raise InputError(f"Another regulax command is using {self.path}.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+        """Hold the folder for one command."""
 
-    def publish(self, name: str, content: bytes) -> Path:
-        """Write a table, figure or recipe. One that a user has edited is first moved aside."""
-        target = self.path / name
-        is_there = target.exists() and target.read_bytes() == content
-        if target.exists() and not is_there and not self._is_ours(target):
-            names = (target.with_stem(f"{target.stem}.yours-{n}") for n in itertools.count(1))
-            target.rename(next(path for path in names if not path.exists()))
-        self.path.mkdir(parents=True, exist_ok=True)
-        with self._ledger.open("a+b") as ledger:
-            ledger.seek(0)
-            if _digest(content) not in ledger.read():
-                ledger.write(_digest(content) + b"\n")
-        if not is_there:
-            _write(target, content)
-        return target
+        def tell() -> None:
+            message = "Waiting for another command on %s. If it was killed, that takes up to %d s."
+            logging.getLogger("regulax").warning(message, self.path, EXPIRY)
+
+        if not self._is_marked:
+            self.check()
+            if not (
+                ignored := self.private / ".gitignore"
+            ).exists():  # a bucket has no empty folder
+                places.write(ignored, b"*\n")
+            self._is_marked = True
+        with Claims(self.claims) as claims:
+            if not claims.wait_for("folder", tell, only_if_dead=not wait):
+                raise InputError(f"Another regulax command is using {self.path}.")
+            yield
+
+    def publish(self, contents: Mapping[str, bytes]) -> None:
+        """Write tables, figures or a recipe. One that a user has edited is first moved aside."""
+        ledger, new = places.read(self._ledger) or b"", {}
+        found = places.each(places.read, (self.path / name for name in contents))
+        for (name, content), there in zip(contents.items(), found, strict=True):
+            if there not in (None, content) and _digest(there or b"") not in ledger:
+                own = PurePosixPath(name)
+                others = (own.with_stem(f"{own.stem}.yours-{n}") for n in itertools.count(1))
+                paths = (self.path / str(other) for other in others)
+                places.move(self.path / name, next(path for path in paths if not path.exists()))
+            if there != content:
+                new[self.path / name] = content
+        if lines := [own + b"\n" for own in map(_digest, contents.values()) if own not in ledger]:
+            places.write(self._ledger, b"".join([ledger, *lines]))
+        places.each(lambda path: places.write(path, new[path]), new)
 
     def withdraw(self) -> None:
         """Remove the tables and figures of an earlier command, so that they never pass as new."""
-        for path in filter(self._is_ours, self.derived()):
-            path.unlink()
+        if derived := self.derived():
+            ledger = places.read(self._ledger) or b""
+            places.each(places.unlink, (p for p, own in derived.items() if _digest(own) in ledger))
 
-    def set_aside(self, manifest: Manifest) -> Path:
+    def set_aside(self, manifest: Manifest) -> Place:
         """Copy the present table, with all that it is made from, into a new folder in earlier/."""
         folders = (self.path / "earlier" / str(number) for number in itertools.count(1))
         target = next(folder for folder in folders if not folder.exists())
@@ -102,17 +111,20 @@ class Folder:
             arm for setting in manifest.settings for arm in (*setting.arms, *setting.yardsticks)
         ]
         runs = {run for arm in arms for run in arm.runs.values()}
-        for path in (self.path / MANIFEST, *self.derived(), *map(self.record_file, runs)):
-            if path.exists():
-                _write(target / path.relative_to(self.path), path.read_bytes())
+
+        def copy(name: str) -> None:
+            if (content := places.read(self.path / name)) is not None:
+                places.write(target / name, content)
+
+        names = [*self._derived(), *(f"records/{run}.json" for run in runs)]
+        places.each(copy, [MANIFEST, *names], target)
         # No command of this release can lead back to the weights of an earlier one.
-        for path in map(self.weights, runs if manifest.format < FORMAT else ()):
-            if path.exists():
-                shutil.copytree(path, target / "weights" / path.name)
+        for run in runs if manifest.format < FORMAT else ():
+            places.copy_all(self.weights(run), target / "weights" / run)
         return target
 
     def write_manifest(self, manifest: Manifest) -> None:
-        _write(self.path / MANIFEST, _encoded(manifest, indent=1))
+        places.write(self.path / MANIFEST, _encoded(manifest, indent=1))
 
     def manifest(self) -> Manifest | None:
         upgrade = functools.partial(migrations.manifest, read=self.read_record)
@@ -127,56 +139,90 @@ class Folder:
 
     def write_examples(self, examples: StudyExamples) -> None:
         """Publish the examples like a table, so that they are withdrawn with theirs."""
-        self.publish(_EXAMPLES, _encoded(examples, separators=(",", ":")))
+        self.publish({_EXAMPLES: _encoded(examples, separators=(",", ":"))})
 
     def examples(self) -> StudyExamples | None:
         return _read(self.path / _EXAMPLES, StudyExamples, dict)
 
     def write_record(self, record: Record) -> None:
-        _write(self.record_file(record.id), _encoded(record, separators=(",", ":")))
+        places.write(self.record_file(record.id), _encoded(record, separators=(",", ":")))
 
-    def read_record(self, run: str) -> Record | None:
-        """The record of a run, or None if it is missing or damaged and so still to be done."""
-        path = self.record_file(run)
-        content = _content(path)
-        # The file is always read, since other processes write it. Parsing is what takes time.
-        if (known := self._parsed.get(run)) is None or known[0] != hash(content):
-            if self._parsed_bytes > _MOST_PARSED:
-                self._parsed, self._parsed_bytes = {}, 0
-            self._parsed[run] = known = (
-                hash(content),
-                _decoded(path, content, Record, migrations.record),
-            )
-            self._parsed_bytes += len(content)
-        return known[1]
+    def read_record(self, run: str, again: bool = True) -> Record | None:
+        """The record of a run, or None if it is missing or damaged and so still to be done.
+
+        Other processes write records too, so the file is read `again`, unless what is wanted of it
+        cannot change once the run has ended well.
+        """
+        known = self._parsed.get(run, (0, None))[1]
+        if known and known.status == "ok" and not again:
+            return known
+        return self._parse(run, places.read(self.record_file(run)))
+
+    def read_records(self, runs: Iterable[str]) -> dict[str, Record | None]:
+        """From a bucket, one listing tells which have to be fetched."""
+        runs, folder = [*dict.fromkeys(runs)], self.path / "records"
+        if not (isinstance(folder, Remote) and runs):
+            return {run: self.read_record(run) for run in runs}
+        now = {name.removesuffix(".json"): own.version for name, own in folder.objects().items()}
+        there = [run for run in runs if run in now]
+        found = {run: self._parsed[run][1] for run in there if self._versions.get(run) == now[run]}
+        new = [run for run in there if run not in found]
+        for run, text in zip(
+            new, places.each(places.read, map(self.record_file, new)), strict=True
+        ):
+            found[run], self._versions[run] = self._parse(run, text), now[run]
+        return {run: found.get(run) for run in runs}
 
     def records(self) -> Iterator[Record]:
         """Every readable record, whether or not the manifest names it."""
-        paths = sorted(self.path.glob("records/*.json"))
-        return filter(None, (self.read_record(path.stem) for path in paths))
+        runs = sorted(path.name.removesuffix(".json") for path in self.path.glob("records/*.json"))
+        for first in range(0, len(runs), _AT_ONCE):
+            yield from filter(None, self.read_records(runs[first : first + _AT_ONCE]).values())
 
-    def record_file(self, run: str) -> Path:
+    def record_file(self, run: str) -> Place:
         return self.path / "records" / f"{run}.json"
 
-    def checkpoint(self, run: str, step: int) -> Path:
+    def checkpoint(self, run: str, step: int) -> Place:
         return self.checkpoints / f"{run}-{step}"
 
-    def with_weights(self) -> set[str]:
-        """The runs that have some."""
-        return {path.name for path in self.path.glob("weights/*")}
+    def with_weights(self, runs: Iterable[str]) -> set[str]:
+        """Those of the runs that have some."""
+        there = [*{path.name for path in self.path.glob("weights/*")}.intersection(runs)]
+        are_whole = places.each(lambda run: (self.weights(run) / ABOUT).exists(), there, self.path)
+        return {*itertools.compress(there, are_whole)}
 
-    def weights(self, run: str) -> Path:
+    def weights(self, run: str) -> Place:
         return self.path.resolve() / "weights" / run
 
-    def derived(self) -> list[Path]:
+    def derived(self) -> dict[Place, bytes]:
         """The tables, figures and other files that follow from the records."""
-        # A figure counts under its own name only: a copy that a user made has the same digest.
-        figures = filter(Path.is_file, self.path.glob("figures/*"))
-        stamped = [p for p in figures if stamp(p.stem).encode() in p.read_bytes()]
-        return [*filter(Path.is_file, (self.path / name for name in _DERIVED)), *stamped]
+        return {self.path / name: content for name, content in self._derived().items()}
 
-    def _is_ours(self, path: Path) -> bool:
-        return self._ledger.exists() and _digest(path.read_bytes()) in self._ledger.read_bytes()
+    def _derived(self) -> dict[str, bytes]:
+        there = {path.name for path in self.path.glob("*")}
+        figures = [
+            f"figures/{name}" for name in places.times(self.path / "figures") if "/" not in name
+        ]
+        names = [*(name for name in _DERIVED if name in there), *figures]
+        contents = places.each(places.read, (self.path / name for name in names))
+        # A figure counts under its own name only: a copy that a user made has the same digest.
+        return {
+            name: own
+            for name, own in zip(names, contents, strict=True)
+            if own is not None
+            and (name in _DERIVED or stamp(PurePosixPath(name).stem).encode() in own)
+        }
+
+    def _parse(self, run: str, text: bytes | None) -> Record | None:
+        text = text or b""
+        if (known := self._parsed.get(run)) is None or known[0] != hash(text):
+            if self._parsed_bytes > _MOST_PARSED:
+                self._parsed, self._versions, self._parsed_bytes = {}, {}, 0
+            record = _decoded(self.record_file(run), text, Record, migrations.record)
+            self._parsed[run] = known = hash(text), record
+            self._parsed_bytes += len(text)
+            self._versions.pop(run, None)
+        return known[1]
 
 
 def stamp(figure: str) -> str:
@@ -193,32 +239,11 @@ def _encoded(document: Stored, **layout: Any) -> bytes:
     return json.dumps(content, ensure_ascii=False, **layout).encode()
 
 
-def _write(target: Path, content: bytes) -> None:
-    """Write a file whole or not at all."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+def _read(path: Place, kind: type[D], upgrade: Callable[[dict], dict]) -> D | None:
+    return _decoded(path, places.read(path) or b"", kind, upgrade)
 
 
-def _content(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return b""
-
-
-def _read(path: Path, kind: type[D], upgrade: Callable[[dict], dict]) -> D | None:
-    return _decoded(path, _content(path), kind, upgrade)
-
-
-def _decoded(path: Path, text: bytes, kind: type[D], upgrade: Callable[[dict], dict]) -> D | None:
+def _decoded(path: Place, text: bytes, kind: type[D], upgrade: Callable[[dict], dict]) -> D | None:
     try:
         content = json.loads(text)
     except ValueError:

@@ -187,6 +187,17 @@ class Manifest(Stored):
     # What `score` added: by test set, its path for each data set. The corruptions have none.
     added: dict[str, dict[str, str]] = {}
 
+    @property
+    def shown_runs(self) -> list[str]:
+        """Those whose records a report reads: the table's, and the trials that have no score."""
+        arms = [arm for setting in self.settings for arm in (*setting.arms, *setting.yardsticks)]
+        unscored = [trial for arm in arms for trial in arm.trials if trial.score is None]
+        return [
+            run
+            for own in (*(a.runs.values() for a in arms), *(t.runs for t in unscored))
+            for run in own
+        ]
+
     def covers(self, other: "Manifest") -> bool:
         """Whether its table has every row and seed of the other's, made in the same way."""
         return self._cells() >= other._cells()

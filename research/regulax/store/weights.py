@@ -1,13 +1,13 @@
 """Trained weights, with all that is needed to predict with them, and which runs keep theirs."""
 
-import contextlib
 import dataclasses
-import shutil
+import itertools
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
+from regulax import places
 from regulax.config.forms import to_form
+from regulax.places import Place
 from regulax.regularizers.base import Weights
 from regulax.store import arrays
 from regulax.store.folder import Folder
@@ -17,12 +17,9 @@ from regulax.training.run import Run
 _PIN = "keep"  # marks weights that were asked for by `--keep all`, which no later command deletes
 
 
-def save(path: Path, weights: Weights, run: Run, about: dict[str, Any]) -> None:
+def save(path: Place, weights: Weights, run: Run, about: dict[str, Any]) -> None:
     tree, description = contents(weights, run)
-    is_pinned = (path / _PIN).exists()
     arrays.save(path, tree, about | description)
-    if is_pinned:
-        (path / _PIN).touch()
 
 
 def contents(weights: Weights, run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -49,7 +46,7 @@ def _stated(column: Any) -> dict[str, Any]:
     return {f.name: value for f in fields if (value := getattr(column, f.name)) != f.default}
 
 
-def load(path: Path) -> tuple[Weights, dict[str, Any]]:
+def load(path: Place) -> tuple[Weights, dict[str, Any]]:
     """The weights, and what `save` put beside them."""
     tree, about = arrays.load(path)
     return Weights(tree.pop("params"), tree.pop("batch_stats", {})), about | tree
@@ -57,22 +54,19 @@ def load(path: Path) -> tuple[Weights, dict[str, Any]]:
 
 def prune(folder: Folder, arms: Iterable[tuple[MetricEntry, list[str]]], keep: str) -> set[str]:
     """Delete damaged weights, and those of beaten seeds. Returns the runs that now lack theirs."""
-    wanted: set[str] = set()
-    beaten: set[str] = set()
-    for metric, runs in arms if keep != "none" else ():
-        good = [r for r in map(folder.read_record, runs) if r and r.status == "ok"]
+    arms = [*arms] if keep != "none" else []
+    records = folder.read_records(run for _, runs in arms for run in runs)
+    rankings = []
+    for metric, runs in arms:
+        good = [r for r in map(records.get, runs) if r and r.status == "ok"]
         ranked = [record.id for record in sorted(good, key=metric.merit)]
-        kept = ranked if keep == "all" else ranked[-1:]
-        wanted.update(kept)
-        for path in map(folder.weights, kept):
-            if not arrays.is_intact(path):
-                shutil.rmtree(path, ignore_errors=True)
-        if all(folder.weights(run).exists() for run in kept):
-            beaten.update(ranked)
-    for run in beaten - wanted:
-        if not (folder.weights(run) / _PIN).exists():
-            shutil.rmtree(folder.weights(run), ignore_errors=True)
-    for run in wanted if keep == "all" else ():
-        with contextlib.suppress(FileNotFoundError):
-            (folder.weights(run) / _PIN).touch()
-    return {run for run in wanted if not folder.weights(run).exists()}
+        rankings.append((ranked, ranked if keep == "all" else ranked[-1:]))
+    wanted = {run for _, kept in rankings for run in kept}
+    whole = [*folder.with_weights(wanted)]  # any other may be half written, by another command
+    intact = {*itertools.compress(whole, places.each(arrays.is_intact, map(folder.weights, whole)))}
+    beaten = {run for ranked, kept in rankings if intact >= {*kept} for run in ranked} - wanted
+    beaten &= {path.name for path in folder.path.glob("weights/*")}
+    unpinned = {run for run in beaten if not (folder.weights(run) / _PIN).exists()}
+    places.each(places.remove, map(folder.weights, unpinned | ({*whole} - intact)))
+    places.each(places.touch, (folder.weights(run) / _PIN for run in intact if keep == "all"))
+    return wanted - intact

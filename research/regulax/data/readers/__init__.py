@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from regulax.data import mirror
 from regulax.data.decoding import is_image_name
 from regulax.data.examples import TEST, TRAIN, Examples
 from regulax.data.readers import arrays, folders, tfds
@@ -17,6 +18,7 @@ from regulax.data.readers.array_files import CIFAR_NAME, IDX_NAME, read_cifar, r
 from regulax.data.readers.listing import Listing, list_folder, stamp
 from regulax.data.spec import Arrays, Data, Frame
 from regulax.errors import InputError
+from regulax.places import Place, place
 from regulax.wording import listed
 
 _BUILT_IN = ("digits", "moons", "circles")
@@ -49,16 +51,19 @@ def locate(data: Data) -> Source:
     name, root = os.fspath(source), os.environ.get("REGULAX_DATA")
     if name.startswith("tfds:"):
         return _tfds(data, name.removeprefix("tfds:"))
-    if path := found_path(name):
-        return _folder(path, data) if path.is_dir() else _file(path, data)
+    if found := found_place(name):
+        path = mirror.local(found)
+        return _folder(path, data) if path.is_dir() else _file(path, data, found.parent)
     if name in _BUILT_IN:
         version = importlib.metadata.version("scikit-learn")
         return _ungrouped(data, f"{name} {version}", partial(_built_in, name))
     if name in _TFDS_FALLBACKS:
         return _tfds(data, name, f"There is no folder {name} here or under $REGULAX_DATA. ")
 
+    if not isinstance(place(name), Path):
+        raise InputError(f"There is no data at {name}.")
     where = f"under $REGULAX_DATA ({root})" if root else "under $REGULAX_DATA, which is not set"
-    stored = [own.name for own in Path(root).expanduser().glob("*")] if root else []
+    stored = [own.name for own in place(root).glob("*")] if root else []
     close = difflib.get_close_matches(name, [*_BUILT_IN, *_TFDS_FALLBACKS, *stored], n=1)
     hint = f"Did you mean {close[0]}?" if close else f"Built in: {', '.join(_BUILT_IN)}."
     raise InputError(f"There is no data {name!r}, as a path or {where}. {hint}")
@@ -68,23 +73,24 @@ def is_table_name(name: str) -> bool:
     return name.lower().removesuffix(".gz").endswith(_TABLES)
 
 
-def found_path(name: str) -> Path | None:
-    root = os.environ.get("REGULAX_DATA")
-    paths = [Path(name), Path(root, name), Path(root, f"{name}.npz")] if root else [Path(name)]
+def found_place(name: str) -> Place | None:
     try:
-        return next((own.resolve() for own in map(Path.expanduser, paths) if own.exists()), None)
+        candidates = [given := place(name)]
+        if (root := os.environ.get("REGULAX_DATA")) and isinstance(given, Path):
+            candidates += [place(root) / (name + suffix) for suffix in ("", ".npz")]
+        return next((own.resolve() for own in candidates if own.exists()), None)
     except (OSError, RuntimeError) as error:
         raise InputError(f"Cannot look for the data {name}: {error}") from None
 
 
-def _file(path: Path, data: Data) -> Source:
+def _file(path: Path, data: Data, beside: Place) -> Source:
     if path.suffix.lower() == ".npz":
         return _plain(data, f"{path} {stamp(path)}", partial(read_npz, path, data.groups))
     check_table_name(path)
     from regulax.data.readers import labels  # pandas is slow to import
 
-    if labels.lists_images(path, data):
-        return _images(list_folder(path.parent), [path], data, named=True)
+    if labels.lists_images(path, beside, data):
+        return _images(list_folder(mirror.local(beside)), [path], data, named=True)
     return _table({TRAIN: path}, data)
 
 
@@ -114,7 +120,7 @@ def _folder(path: Path, data: Data) -> Source:
         if len(archives) > 1:
             raise InputError(f"{path} holds several npz files: {listed(archives)}. Name one.")
         if archives:
-            return _file(path / archives[0], data)
+            return _file(path / archives[0], data, path)
     files = [
         path / n for n in filter(is_table_name, listing.files) if "submission" not in n.lower()
     ]
@@ -130,9 +136,9 @@ def _folder(path: Path, data: Data) -> Source:
 def _test_table(data: Data) -> Path | Frame | None:
     if not isinstance(data.test, str):
         return data.test  # type: ignore[return-value]
-    if (path := found_path(data.test)) is None or not path.is_file():
+    if (found := found_place(data.test)) is None or not found.is_file():
         raise InputError(f"There is no test file {data.test}.")
-    check_table_name(path)
+    check_table_name(path := mirror.local(found))
     return path
 
 

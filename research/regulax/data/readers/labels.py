@@ -20,6 +20,7 @@ from regulax.data.spec import Data
 from regulax.data.table import Table
 from regulax.data.table_files import first_rows, read_table
 from regulax.errors import InputError
+from regulax.places import Place
 from regulax.wording import counted, listed, printable, written
 
 _LABEL_NAME = re.compile(r"(?i)y|(target|label|class|category)s?")
@@ -141,20 +142,20 @@ def _check_absent(table: Table, files: _Files, data: Data) -> None:
                     )
 
 
-def lists_images(path: Path, data: Data) -> bool:
-    """Whether a table that a user named is a labels file, for images near it."""
+def lists_images(path: Path, folder: Place, data: Data) -> bool:
+    """Whether a table that a user named is a labels file, for images in or below `folder`."""
     rows = first_rows(path)
     is_pair = any(len(row) == 2 for row in rows)  # a wider table has numbers that are features
-    if not _name_images(rows, path.parent, is_pair):
+    if not _name_images(rows, folder, is_pair):
         return False
     if not data.drop:
         return True
     table = read_table(path, [data.target] if data.target else [], as_text=True)
     kept = zip(*(own[: len(rows)] for own in _samples(table, data).values()), strict=True)
-    return _name_images([*map(list, kept)], path.parent, is_pair)
+    return _name_images([*map(list, kept)], folder, is_pair)
 
 
-def _name_images(rows: list[list[str]], folder: Path, is_pair: bool) -> bool:
+def _name_images(rows: list[list[str]], folder: Place, is_pair: bool) -> bool:
     def stem(cell: str) -> str:
         name = _plain(cell).rpartition("/")[2]
         return name.rpartition(".")[0] if is_image_name(name) else name

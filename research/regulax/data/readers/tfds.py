@@ -54,7 +54,8 @@ def prepared_folder(name: str) -> Path:
         builder = builder_class(**tfds.core.naming.parse_builder_name_kwargs(name)[1])
         _keys(builder.info)  # before a download that would be of no use
         config = tfds.download.DownloadConfig(try_download_gcs=False)
-        builder.download_and_prepare(download_config=config, file_format="array_record")
+        form = "array_record" if _has_array_record() else "tfrecord"
+        builder.download_and_prepare(download_config=config, file_format=form)
     except InputError:
         raise
     except Exception as error:  # each data set's own code runs here
@@ -113,6 +114,11 @@ def _library() -> Any:
     return tensorflow_datasets
 
 
+def _has_array_record() -> bool:
+    """TFDS brings it only on Linux."""
+    return importlib.util.find_spec("array_record") is not None
+
+
 def _require(module: str, extra: str, purpose: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise InputError(
@@ -144,6 +150,11 @@ def _records(builder: Any, split: str, image_key: str) -> Iterator[dict[str, Any
         if builder.info.file_format in (None, tfds.core.FileFormat.TFRECORD):
             _require("tensorflow", "tensorflow", f"Reading the TFRecord files of {builder.name}")
             yield from tfds.as_numpy(builder.as_dataset(split=split, decoders=decoders))
+        elif builder.info.file_format.value == "array_record" and not _has_array_record():
+            raise InputError(
+                f"{builder.data_dir} is stored as array_record, which TFDS reads only on Linux. "
+                "Move that folder away, and regulax prepares it as TFRecord."
+            )
         else:
             yield from builder.as_data_source(split=split, decoders=decoders)
     except InputError:
