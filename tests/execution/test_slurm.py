@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -84,7 +85,8 @@ def submit(tmp_path):
 
 def finish(folder, jobs):
     (folder / "hold").unlink()
-    # Slurm makes a requeued job wait for two minutes.
+    # A requeued job waits for two minutes, and its node refuses it within a second or two.
+    time.sleep(3)
     subprocess.run(["scontrol", "update", f"JobId={jobs[0]}", "StartTime=now"], capture_output=True)
     until(lambda: not states(*jobs))
 
