@@ -16,6 +16,7 @@ import regulax as rx
 from regulax import claims, places
 from regulax.claims import Claims
 from regulax.data import entries
+from regulax.store import checkpoints
 from regulax.store.folder import Folder
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -133,3 +134,42 @@ def test_a_command_that_is_alive_elsewhere_keeps_its_folder(tmp_path, brief, mon
     monkeypatch.setattr(claims, "_is_here", lambda owner: False)
     with Folder(tmp_path).claimed(), pytest.raises(rx.InputError, match="Another regulax command"):
         tiny.run(tiny.study(), tmp_path)
+
+
+def test_a_process_that_has_a_dead_owners_number_is_not_that_owner(tmp_path):
+    places.touch(tmp_path / f"folder@{claims._machine()}-{os.getpid()}-1-0")
+    assert Claims(tmp_path).taken() == set()
+
+
+def test_weights_are_trained_again_once_a_lost_machines_claim_expires(tmp_path, brief):
+    tiny.run(tiny.study(), tmp_path, keep="best")
+    [weights] = tmp_path.glob("weights/*")
+    places.remove(weights)
+    leave(Folder(tmp_path).claims, weights.name)
+    tiny.run(tiny.study(), tmp_path, keep="best")
+    assert rx.load(tmp_path)
+
+
+def test_a_run_that_was_taken_over_keeps_the_first_record_and_later_checkpoints(
+    tmp_path, monkeypatch
+):
+    tiny.run(study := tiny.study(seeds=1), tmp_path / "other")
+    [record], folder = Folder(tmp_path / "other").records(), Folder(tmp_path / "out")
+    ahead, save, seen = folder.checkpoint(record.id, 9000) / "about.json", checkpoints.save, []
+
+    def overtaken(*arguments):
+        seen.append(ahead.exists())
+        places.touch(ahead)
+        folder.write_record(record.but(seconds=-1.0))
+        save(*arguments)
+
+    monkeypatch.setattr(checkpoints, "save", overtaken)
+    tiny.run(study, folder.path, checkpoint_seconds=0)
+    assert seen == [False, True, True] and folder.read_record(record.id).seconds == -1
+
+
+def test_a_fast_clock_frees_no_entry_that_is_in_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGULAX_CACHE", str(tmp_path))
+    held, now = entries.lease("key", "title", lambda _: None), time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 1000)
+    assert entries.prune() == 0 and held.folder.exists()

@@ -69,7 +69,7 @@ def test_names_stay_text_and_a_prefix_is_no_part_of_a_longer_one(home):
 
 
 def test_a_bucket_that_is_not_there_is_named_before_training(bucket):
-    with pytest.raises(OSError, match=r"No such bucket.*no-such-lab"):
+    with pytest.raises(OSError, match=r"no bucket .*no-such-lab$"):
         tiny.run(tiny.study(), f"{bucket.scheme}://no-such-lab/study")
 
 
@@ -86,6 +86,7 @@ def test_an_outage_is_waited_out_and_never_reads_as_a_missing_file(bucket_server
                     question()
                 assert not isinstance(raised.value, FileNotFoundError)
     finally:
+        places._outages.clear()
         (later := threading.Timer(25, server.start)).start()
     assert places.read(file) == b"kept"
     later.join()

@@ -83,9 +83,7 @@ def main(wanted, server):
     while kills < wanted:
         studies += 1
         study, finished = Study(home / f"killed{studies}", shards), {}
-        while not study.ends_within(
-            rng.uniform(0.2, 0.8) * whole / shards if kills < wanted else 600
-        ):
+        while not study.ends_within(rng.uniform(0.2, 0.8) * whole if kills < wanted else 600):
             assert kills < wanted, f"{study.out} does not end"
             study.kill_one(rng)
             kills += 1

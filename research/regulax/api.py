@@ -15,8 +15,9 @@ from regulax.errors import InputError, unknown
 from regulax.execution import hosts
 from regulax.execution.estimate import Estimate
 from regulax.execution.events import Callback
+from regulax.execution.follower import follow
 from regulax.execution.jobs import Options
-from regulax.execution.session import Order, follow, session
+from regulax.execution.session import Order, session
 from regulax.places import Remote, Where, place
 from regulax.report.files import refresh
 from regulax.store.folder import Folder
@@ -174,7 +175,7 @@ def execute(order: Order, announce: Callable[[Estimate], None] | None = None) ->
     if not hosts.is_leader():
         follow(order)
         return report.read(order.folder.path)
-    with session(order) as checked:
+    with hosts.leading(), session(order) as checked:
         if announce:
             announce(checked.estimate())
         with checked.carried_out():

@@ -33,7 +33,9 @@ class Claims:
 
     def __init__(self, folder: Place) -> None:
         self._folder, self._held = folder, set[str]()
-        self._owner = f"{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+        self._owner = (
+            f"{_machine()}-{os.getpid()}-{_start(psutil.Process())}-{uuid.uuid4().hex[:8]}"
+        )
         self._renewing: threading.Event | None = None
         self._ahead = 0.0  # the server's clock, of this machine's
 
@@ -126,11 +128,20 @@ class Claims:
 
 def _is_alive(owner: str, silence: float) -> bool:
     """On this machine, a process that has ended or that was only suspended is known at once."""
+    if not _is_here(owner):
+        return silence < EXPIRY
+    pid, start = map(int, owner.split("-")[1:3])
     try:
-        status = psutil.Process(int(owner.split("-")[1])).status() if _is_here(owner) else None
+        process = psutil.Process(pid)
+        # A container that is started again has the same numbers.
+        status = process.status() if abs(_start(process) - start) < 2 else psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
     return status == psutil.STATUS_STOPPED or (status != psutil.STATUS_ZOMBIE and silence < EXPIRY)
+
+
+def _start(process: psutil.Process) -> int:
+    return round(process.create_time())
 
 
 def _is_here(owner: str) -> bool:

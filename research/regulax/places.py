@@ -6,6 +6,7 @@ import fnmatch
 import functools
 import importlib.util
 import logging
+import math
 import os
 import re
 import shutil
@@ -23,10 +24,12 @@ from regulax.errors import InputError
 T = TypeVar("T")
 
 PATIENCE = 120  # seconds, for a server that does not answer
+_OUTAGE_GAP = 100  # seconds between two failures, past which the second begins a new outage
 _REQUESTS = 32  # at a time
 _LIBRARIES = {"gs": ("gcsfs", "gcs"), "s3": ("s3fs", "s3")}  # and the extra that brings each
 # Path() drops one of the slashes, and a single letter is a Windows drive.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/+(.*)", re.DOTALL)
+_outages: dict[str, tuple[float, float]] = {}  # by scheme, the first and the latest failure
 
 
 class Stored(NamedTuple):
@@ -54,6 +57,10 @@ class Remote:
     @property
     def name(self) -> str:
         return self.key.rpartition("/")[2]
+
+    @property
+    def bucket(self) -> "Remote":
+        return Remote(self.scheme, self.key.partition("/")[0])
 
     @property
     def parent(self) -> "Remote":
@@ -99,23 +106,34 @@ class Remote:
 
     def ask(self, method: str, *arguments: Any, **options: Any) -> Any:
         """Call fsspec. Any failure is an `OSError`, so that none passes for a fault of a run."""
-        began, has_warned = time.monotonic(), False
         while True:
             try:
-                return getattr(_file_system(self.scheme), method)(*arguments, **options)
+                answer = getattr(_file_system(self.scheme), method)(*arguments, **options)
             except FileNotFoundError:
-                reason = "No such bucket or object"
-                raise FileNotFoundError(errno.ENOENT, reason, str(self)) from None
+                _outages.pop(self.scheme, None)
+                if method == "pipe_file":
+                    raise OSError(f"There is no bucket {self.bucket}") from None
+                raise FileNotFoundError(errno.ENOENT, "No such object", str(self)) from None
             except Exception as error:  # each library has errors of its own
                 reason = " ".join(str(error).split()).rstrip(".") or type(error).__name__
                 if isinstance(error, PermissionError):
                     reason += ". Check the credentials, and their rights on the bucket"
-                if not _may_pass(error) or time.monotonic() - began > PATIENCE:
+                if not (_may_pass(error) and self._waits(reason)):
                     raise OSError(f"{self}: {reason}") from error
-            if not has_warned:
-                logging.getLogger("regulax").warning("%s: %s. Trying again.", self, reason)
-                has_warned = True
-            time.sleep(1)
+            else:
+                _outages.pop(self.scheme, None)
+                return answer
+
+    def _waits(self, reason: str) -> bool:
+        """All requests share one patience, so that those on the way out do not wait anew."""
+        now = time.monotonic()
+        began, latest = _outages.get(self.scheme, (now, -math.inf))
+        if now - latest > _OUTAGE_GAP:
+            began = now
+            logging.getLogger("regulax").warning("%s: %s. Trying again.", self, reason)
+        _outages[self.scheme] = began, now
+        time.sleep(1)
+        return now - began < PATIENCE
 
     def _kind(self) -> str:
         with contextlib.suppress(FileNotFoundError):
@@ -242,6 +260,20 @@ def times(path: Place) -> dict[str, float]:
 def copy_all(source: Place, target: Place) -> None:
     far = target if isinstance(target, Remote) else source
     each(lambda name: copy(source / name, target / name), times(source), far)
+
+
+def move_all(source: Path, target: Place) -> None:
+    source.rename(target) if isinstance(target, Path) else copy_all(source, target)
+
+
+@contextlib.contextmanager
+def draft_for(folder: Place) -> Iterator[Path]:
+    """A temporary folder, from which files can be moved there without needing room twice."""
+    if isinstance(folder, Path):
+        folder.mkdir(parents=True, exist_ok=True)
+    beside = folder if isinstance(folder, Path) else None
+    with tempfile.TemporaryDirectory(".draft", dir=beside, ignore_cleanup_errors=True) as draft:
+        yield Path(draft).resolve()
 
 
 @contextlib.contextmanager

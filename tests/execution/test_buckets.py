@@ -11,7 +11,7 @@ from PIL import Image
 
 import regulax as rx
 from regulax import places
-from regulax.data import load
+from regulax.data import load, mirror
 from regulax.execution import signals
 from regulax.store import checkpoints
 from regulax.store.folder import Folder
@@ -160,3 +160,18 @@ def test_an_object_cannot_be_written_outside_the_cache(bucket, monkeypatch):
     monkeypatch.setattr(places.Remote, "objects", lambda _: {"../x": places.Stored(1, 0, "")})
     with pytest.raises(rx.InputError, match="no name that a file can have"):
         load(rx.Data(str(bucket)))
+
+
+def test_a_name_is_found_however_it_is_spelled_and_may_become_a_folder(
+    bucket, tmp_path, monkeypatch
+):
+    places.write(bucket / "photos", b"at first a file")
+    mirror.local(bucket / "photos")
+    places.unlink(bucket / "photos")
+    photos(tmp_path)
+    places.copy_all(tmp_path, bucket / "photos")
+    assert len([*mirror.local(bucket / "photos/cat").iterdir()]) == 6
+    monkeypatch.setenv("REGULAX_DATA", str(bucket))
+    assert [len(load(rx.Data(name)).labels) for name in ("photos/", "./photos")] == [12, 12]
+    with pytest.raises(rx.InputError, match="no data at"):
+        mirror.local(bucket / "nothing.npz")

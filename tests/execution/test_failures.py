@@ -75,3 +75,27 @@ def test_a_full_disk_is_an_error_and_no_failed_run(tmp_path, monkeypatch):
     kept = tiny.stamps(tmp_path)
     assert list(tiny.run(tiny.study(), tmp_path).runs.status) == ["ok", "ok"]
     assert len(kept) == 1 and kept.items() <= tiny.stamps(tmp_path).items()
+
+
+class Fragile(rx.Regularizer):
+    strength: float = 0.01
+    broken = False
+
+    def penalty(self, params):
+        return self.strength * (params["logits"]["kernel"] ** 2).sum()
+
+    def stopping(self, history):
+        if Fragile.broken:
+            raise MemoryError("this once")
+        return rx.Decision(False, True)
+
+
+def test_shards_agree_on_runs_that_failed_and_the_last_concludes(tmp_path, monkeypatch):
+    study = tiny.study(rx.add_one(fragile=Fragile(rx.LogUniform(1e-3, 1))), trials=2)
+    monkeypatch.setattr(Fragile, "broken", True)
+    first = tiny.run(study, tmp_path, shard=(0, 2))
+    monkeypatch.setattr(Fragile, "broken", False)
+    last = tiny.run(study, tmp_path, shard=(1, 2))
+    assert last.manifest.settings[0].arms[1].runs == first.manifest.settings[0].arms[1].runs
+    assert last.finished and (tmp_path / "predictions.csv").exists()
+    assert all(own.score for own in tiny.run(study, tmp_path).manifest.settings[0].arms[1].trials)

@@ -167,3 +167,23 @@ def test_the_recipe_for_kubernetes_with_an_eviction(lab, start, tmp_path):
     assert [own.wait(300) for own in (pods[0], pod(1), pods[2])] == [0, 0, 0]
     assert rx.read(out).finished and (out / "report.html").exists()
     assert not places.times(out / ".regulax/claims")
+
+
+@pytest.mark.slow
+def test_all_hosts_hear_why_the_first_refuses(start, tmp_path):
+    tiny.study_file(tmp_path)
+    places.write(tmp_path / "out/table.csv", b"mine")
+    assert [host.wait(50) for host in [start(0), start(1)]] == [2, 2]
+    assert all("did not write" in log.read_text() for log in tmp_path.glob("log-*"))
+
+
+@pytest.mark.slow
+def test_a_save_that_fails_is_not_passed_off_as_an_interruption(start, tmp_path):
+    (tmp_path / "method.py").write_text(tiny.SLOW)
+    tiny.study_file(tmp_path, "{'slow': Slow()}", "from method import Slow", epochs=40)
+    for name in ("hold", "out/.regulax/checkpoints"):
+        places.touch(tmp_path / name)
+    command = start(0, ("run", "study.py", "--out", "out", "--workers", 1))
+    tiny.until((tmp_path / "waiting").exists)
+    command.terminate()
+    assert command.wait(50) == 2 and "checkpoints" in (tmp_path / "log-0").read_text()

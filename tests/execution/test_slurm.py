@@ -134,19 +134,20 @@ def test_the_recipe_is_cancelled_for_good_and_can_go_on(submit, undisturbed, tmp
     _, run, status, cancel = map(shlex.split, tiny.recipe("Slurm", "sh").splitlines())
     [other] = slurm("sbatch", "--parsable", "--hold", "--output=/dev/null", "--wrap=true")
     jobs = submit(*run[4:])
+    write_study(tmp_path, FIXED)
+    assert "still has jobs" in tiny.regulax(*run[1:], cwd=tmp_path).stderr
     assert "running" in tiny.regulax(*status[1:], cwd=tmp_path).stdout
     assert tiny.regulax(*cancel[1:], cwd=tmp_path).stdout == "Cancelled 2 jobs.\n"
     until(lambda: not states(*jobs), 50)
     assert states(other) == ["PD"] and saved_steps(Folder(tmp_path / "runs/study"))
     slurm("scancel", other)
-    write_study(tmp_path, FIXED)
     (tmp_path / "waiting").unlink()
     finish(tmp_path, submit(*run[4:]))
     assert tiny.outcomes(rx.read(tmp_path / "runs/study")) == undisturbed
 
 
 def test_a_submission_that_fails_half_way_leaves_nothing_queued(tmp_path):
-    write_study(tmp_path, TUNED)
+    outcomes_without_slurm(tmp_path, TUNED)
     (sbatch := tmp_path / "bin/sbatch").parent.mkdir()
     sbatch.write_text(
         '#!/bin/sh\ngrep -q regulax-report "$1" && { echo over the limit >&2; exit 1; }\n'
@@ -154,10 +155,10 @@ def test_a_submission_that_fails_half_way_leaves_nothing_queued(tmp_path):
     )
     sbatch.chmod(0o755)
     variables = os.environ | {"PATH": f"{sbatch.parent}:{os.environ['PATH']}"}
-    done = tiny.regulax("run", "study.py", "--slurm", cwd=tmp_path, env=variables)
+    done = tiny.regulax("run", "study.py", "--slurm", "--out", "local", cwd=tmp_path, env=variables)
     assert done.returncode == 2 and "over the limit" in done.stderr
     jobs = (tmp_path / "submitted").read_text().split()[3::4]
-    assert len(jobs) == 2 and not states(*jobs)
+    assert len(jobs) == 2 and not states(*jobs) and (tmp_path / "local/table.csv").exists()
 
 
 @own_cluster

@@ -42,7 +42,7 @@ class Lease:
         with contextlib.suppress(OSError):  # nobody frees a cache that is read-only
             claims = _claims()
             weakref.finalize(self, claims.close)
-            claims.share([f"{folder.name}.use"])
+            claims.share([_use(folder)])
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Entry:
 
     @property
     def is_in_use(self) -> bool:
-        return f"{self.folder.name}.use" in _claims().taken()
+        return _use(self.folder) in _claims().taken()
 
 
 def lease(key: object, title: str, fill: Callable[[Path], None]) -> Lease:
@@ -143,12 +143,12 @@ def _free(found: list[Entry], wanted: float) -> int:
             break
         mark = entry.folder / _COMPLETE
         with contextlib.suppress(OSError), _claims() as claims:
-            if not claims.take([entry.folder.name]) or entry.is_in_use:
+            if not claims.take([entry.folder.name]) or _use(entry.folder) in claims.taken():
                 continue
             # A reader takes its lease before it looks for the mark, so one of us sees the other.
             text = mark.read_bytes() if mark.exists() else b""
             mark.unlink(missing_ok=True)
-            if entry.is_in_use:
+            if _use(entry.folder) in claims.taken():
                 mark.write_bytes(text)
             else:
                 shutil.rmtree(entry.folder)
@@ -167,6 +167,10 @@ def turn(folder: Path, title: str) -> Iterator[Callable[[], bool]]:
     with _claims() as claims:
         claims.wait_for(folder.name, tell)
         yield lambda: claims.holds(folder.name)
+
+
+def _use(folder: Path) -> str:
+    return f"{folder.name}.use"
 
 
 def _claims() -> Claims:

@@ -23,7 +23,7 @@ def local(source: Place) -> Path:
     """Only what is new or changed is fetched, so a killed command loses little."""
     if isinstance(source, Path):
         return source
-    bucket = Remote(source.scheme, source.key.partition("/")[0])
+    bucket = source.bucket
     if (key := (cache_folder("data"), bucket)) not in _leases:
         _leases[key] = entries.lease(("bucket", bucket), f"Files of {bucket}", lambda _: None)
     entry = _leases[key].folder
@@ -41,7 +41,8 @@ def origin(name: str) -> str:
 
 
 def _update(source: Remote, path: Path, drafts: Path) -> None:
-    objects = source.objects()
+    if not (objects := source.objects()):
+        raise InputError(f"There is no data at {source}.")
     for name in filter(None, objects):
         if {"", ".", ".."} & {*name.split("/")} or len(Path(name).parts) != name.count("/") + 1:
             raise InputError(f"{printable(str(source / name))} has no name that a file can have.")
@@ -49,6 +50,8 @@ def _update(source: Remote, path: Path, drafts: Path) -> None:
     folders = {name.rpartition("/")[0] for name in objects if name}
     folders |= {parent.as_posix() for own in folders for parent in Path(own).parents}
     objects = {n: own for n, own in objects.items() if own.size or n not in folders}
+    for file in filter(Path.is_file, path.parents):  # an object that has become a prefix
+        file.unlink()
     had = places.times(path)
     for name in had.keys() - objects.keys():
         (path / name).unlink()

@@ -4,7 +4,7 @@ import datetime
 import itertools
 import random
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -41,11 +41,11 @@ class Dispatcher:
         self._folder, self._pool, self.packer = folder, pool, Packer(folder, pool, likely)
         self._console, self._events = console, events
         self.progress = RunProgress(console, pool.fractions)
-        self._began = time.time()
         self._tried: set[str] = set()
+        self.retried: Container[str] | None = None  # of the runs that failed earlier; None is all
 
     def missing(self, jobs: Iterable[Job]) -> list[Job]:
-        """The jobs that are still to do, each once. One that failed earlier is among them."""
+        """The jobs that are still to do, each once. One that failed earlier may be among them."""
         by_run = {job.id: job for job in jobs}
         records = self._folder.read_records(by_run)
         return [job for job in by_run.values() if not self._is_done(job, records[job.id])]
@@ -58,19 +58,29 @@ class Dispatcher:
         return {*itertools.compress(trained, are_intact)}
 
     def complete(self, jobs: list[Job], again: bool = False) -> None:
-        """Get each job its record. One that another command has is waited for, or taken over."""
+        """Get each job its record. One that another command has is waited for, or taken over.
+
+        With `again`, each is trained for its weights, though it has a record.
+        """
+
+        def without_weights(jobs: list[Job]) -> list[Job]:
+            untried = [job for job in jobs if job.id not in self._tried]
+            served = self.scorable(untried)
+            return [job for job in untried if job.id not in served]
+
+        self._tried -= {job.id for job in jobs if again}
         with Claims(self._folder.claims) as claims:
             self._attempt(jobs, claims, again)
             since, has_told = time.monotonic(), False
-            while left := self.missing(jobs):
+            while jobs := (without_weights if again else self.missing)(jobs):
                 time.sleep(random.SystemRandom().uniform(0.5, 1.5))  # two may have given way
-                taken, jobs = claims.taken(), left
-                if free := [job for job in left if job.id not in taken]:
+                taken = claims.taken()
+                if free := [job for job in jobs if job.id not in taken]:
                     self._attempt(free, claims, again)
                 elif not has_told and time.monotonic() - since > _LOG_SECONDS:
                     has_told = True
                     self._console.print(
-                        f"Waiting for {counted(len(left), 'run')} that other commands have. Those "
+                        f"Waiting for {counted(len(jobs), 'run')} that other commands have. Those "
                         f"of a lost machine are taken over after {EXPIRY:.0f} s."
                     )
 
@@ -113,8 +123,7 @@ class Dispatcher:
         self._pool.perform(calls, starting, ended)
 
     def _undone(self, pack: list[Job]) -> list[Job]:
-        """As `missing`, but for so few that listing a bucket would cost more than it saves."""
-        records = places.each(self._folder.read_record, (j.id for j in pack), self._folder.path)
+        records = self._folder.read_few(job.id for job in pack)
         return [job for job, own in zip(pack, records, strict=True) if not self._is_done(job, own)]
 
     def _compile_ahead(self, packs: list[list[Job]]) -> None:
@@ -147,9 +156,7 @@ class Dispatcher:
         again = ("failed", "diverged") if jax.debug_nans.value else ("failed",)
         if record is None or record.status not in again:
             return record is not None and job.is_served_by(record)
-        if job.id in self._tried:
-            return True
-        return places.times(self._folder.record_file(job.id)).get("", 0) > self._began
+        return job.id in self._tried or not (self.retried is None or job.id in self.retried)
 
     def _fail(self, job: Job, failure: dict[str, str]) -> None:
         record_loss(self._folder, job, {"status": "failed", **failure}, trained=False)

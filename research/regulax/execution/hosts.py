@@ -7,7 +7,7 @@ import re
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -99,9 +99,21 @@ def leading() -> Iterator[None]:
     """However the leader's command ends, the other hosts are told so."""
     try:
         yield
-    finally:
+    except BaseException as error:
+        is_interrupted = isinstance(error, KeyboardInterrupt)
+        told = Interrupted() if is_interrupted else InputError(f"The first host stopped: {error}")
         if not _is_out_of_step.is_set():
-            agreed(None)
+            with suppress(OSError):
+                agreed(told)
+        raise
+    agreed(None)
+
+
+def next_call() -> Any:
+    """The leader's next call, or None once it has ended well."""
+    if isinstance(told := agreed(None), BaseException):
+        raise told
+    return told
 
 
 @contextmanager

@@ -126,7 +126,9 @@ class WorkerPool:
                 saving = [future for future in busy if busy[future][1].method is Worker.train]
                 for future in saving:
                     busy[future][0].interrupt()
-                wait(saving)
+                for future in wait(saving).done:
+                    if isinstance(error := future.exception(), OSError):  # nothing was saved
+                        raise error
                 raise signals.Interrupted
             working = [process for process, _ in busy.values()]
             idle = [process for process in self._processes if process not in working]

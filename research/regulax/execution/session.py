@@ -12,28 +12,25 @@ from typing import Any
 
 from rich.console import Console
 
-from regulax.data.dataset import Dataset
+from regulax import places
 from regulax.errors import InputError
-from regulax.execution import hosts, signals
 from regulax.execution.datasets import Datasets
 from regulax.execution.dispatch import Dispatcher
 from regulax.execution.estimate import Estimate, resolution, seconds_for
 from regulax.execution.events import Callback, Events, TensorBoard
 from regulax.execution.examples import store_examples
-from regulax.execution.jobs import DataFile, Job, Options
+from regulax.execution.jobs import Job, Options
 from regulax.execution.machine import survey
 from regulax.execution.planner import Planner
 from regulax.execution.pool import Call, WorkerPool
-from regulax.execution.shifts import Shifts, Source
 from regulax.execution.sources import neighbours_by_value
 from regulax.execution.stages import Stages, count_runs
 from regulax.execution.worker import Worker
-from regulax.places import Where
 from regulax.store.folder import Folder
 from regulax.store.manifest import Invocation, SettingEntry, check_layout
 from regulax.store.record import FORMAT
 from regulax.study.files import recipe_file
-from regulax.study.study import Spec, Study
+from regulax.study.study import Study
 from regulax.training.metrics import AUC, F1
 from regulax.wording import counted, listed
 
@@ -44,7 +41,7 @@ class Order:
 
     study: Study
     options: Options
-    out: Where | None = None
+    out: places.Where | None = None
     command: str = "rx.run(study)"
     invocation: Invocation | None = None
     trials_only: bool = False
@@ -86,6 +83,8 @@ class Session:
         self._traces, likely = planner.tracer, self._stages.likely_jobs
         self._dispatcher = Dispatcher(self._folder, pool, self._console, likely, events)
         self._events = events
+        if options.shard:  # shards must agree on each trial, or they would choose other values
+            self._dispatcher.retried = ()
         if study.layout:
             check_layout(self._stages.manifest())
         # Tuning comes in rounds, and no run or message should be told of twice.
@@ -114,13 +113,19 @@ class Session:
             {plan.setting.name: resolution(plan, self._options.test) for plan in plans},
         )
 
-    def announce(self) -> tuple[int, int]:
-        """Write the manifest for others to fill. Returns the numbers of trial and reported runs."""
-        with self._folder.claimed():
+    @contextlib.contextmanager
+    def announced(self) -> Iterator[tuple[int, int]]:
+        """Gives the numbers of trial and reported runs. Shards that are started inside wait."""
+        folder = self._folder
+        with folder.claimed():
+            yield self._stages.trial_runs, len(self._stages.likely_jobs)
+            earlier = folder.manifest()
             self._spare_table()
-            self._folder.withdraw()
+            folder.withdraw()
+            for run, record in folder.read_records(earlier.shown_runs if earlier else ()).items():
+                if record and record.status == "failed":  # shards would let it stand
+                    places.unlink(folder.record_file(run))
             self._write_manifest()
-        return self._stages.trial_runs, len(self._stages.likely_jobs)
 
     @contextlib.contextmanager
     def carried_out(self) -> Iterator[None]:
@@ -137,6 +142,7 @@ class Session:
                 stages.tune(self._complete, self._events)
                 if not self._order.trials_only:
                     jobs = stages.plan_reported(watched=bool(self._events))
+                    dispatcher.retried = {job.id for job in self._share(jobs)} if sharded else None
                     with self._watching(self._share(jobs)):
                         self._complete("Training", self._share(jobs), 0, is_shared=False)
                     if jobs and not dispatcher.missing(jobs):
@@ -284,7 +290,6 @@ def session(order: Order) -> Iterator[Session]:
     events = Events(callbacks) if callbacks else None
     tell = events.epoch if events else None
     with (
-        hosts.leading(),
         neighbours_by_value(),
         WorkerPool(folder, options, survey(options, runs), tell) as pool,
     ):
@@ -292,33 +297,3 @@ def session(order: Order) -> Iterator[Session]:
         if not (folder.path / "table.csv").exists():
             pool.start()
         yield Session(order, pool, events)
-
-
-def follow(order: Order) -> None:
-    """On a host other than the first: make the calls that the leader makes."""
-    study, datasets = (order := order.with_added_tests()).study, Datasets(progress=False)
-    shifts, known = Shifts(datasets), dict[str, Dataset]()
-    # Each host reads the data from its own cache.
-    for setting, arm in itertools.product(study.settings, study.rows.values()):
-        data = Spec.of(setting, study.training, arm).data
-        needed = [datasets.load(data)]
-        for test in study.tests_of(setting).items() if order.options.test else ():
-            needed += [own.dataset for own in shifts.found(Source(*test), data, 0).variants]
-        known |= {own.fingerprint: own for own in needed}
-
-    def local(file: DataFile) -> DataFile:
-        return datasets.file(known[file.fingerprint], study.title, file.stem)
-
-    def moved(job: Job) -> Job:
-        shifts = {
-            key: dataclasses.replace(own, files={k: local(f) for k, f in own.files.items()})
-            for key, own in job.shifts.items()
-        }
-        return dataclasses.replace(job, data=local(job.data), shifts=shifts)
-
-    worker = Worker(order.folder, order.options, survey(order.options, 1).mesh)
-    with signals.deferred():
-        while call := hosts.agreed(None):
-            # The leader is interrupted at the same step, and then ends the study.
-            with contextlib.suppress(signals.Interrupted), hosts.in_step():
-                call.method(worker, [*map(moved, call.pack)])

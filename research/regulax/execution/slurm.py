@@ -16,7 +16,8 @@ from regulax.errors import InputError
 from regulax.execution import signals, slurm_queue
 from regulax.execution.jobs import Options
 from regulax.execution.session import Order, session
-from regulax.execution.sources import neighbours_by_value, snapshot
+from regulax.execution.sources import snapshot
+from regulax.wording import listed
 
 _WARNING_SECONDS = 120
 
@@ -58,23 +59,27 @@ def submit(order: Order, asked: Slurm, execute: Callable[[Order], Any]) -> dict[
     """Check the study here, then queue its stages. Returns the job of each."""
     if importlib.util.find_spec("submitit") is None:
         raise InputError("Slurm needs an extra: in the checkout, pip install '.[slurm]'.")
-    slurm_queue.require()
     options = order.options
     if options.shard or options.distributed:
         raise InputError("--slurm divides the study itself: drop --shard and --distributed.")
     checking = Options(workers=0, test=options.test, values=options.values)
+    if queued := slurm_queue.jobs(home := slurm_queue.home_of(order.folder)):
+        raise InputError(
+            f"The queue still has jobs of {order.folder.path}: {listed(queued)}. Wait for them, or "
+            "use `regulax cancel`."
+        )
     with session(dataclasses.replace(order, options=checking)) as checked:
         if checked.problems:
             raise InputError(f"Nothing was submitted. {checked.problems[0]}")
-        trials, reported = checked.announce()
-    home = slurm_queue.home_of(order.folder) / uuid.uuid4().hex[:8]
-    snapshot(home / "code")
-    stages = {"trials": min(asked.jobs, trials), "runs": min(asked.jobs, reported), "report": 1}
-    try:
-        return _queued(stages, order, asked, execute, home)
-    except BaseException:
-        slurm_queue.cancel(home)
-        raise
+        home /= uuid.uuid4().hex[:8]
+        try:
+            with checked.announced() as (trials, reported):
+                snapshot(home / "code")
+                stages = {"trials": trials, "runs": reported, "report": 1}
+                return _queued(stages, order, asked, execute, home)
+        except BaseException:
+            slurm_queue.cancel(home)
+            raise
 
 
 def _queued(
@@ -84,8 +89,8 @@ def _queued(
 
     options, out = order.options, order.folder.path.resolve()
     submitted: dict[str, str] = {}
-    for stage, count in stages.items():
-        if not count:
+    for stage, runs in stages.items():
+        if not (count := min(asked.jobs, runs)):
             continue
         executor = submitit.SlurmExecutor(home / "logs")
         after = {"dependency": f"afterany:{[*submitted.values()][-1]}"} if submitted else {}
@@ -95,8 +100,7 @@ def _queued(
         sharded = (dataclasses.replace(options, shard=shard) for shard in shards)
         tasks = [_Task(execute, dataclasses.replace(staged, options=one)) for one in sharded]
         try:
-            with neighbours_by_value():
-                submitted[stage] = executor.submit_array(tasks)[0].job_id.partition("_")[0]
+            submitted[stage] = executor.submit_array(tasks)[0].job_id.partition("_")[0]
         except submitit.core.utils.FailedJobError as error:
             raise InputError(f"Slurm refused the {stage}, so nothing is queued: {error}") from None
     return submitted

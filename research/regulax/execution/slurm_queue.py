@@ -13,29 +13,27 @@ from regulax.store.folder import Folder
 _MOST_RESTARTS = 1000
 
 
-def require() -> None:
-    if not shutil.which("sbatch"):
-        raise InputError("This needs Slurm's sbatch, which is not on the PATH.")
-
-
 def home_of(folder: Folder) -> Path:
-    """For the scripts, snapshots and logs of its jobs, which Slurm cannot keep in a bucket."""
-    if isinstance(folder.private, Path):
+    """For its jobs' scripts, snapshots and logs. Slurm knows no bucket, and expands % in paths."""
+    if isinstance(folder.private, Path) and not {*"%\\"} & {*str(folder.private)}:
         return folder.private / "slurm"
-    name = hashlib.sha256(os.fsencode(str(folder.path))).hexdigest()[:12]
+    name = hashlib.sha256(os.fsencode(str(folder.private))).hexdigest()[:12]
     return Path("~/.regulax/slurm", name).expanduser().resolve()
 
 
-def cancel(home: Path) -> list[str]:
-    """The jobs whose scripts lie below `home`. No list is kept that a kill could cut short."""
-    require()
+def jobs(home: Path) -> list[str]:
+    """Those whose scripts lie below `home`. No list is kept that a kill could cut short."""
+    if not shutil.which("sbatch"):
+        raise InputError("This needs Slurm's sbatch, which is not on the PATH.")
     listed = _ask("squeue", "--noheader", "--user", str(os.getuid()), "--format", "%F %o")
     pairs = (line.partition(" ")[::2] for line in listed.splitlines())
-    found = {job for job, script in pairs if Path(script).is_relative_to(home)}
-    # Later stages go first: the end of an earlier one would start them.
-    if jobs := sorted(found, key=int, reverse=True):
-        _ask("scancel", *jobs)
-    return jobs
+    return sorted({job for job, script in pairs if Path(script).is_relative_to(home)}, key=int)
+
+
+def cancel(home: Path) -> list[str]:
+    if found := jobs(home):
+        _ask("scancel", *reversed(found))  # the end of an earlier stage would start a later one
+    return found
 
 
 def requeue(job: str, is_warned: bool, log: str) -> None:

@@ -186,6 +186,7 @@ class Worker:
                 told, steps = now, runs[0].steps_per_epoch * runs[0].epochs
                 self._tell(ids[0], position.step / steps)
 
+        earlier = self._folder.read_few(ids) if is_leader() else []
         position = self._restore(jobs, engine)
         is_riding = len(jobs) > len(engine.runs)
         if is_riding and not position and agreed(ids[0] in checkpoints.saved_steps(self._folder)):
@@ -204,12 +205,25 @@ class Worker:
             found += ((own, loop.member(measures, index)) for index, own in enumerate(scores))
         seconds = (time.monotonic() - began) / len(jobs)
         if is_leader():
-            for job, monitor, own in zip(jobs, position.monitors, found, strict=True):
-                self._record(job, monitor, *own, seconds)
+            now = self._folder.read_few(ids)
+            for job, monitor, own, was, record in zip(
+                jobs, position.monitors, found, earlier, now, strict=True
+            ):
+                # Choices may rest on the record of a command that took the run over.
+                if record == was or not (
+                    record and record.status == "ok" and job.is_served_by(record)
+                ):
+                    self._record(job, monitor, *own, seconds, record)
             checkpoints.discard(self._folder, ids)
 
     def _record(
-        self, job: Job, monitor: Monitor, scores: dict[str, Any], measures: Any, seconds: float
+        self,
+        job: Job,
+        monitor: Monitor,
+        scores: dict[str, Any],
+        measures: Any,
+        seconds: float,
+        earlier: Record | None,
     ) -> None:
         folder, notes = self._folder, monitor.notes
         epochs = int(notes.history["epoch"][-1])
@@ -227,7 +241,7 @@ class Worker:
             scores["crossed"] = scoring.scores(job, "crossed", job.run.validation, monitor.crossed)
         measures = notes.measures | {name: as_lists(array) for name, array in measures.items()}
         fields |= {"chosen_epoch": notes.chosen_epoch, "measures": measures, "scores": scores}
-        record, earlier = _record_of(job, fields | {"status": "ok"}), folder.read_record(job.id)
+        record = _record_of(job, fields | {"status": "ok"})
         if earlier and earlier.train and earlier.train.loss == scores["train"].loss:
             record = record.scored(earlier.scores)  # it came to the same weights again
 
@@ -248,7 +262,7 @@ class Worker:
             paths = [self._folder.checkpoint(run, position.step) for run in ids]
             own = [loop.member(states, index % len(engine.runs)) for index in range(len(ids))]
             checkpoints.save(paths, own, position.monitors)
-            checkpoints.discard(self._folder, ids, but=position.step)
+            checkpoints.discard(self._folder, ids, before=position.step)
 
     def _restore(self, jobs: list[Job], engine: Engine) -> loop.Position | None:
         """The latest step that all runs have saved. A damaged one is skipped."""

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,10 +30,9 @@ def drafted(
 ) -> Callable[[], None]:
     """Write the arrays. They count once the returned function has added their description.
 
-    Orbax writes to this machine's disk: it cannot reach S3, and would need a rename to finish.
+    Orbax always writes to a disk, since it cannot reach S3.
     """
-    with tempfile.TemporaryDirectory() as scratch:
-        draft = Path(scratch).resolve()
+    with places.draft_for(path) as draft:
         # Asked first, because Orbax meets a full disk with pages of tracebacks from its threads.
         needed = sum(leaf.nbytes for leaf in jax.tree.leaves(arrays)) + _OVERHEAD_BYTES
         if shutil.disk_usage(draft).free < needed:
@@ -42,11 +40,11 @@ def drafted(
         try:
             _checkpointer().save(draft / "arrays", arrays)
         except ValueError as error:  # how TensorStore reports a full disk
-            raise OSError(f"{draft} could not be written: {str(error).splitlines()[0]}") from error
+            raise OSError(f"{path} could not be written: {str(error).splitlines()[0]}") from error
         about = {"format": FORMAT, **json.loads(json.dumps(about)), "arrays": _checksum(draft)}
         places.unlink(path / ABOUT)
         places.remove(path / "arrays")
-        places.copy_all(draft, path)
+        places.move_all(draft / "arrays", path / "arrays")
     return lambda: places.write(path / ABOUT, json.dumps(checksums.sealed(about)).encode())
 
 

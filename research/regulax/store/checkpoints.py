@@ -76,10 +76,10 @@ def saved_steps(folder: Folder) -> dict[str, list[int]]:
     return steps
 
 
-def discard(folder: Folder, runs: Container[str], but: int | None = None) -> None:
+def discard(folder: Folder, runs: Container[str], before: int | None = None) -> None:
     for path in folder.checkpoints.glob("*"):
         run, _, step = path.name.partition("-")
-        if run in runs and step != str(but):
+        if run in runs and not (before and step.isdigit() and int(step) >= before):
             places.remove(path)
 
 

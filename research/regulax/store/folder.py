@@ -71,10 +71,9 @@ class Folder:
 
         if not self._is_marked:
             self.check()
-            if not (
-                ignored := self.private / ".gitignore"
-            ).exists():  # a bucket has no empty folder
-                places.write(ignored, b"*\n")
+            mark = self.private / ".gitignore"  # it also makes the folder, in a bucket
+            if not mark.exists():
+                places.write(mark, b"*\n")
             self._is_marked = True
         with Claims(self.claims) as claims:
             if not claims.wait_for("folder", tell, only_if_dead=not wait):
@@ -167,11 +166,14 @@ class Folder:
         there = [run for run in runs if run in now]
         found = {run: self._parsed[run][1] for run in there if self._versions.get(run) == now[run]}
         new = [run for run in there if run not in found]
-        for run, text in zip(
-            new, places.each(places.read, map(self.record_file, new)), strict=True
-        ):
+        texts = places.each(places.read, map(self.record_file, new))
+        for run, text in zip(new, texts, strict=True):
             found[run], self._versions[run] = self._parse(run, text), now[run]
         return {run: found.get(run) for run in runs}
+
+    def read_few(self, runs: Iterable[str]) -> list[Record | None]:
+        """For so few that listing a bucket would cost more than it saves."""
+        return places.each(self.read_record, runs, self.path)
 
     def records(self) -> Iterator[Record]:
         """Every readable record, whether or not the manifest names it."""

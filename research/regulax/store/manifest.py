@@ -192,11 +192,8 @@ class Manifest(Stored):
         """Those whose records a report reads: the table's, and the trials that have no score."""
         arms = [arm for setting in self.settings for arm in (*setting.arms, *setting.yardsticks)]
         unscored = [trial for arm in arms for trial in arm.trials if trial.score is None]
-        return [
-            run
-            for own in (*(a.runs.values() for a in arms), *(t.runs for t in unscored))
-            for run in own
-        ]
+        reported = [run for arm in arms for run in arm.runs.values()]
+        return reported + [run for trial in unscored for run in trial.runs]
 
     def covers(self, other: "Manifest") -> bool:
         """Whether its table has every row and seed of the other's, made in the same way."""

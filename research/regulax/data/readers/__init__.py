@@ -77,7 +77,9 @@ def found_place(name: str) -> Place | None:
     try:
         candidates = [given := place(name)]
         if (root := os.environ.get("REGULAX_DATA")) and isinstance(given, Path):
-            candidates += [place(root) / (name + suffix) for suffix in ("", ".npz")]
+            is_below = given.parts and not given.anchor and ".." not in given.parts
+            if isinstance(home := place(root), Path) or is_below:
+                candidates += [home / f"{given.as_posix()}{suffix}" for suffix in ("", ".npz")]
         return next((own.resolve() for own in candidates if own.exists()), None)
     except (OSError, RuntimeError) as error:
         raise InputError(f"Cannot look for the data {name}: {error}") from None
