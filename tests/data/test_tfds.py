@@ -90,7 +90,10 @@ def test_tfrecord(pets):
 
 
 @pytest.mark.skipif(not HAS_TENSORFLOW, reason="needs TensorFlow")
-def test_a_known_set_is_prepared_on_first_use(pets):
+@pytest.mark.parametrize("is_linux", [True, False])
+def test_a_known_set_is_prepared_on_first_use(is_linux, pets, monkeypatch):
+    if not is_linux:
+        monkeypatch.setattr(reader, "_has_array_record", lambda: False)
     assert_same_as_the_folder(pets)
 
 

@@ -205,15 +205,13 @@ class Worker:
             found += ((own, loop.member(measures, index)) for index, own in enumerate(scores))
         seconds = (time.monotonic() - began) / len(jobs)
         if is_leader():
-            now = self._folder.read_few(ids)
-            for job, monitor, own, was, record in zip(
-                jobs, position.monitors, found, earlier, now, strict=True
-            ):
-                # Choices may rest on the record of a command that took the run over.
-                if record == was or not (
-                    record and record.status == "ok" and job.is_served_by(record)
-                ):
-                    self._record(job, monitor, *own, seconds, record)
+            records = zip(earlier, self._folder.read_few(ids), strict=True)
+            ended = zip(jobs, position.monitors, found, records, strict=True)
+            for job, monitor, own, (before, now) in ended:
+                # If another command took the run over, choices may already rest on its record.
+                is_done = now and now != before and now.status == "ok" and job.is_served_by(now)
+                if not is_done:
+                    self._record(job, monitor, *own, seconds, now)
             checkpoints.discard(self._folder, ids)
 
     def _record(
