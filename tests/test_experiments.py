@@ -33,6 +33,7 @@ DATA = {
     "fashion_mnist": ((28, 28, 1), 10),
     "mnist": ((28, 28, 1), 10),
     "cifar10": ((32, 32, 3), 10),
+    "tables/adult.data": ((108,), 2),
     "imagenet_train_test": ((256, 256, 3), 1000),
 }
 
