@@ -109,14 +109,20 @@ RIDGES = {
 }
 
 
-def cross_validate(world, folds, rng):
-    """The contrast of one study, and the true difference between its models."""
+def cross_validate(world, folds, rng, share=None):
+    """The contrast of one study, and the true difference between its models.
+
+    With a `share`, each fold tests that much of the data, drawn anew.
+    """
     scales = np.r_[1, np.geomspace(3, 0.3, world.features - 1)]
     y = rng.choice([-1, 1], world.examples)
     x = rng.normal(size=(world.examples, world.features)) * scales
     x[:, 0] += y * world.signal
     runs, truths = [], []
-    for rows in np.array_split(np.arange(world.examples), folds):
+    tested = np.array_split(np.arange(world.examples), folds)
+    if share:
+        tested = [np.sort(rng.permutation(len(y))[: round(share * len(y))]) for _ in tested]
+    for rows in tested:
         inputs, targets = np.delete(x, rows, 0), np.delete(y, rows)
         ridges = np.multiply.outer(world.penalties, len(targets) * np.eye(world.features))
         weights = np.linalg.solve(inputs.T @ inputs + ridges, inputs.T @ targets)
@@ -139,6 +145,12 @@ def fold_coverage(world, folds, repeats):
     return np.mean(held, axis=0)
 
 
+def overlap_coverage(world, design, repeats):
+    rng, (folds, share) = np.random.default_rng(design[0]), design
+    studies = (cross_validate(world, folds, rng, share) for _ in range(repeats))
+    return [np.mean([own.interval.low <= truth <= own.interval.high for own, truth in studies])]
+
+
 def power(examples, gain, repeats):
     """How often five seeds find a gain, without and with the allowance for a shared search."""
     rng, world = np.random.default_rng(examples), World((0.8, 0.8 + gain), (examples,), luck=0.03)
@@ -150,7 +162,7 @@ def power(examples, gain, repeats):
 
 
 def table(heading, worlds, measure, sizes, repeats):
-    print(heading, "|---|---|---|", sep="\n")
+    print(heading, "|---" * (heading.count("|") - 1) + "|", sep="\n")
     for name, world in worlds.items():
         shares = np.transpose([measure(world, size, repeats) for size in sizes])
         cells = [" / ".join(f"{100 * share:.1f}" for share in column) for column in shares]
@@ -162,6 +174,8 @@ def main(repeats=2000):
     table(heading, WORLDS, coverage, (3, 5, 10), repeats)
     heading = "\n| Ridge regressions | The interval | Without the corrections |"
     table(heading, RIDGES, fold_coverage, (2, 5, 10), repeats)
+    heading = "\n| Ridge regressions | The interval, with overlapping folds |"
+    table(heading, RIDGES, overlap_coverage, ((20, 0.1), (20, 0.5), (50, 0.2)), repeats // 2)
     heading = "\n| Test examples | A search for each seed, or none | A shared search |"
     sizes = {f"{count:,}": count for count in (200, 2000, 10_000)}
     table(heading, sizes, power, (0.01, 0.02, 0.05, 0.1), repeats)

@@ -159,3 +159,9 @@ def test_the_interval_holds_its_level_over_folds_that_share_training_data(folds)
     world, repeats = BENCHMARK["Ridge"](100, 60, 0.5, (1e-3, 10.0)), 400
     corrected, plain = BENCHMARK["fold_coverage"](world, folds, repeats)
     assert corrected > max(plain, 0.95 - 2 * np.sqrt(0.95 * 0.05 / repeats))
+
+
+def test_the_interval_holds_its_level_where_folds_test_each_example_many_times():
+    world, repeats = BENCHMARK["Ridge"](100, 60, 0.5, (1e-3, 10.0)), 150
+    (held,) = BENCHMARK["overlap_coverage"](world, (40, 0.25), repeats)
+    assert held >= 0.95

@@ -23,6 +23,7 @@ _SEARCH_LUCK = 0.2
 # An example that is scored in one replicate has moved the models of the others, so errors are
 # correlated (Bates, Hastie and Tibshirani 2021). Set by the ridge fits of benchmarks/coverage.py.
 OVERLAP = 1.25
+_MOST_OVERLAP = 2.0  # scoring an example many times averages out all but what is correlated
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,8 @@ def contrast(
         beyond = over_seeds.variance - sum(tally.within_replicates for tally in tallies)
         between = Noise(max(beyond, 0) * nadeau_bengio(len(values)), over_seeds.freedom)
         wholes = (tally.whole() for tally in tallies)
-        noises = [between, *(Noise(own.variance * OVERLAP, own.freedom) for own in wholes)]
+        overlap = _MOST_OVERLAP - (_MOST_OVERLAP - OVERLAP) / max(t.repeats for t in tallies)
+        noises = [between, *(Noise(own.variance * overlap, own.freedom) for own in wholes)]
     noises += allowance(bias)
     if shared:
         noises.append(Noise(over_seeds.variance * len(values) * _SEARCH_LUCK, over_seeds.freedom))
@@ -135,7 +137,7 @@ class Tally:
     def __init__(self, runs: Sequence[Marks], scoring: Scoring) -> None:
         self._count = len(runs)
         own = sample_of(runs, scoring)
-        self.is_fixed = own.is_fixed
+        self.is_fixed, self.repeats = own.is_fixed, own.repeats
         # How many groups of equal weight would give as steady a mean (Kish 1965).
         self.groups = 1 / float(own.squares)
         weighted = own.weights * (values := own.values(runs))

@@ -41,6 +41,7 @@ class Sample:
         self.groups = Partition(group, weights)
         self.squares, self.fourths = (self.groups.shares**2).sum(), (self.groups.shares**4).sum()
         self.visits = group * count + replicate  # a number for each group in each replicate
+        self.repeats = len(np.unique(self.visits)) / len(self.groups.shares)  # of a group's scoring
 
         # A mean over classes does not depend on how many examples each class drew.
         cell = _numbered(group * (labels.max() + 1) + labels)
