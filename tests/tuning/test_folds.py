@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import tiny
+from sklearn.model_selection import ShuffleSplit
 
 import regulax as rx
 from regulax.data import load, split
@@ -150,3 +151,23 @@ def test_a_recipe_with_an_arms_runs_in_every_fold_is_counted_once(results, tmp_p
     changed = setting.model_copy(update={"arms": arms, "recommended": "baseline"})
     folder.write_manifest(manifest.model_copy(update={"settings": [changed]}))
     assert list(rx.read(folder.path).table.arm) == ["baseline", "l2", "drop"]
+
+
+def test_given_folds_may_overlap_and_their_values_serve_no_others(tmp_path):
+    def given(seed):
+        folds = [*ShuffleSplit(3, test_size=0.4, random_state=seed).split(x)]
+        data = rx.Data.from_arrays(x, y, folds=folds)
+        return folds, tiny.study(ARMS, data=data, training=TUNED, trials=2, recipe=True)
+
+    x, y = tiny.blobs()
+    folds, study = given(0)
+    results = tiny.run(study, tmp_path / "first")
+    named = results.predictions.query("arm == 'baseline'")
+    assert sorted(named.example) == sorted(np.concatenate([test for _, test in folds]))
+    assert list(named.label) == [str(y[row]) for row in named.example]
+    assert results.table.joint_low.notna().any()
+    assert "data=your_data()" in (results.path / "recipe.py").read_text()
+    again = tiny.run(study, tmp_path / "again", values=results.path)
+    assert list(again.runs.record) == list(results.runs.record)
+    with pytest.raises(rx.InputError, match="chosen on examples that this study would test"):
+        tiny.run(given(1)[1], tmp_path / "other", values=results.path)

@@ -191,3 +191,10 @@ def test_a_search_halves_the_gaps_beside_its_best_trial():
     arms = {"a": rx.L2(rx.Uniform(1, 9))}
     trials = searched(arms, peak(strength=5.2), trials=7, optimizer=rx.Adam()).trials["a"]
     assert [trial.values["l2.strength"] for trial in trials] == [1, 3, 5, 7, 9, 6, 4]
+
+
+@pytest.mark.parametrize(("refit", "choosing"), [(False, len(ROWS) // 2), (True, len(ROWS))])
+def test_a_fixed_validation_split_chooses_whole_if_no_run_is_judged_on_it(refit, choosing):
+    plan = space({"a": ()})
+    (replicate,) = replicates(plan, [(0, 0)], lambda *_: ROWS, refit=refit)
+    assert len(replicate.choosers(plan.specs["a"].data)) == choosing

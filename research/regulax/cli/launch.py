@@ -168,7 +168,7 @@ def _described(study: "Study", values: Text) -> str:
     lines.append(f"Arms:     {', '.join(arms[:40])}{', ...' * (len(arms) > 40)}")
     tuning = f"its values in {values}" if values else f"trials={study.trials} in each search"
     counts = (
-        f"{s.data.folds} folds with a seed each, and a last run on all the data"
+        f"{s.data.fold_count} folds with a seed each, and a last run on all the data"
         if s.data.folds
         else f"seeds={len(study.seed_list)}"
         for s in study.settings

@@ -71,7 +71,7 @@ def arrange(
     if isinstance(prepared, Parts) and not keep:
         links = _links(prepared.facts["spectrum"], identities, examples, order)
         chained = joined(given, links.first, links.second)
-        copied = _reaches_later(chained, np.where(left_out, 0, TEST - origins)) & ~left_out
+        copied = reaches_later(chained, np.where(left_out, 0, TEST - origins)) & ~left_out
         groups, swallowed = _splittable(given, chained, links, labels, trained)
         alike = joined(contents, links.first, links.second)
         inexact = np.isin(alike, alike[contents != alike])
@@ -155,7 +155,7 @@ def _left_out(
     contents: np.ndarray, groups: np.ndarray, origins: np.ndarray, keep: bool
 ) -> tuple[np.ndarray, list[str]]:
     """(the rows that would leak into a later split, notes)."""
-    repeated, leaking = _reaches_later(contents, origins), _reaches_later(groups, origins)
+    repeated, leaking = reaches_later(contents, origins), reaches_later(groups, origins)
     if keep and leaking.any():
         subject = counted(int(leaking.sum()), "example has", "examples have")
         note = f"{subject} a copy or a group in a later split, and were kept as was asked."
@@ -171,7 +171,7 @@ def _left_out(
     ]
 
 
-def _reaches_later(groups: np.ndarray, origins: np.ndarray) -> np.ndarray:
+def reaches_later(groups: np.ndarray, origins: np.ndarray) -> np.ndarray:
     """Rows whose group is also in a later split. Test keeps it, or else validation."""
     latest = np.zeros(len(groups), origins.dtype)
     np.maximum.at(latest, groups, origins)

@@ -40,7 +40,7 @@ def summarize(dataset: Dataset, data: Data) -> dict[str, Any]:
         "counts": dataset.counts,
         "fingerprint": dataset.fingerprint,
         "split": {name: len(part) for name, part in parts.items()},
-        "folds": data.folds,
+        "folds": data.fold_count,
         "problem": problem,
         "sizes": [{"height": h, "width": w, "count": n} for h, w, n in findings.sizes],
         "left_out": int(dataset.left_out.sum()),

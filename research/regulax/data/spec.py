@@ -2,19 +2,21 @@
 
 import dataclasses
 import hashlib
+import itertools
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from regulax.config.forms import Printable
 from regulax.data import scratch
+from regulax.data.given_folds import GivenFolds
 from regulax.errors import InputError
 
 if TYPE_CHECKING:
@@ -100,7 +102,8 @@ class Data(Printable):
         validation: The fraction held out per seed. None takes the data's own validation split,
             or else a fifth.
         folds: How many parts the data is dealt into, of which each is the test set of one
-            replicate. 0 makes one split.
+            replicate. 0 makes one split. Or the folds themselves: for each, (train, test) or
+            (train, validation, test), as lists of row numbers or of paths.
         per_class: Examples per class, training plus validation. None uses all.
         label_noise: The fraction of training and validation labels changed to another class.
     """
@@ -119,7 +122,7 @@ class Data(Printable):
     groups: str | None = None
     copies: str = "separate"
     validation: float | None = None
-    folds: int = 0
+    folds: "int | Iterable[Any] | GivenFolds" = 0
     per_class: int | None = None
     label_noise: float = 0.0
     _by_position = ("source",)
@@ -200,6 +203,10 @@ class Data(Printable):
         return (side, side) if isinstance(side, int) else side
 
     @property
+    def fold_count(self) -> int:
+        return len(self.folds) if isinstance(self.folds, GivenFolds) else cast(int, self.folds)
+
+    @property
     def class_names(self) -> tuple[str, ...] | None:
         return None if self.classes is None else tuple(map(str, self.classes))
 
@@ -262,6 +269,10 @@ def _checked(field: str, value: Any) -> Any:
             value = sorted({unicodedata.normalize("NFC", str(name)) for name in value})
             require(len(value) >= 2, "name at least two classes")
             return tuple(value)
+        case "folds" if isinstance(value, GivenFolds | Iterable) and not isinstance(value, str):
+            if not isinstance(value, GivenFolds):
+                value = GivenFolds.of(itertools.islice(value, _MAX_FOLDS + 1))
+            require(2 <= len(value) <= _MAX_FOLDS, f"list 2 to {_MAX_FOLDS:,} folds")
         case "folds":
             in_range = isinstance(value, Integral) and 2 <= int(value) <= _MAX_FOLDS
             require(value == 0 or in_range, f"be 0, or from 2 to {_MAX_FOLDS:,}")

@@ -5,8 +5,10 @@ import shlex
 
 import numpy as np
 
+from regulax.data.arranging import reaches_later
 from regulax.data.dataset import Dataset
 from regulax.data.examples import TEST, TRAIN, VALIDATION
+from regulax.data.given_folds import UNUSED, GivenFolds
 from regulax.data.holdout import deal, hold_out, share
 from regulax.data.spec import Data
 from regulax.errors import InputError
@@ -51,15 +53,14 @@ def split(dataset: Dataset, data: Data, seed: int, fold: int | None = 0) -> Spli
             raise InputError(f"{option} needs classes, and the data's target is a quantity.")
     train, validation, test = _given(dataset)
     if data.folds:
-        rows = np.flatnonzero(~dataset.left_out).astype(np.int32)
-        tested = deal(dataset, data.folds)[rows] == fold
-        train, validation, test = rows[~tested], rows[:0], rows[tested]
+        train, validation, test = _parted(_of_fold(dataset, data, fold), ~dataset.left_out)
     elif not len(test):
         # Room is left for validation even if none is asked for, so that the test set is the same.
         stream = host_stream(0, "test split")
         train, test = hold_out(dataset, train, TEST_FRACTION, stream, "test", spare=2)
     fraction = VALIDATION_FRACTION if data.validation is None else data.validation
-    train, validation = _validated(dataset, data, train, validation, fraction, seed)
+    if not (data.folds and len(validation) and data.validation is None):
+        train, validation = _validated(dataset, data, train, validation, fraction, seed)
     if data.per_class is not None:
         train, validation = _subset(dataset, train, validation, data.per_class, fraction, seed)
     return Split(
@@ -83,6 +84,15 @@ def suits_folds(dataset: Dataset, data: Data, folds: int) -> bool:
 
 def split_notes(dataset: Dataset, data: Data) -> list[str]:
     """Whole sentences on where `split` departs from the data's own splits."""
+    if isinstance(data.folds, GivenFolds):
+        given = (data.folds.origins(dataset, fold) for fold in range(len(data.folds)))
+        leaks = [int(_leaking(dataset, origins).sum()) for origins in given]
+        fate = "kept as was asked" if data.copies == "keep" else "left out"
+        note = (
+            f"Up to {counted(max(leaks), 'example')} of a given fold had a copy or a group in its "
+            f"validation or test part, and {'was' if max(leaks) == 1 else 'were'} {fate}."
+        )
+        return [note] * any(leaks)
     if data.folds:
         joined = (dataset.origins != TRAIN).any()
         return ["The data's own splits were joined, and dealt into folds."] if joined else []
@@ -155,7 +165,32 @@ def _set_aside(dataset: Dataset) -> np.ndarray:
 def _given(dataset: Dataset) -> list[np.ndarray]:
     """A validation example with a near copy in training joins it there."""
     origins = np.where(dataset.copied & (dataset.origins == VALIDATION), TRAIN, dataset.origins)
-    used = ~(dataset.left_out | _set_aside(dataset))
+    return _parted(origins, ~(dataset.left_out | _set_aside(dataset)))
+
+
+def _of_fold(dataset: Dataset, data: Data, fold: int | None) -> np.ndarray:
+    """The split that each row has in a fold."""
+    if fold is None:
+        return np.full(len(dataset.labels), TRAIN)
+    if not isinstance(data.folds, GivenFolds):
+        return np.where(deal(dataset, data.fold_count) == fold, TEST, TRAIN)
+    origins = data.folds.origins(dataset, fold)
+    if data.copies != "keep":
+        origins[_leaking(dataset, origins)] = UNUSED
+    if not (origins == TRAIN).any():
+        raise InputError(
+            f"Nothing is left to train on in fold {fold}: every training example is a copy of a "
+            "test or validation example, or shares a group with one."
+        )
+    return origins
+
+
+def _leaking(dataset: Dataset, origins: np.ndarray) -> np.ndarray:
+    groups = dataset.groups_of(np.arange(len(origins)))
+    return reaches_later(groups, origins) & (origins != UNUSED)
+
+
+def _parted(origins: np.ndarray, used: np.ndarray) -> list[np.ndarray]:
     return [
         np.flatnonzero((origins == origin) & used).astype(np.int32)
         for origin in (TRAIN, VALIDATION, TEST)

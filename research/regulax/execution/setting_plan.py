@@ -27,7 +27,9 @@ _MOST_SHARED_VALIDATION = 1000
 
 
 class SettingPlan:
-    def __init__(self, study: Study, setting: Setting, datasets: Datasets, way: Way | None) -> None:
+    def __init__(
+        self, study: Study, setting: Setting, datasets: Datasets, way: Way | None, test: bool = True
+    ) -> None:
         self.setting, self.datasets, self.arms = setting, datasets, study.rows
         specs = {name: Spec.of(setting, study.training, arm) for name, arm in self.arms.items()}
         for name, spec in specs.items():
@@ -69,7 +71,9 @@ class SettingPlan:
         self.way: Way = way or study.search or ("shared" if can_share else "each")
         shared = FIRST_TRIAL_SEED if self.way == "shared" else None
         places = study.places(setting)  # with folds, the last has all the data and no test part
-        self.replicates = replicates(space, places, datasets.held_out, study.trial_seeds, shared)
+        self.replicates = replicates(
+            space, places, datasets.held_out, study.trial_seeds, shared, study.refit and test
+        )
 
         # These fill up as the study goes on.
         self.is_brief = False  # whether a run takes less time than compiling it

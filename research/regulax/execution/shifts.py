@@ -131,8 +131,8 @@ class Shifts:
         )
 
     def _corrupt(self, data: Data) -> tuple[np.ndarray, list[Variant]]:
-        folds = range(data.folds or 1)
-        rows = np.sort(
+        folds = range(data.fold_count or 1)
+        rows = np.unique(
             np.concatenate([self._datasets.split(data, 0, n, False).test.rows for n in folds])
         )
         return rows, shifted.corrupted(self._datasets.load(data), rows, data.name)

@@ -79,7 +79,8 @@ class Stages:
         for setting in study.settings:
             source = options.values
             stored = stored_values.stored_setting(source, setting.name) if source else None
-            plan = SettingPlan(study, setting, datasets, stored.search if stored else None)
+            way = stored.search if stored else None
+            plan = SettingPlan(study, setting, datasets, way, options.test)
             self.plans.append(plan)
             if source:
                 stored_values.adopt(plan, source, study.recipe)

@@ -33,8 +33,9 @@ def adopt(plan: SettingPlan, source: Where, with_recipe: bool) -> None:
     folds = [replicate.seed for replicate in plan.scored if plan.final]
     if setting and any(entry.ranges for entry in entries.values()):
         # Other data is dealt into other folds.
-        is_alike = setting.folds == folds and (not folds or setting.fingerprint == fingerprint)
-        if not is_alike:
+        dealt = setting.fingerprint, setting.data["fields"].get("folds")
+        is_dealt_alike = dealt == (fingerprint, to_form(plan.setting.data.folds))
+        if setting.folds != folds or (folds and not is_dealt_alike):
             raise InputError(
                 f"{source} had other folds, seeds or data (folds={len(setting.folds)}), so its "
                 "values were chosen on examples that this study would test. Use the same ones, or "

@@ -117,7 +117,7 @@ HOOKS: dict[str, tuple[int, tuple[str, ...]]] = {
     "update_state": (2, _AFTER),
     "to_log": (1, _AFTER),
     "for_evaluation": (1, (*_ALWAYS, "statistics")),
-    "predict": (2, ("key", "classes")),
+    "predict": (2, ("key", "classes", "target_deviation")),
     "stopping": (1, ("warmup", "metric", "higher_is_better", "memory")),
 }
 _PASSIVE = ("init_state", "init_own", "update_state")

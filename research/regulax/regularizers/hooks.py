@@ -56,9 +56,9 @@ class Hooks:
             value = bound(value)
         return value
 
-    def around(self, hook: str, inner: Callable[..., Any]) -> Callable[..., Any]:
+    def around(self, hook: str, inner: Callable[..., Any], **extras: Any) -> Callable[..., Any]:
         """Wrap a function in the hook of each method, the first one innermost."""
-        for _, bound in self.each(hook):
+        for _, bound in self.each(hook, **extras):
             inner = functools.partial(bound, inner)
         return inner
 

@@ -19,7 +19,7 @@ from regulax.report.results import Results, read
 from regulax.store.folder import FRAMES, Folder, stamp
 from regulax.store.record import OWN_PARTS, Record
 
-_ROWS = 100  # of an exported history
+_ROWS = 20  # of an exported history
 
 
 def write(results: Results) -> None:

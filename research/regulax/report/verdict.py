@@ -173,7 +173,7 @@ def _remedy(analysis: Analysis, unclear: list[ArmResults]) -> Iterator[str]:
         f"The unclear differences are known to about {text(now)}{units.if_fraction(' points')}."
     )
     if setting.entry.folds:
-        yield f"{opening} Every example has been used, so narrowing that takes more data."
+        yield f"{opening} Folds take no more seeds, so narrowing that takes more data."
         return
     seeds = max(_MORE_SEEDS * setting.reference.planned, 20)
     then = typical(margin_with(own, seeds) for own in found)

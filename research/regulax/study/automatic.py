@@ -87,7 +87,7 @@ def ablation(
                 "the number of blocks to fine-tune, such as --train 2."
             )
     dataset = load(data, progress=progress)
-    if suits_folds(dataset, data, folds):
+    if not data.folds and suits_folds(dataset, data, folds):
         data = dataclasses.replace(data, folds=folds)
     classes = named or by_name(_fitting_methods(dataset, data, network, design, refit))
     if (brought := type(default_of(network))) in classes.values():

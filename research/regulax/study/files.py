@@ -71,7 +71,8 @@ def recipe_file(study: Study, settings: Sequence[Winners]) -> str:
     def python(value: Any) -> str:
         source = getattr(value, "source", None) if isinstance(value, Data | Pretrained) else ""
         test = getattr(value, "test", None) if isinstance(value, Data) else None
-        if not (isinstance(source, str) and isinstance(test, str | None)):
+        is_dealt = isinstance(getattr(value, "folds", 0), int)
+        if not (isinstance(source, str) and isinstance(test, str | None) and is_dealt):
             own.add("your_data")
             return "your_data()"
         for field, path in {"source": source, "test": test}.items():

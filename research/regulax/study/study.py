@@ -205,7 +205,7 @@ class Study:
 
     def places(self, setting: Setting) -> list[tuple[int, int | None]]:
         """The seed and the fold of each replicate. After the folds comes one with all the data."""
-        seeds, folds = self.seed_list, setting.data.folds
+        seeds, folds = self.seed_list, setting.data.fold_count
         if not folds:
             return [(seed, 0) for seed in seeds]
         spare = (seed for seed in itertools.count() if seed not in seeds)

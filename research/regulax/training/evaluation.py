@@ -109,7 +109,9 @@ def _logits(blueprint: Blueprint, weights: Weights, values: RunValues, inputs: A
                 sources.add(OWN_DROPOUT)
         return apply_model(blueprint, weights, x, drawn, noise=key is not None, only=sources)[0]
 
-    return blueprint.task.restored(hooks.around("predict", model)(inputs), values.fitted)
+    task = blueprint.task
+    predict = hooks.around("predict", model, target_deviation=task.deviation(values.fitted))
+    return task.restored(predict(inputs), values.fitted)
 
 
 def measure(

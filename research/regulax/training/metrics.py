@@ -35,8 +35,8 @@ class Metric(Config):
         """One example's result, in JAX: a number or, for `from_means`, a vector.
 
         Args:
-            logits: A number for each class, in evaluation mode. In a regression, it holds the one
-                prediction, in the target's units.
+            logits: A number for each class, in evaluation mode. In a regression, it holds the
+                prediction in the target's units, and then any more that a `predict` hook gave.
             label: The number of the true class, or the true value.
         """
         raise NotImplementedError(f"{type(self).__name__} must define per_example.")

@@ -87,6 +87,10 @@ class Classification:
         """As metrics get them."""
         return logits
 
+    def deviation(self, fitted: Any) -> Any:
+        """What a unit of the net's output comes to in the target's units."""
+        return 1.0
+
     def predict(self, logits: jax.Array) -> jax.Array:
         return jax.nn.softmax(logits)
 
@@ -158,6 +162,9 @@ class Regression:
 
     def restored(self, logits: jax.Array, fitted: Any) -> jax.Array:
         return logits * fitted[1] + fitted[0]
+
+    def deviation(self, fitted: Any) -> Any:
+        return fitted[1]
 
     def predict(self, logits: jax.Array) -> jax.Array:
         return logits[:, 0]

@@ -60,8 +60,12 @@ def replicates(
     held_out: HeldOut,
     trial_seeds: int = 1,
     shared: int | None = None,
+    refit: bool = False,
 ) -> list[Replicate]:
-    """A replicate for each seed and fold. With `shared`, a trial seed, all use one search."""
+    """A replicate for each seed and fold. With `shared`, a trial seed, all use one search.
+
+    After a `refit`, the reported runs hold nothing out.
+    """
     common = None
     if shared is not None:
         common = Search(space, list(range(shared, shared + trial_seeds)), Judge(space.scoring))
@@ -77,9 +81,10 @@ def replicates(
         def barred(data: Data) -> np.ndarray:
             # A random half of the examples varies as a bootstrap sample does. With a search of its
             # own a replicate needs no such luck, and only saves examples to judge the choice by.
-            groups = tried_on(data)
-            groups = groups if common else np.intersect1d(groups, held_out(data, seed, fold))
-            return _half(groups, seed)
+            if common:
+                return _half(tried_on(data), seed)
+            judging = () if refit else held_out(data, seed, fold)
+            return _half(np.intersect1d(tried_on(data), judging), seed)
 
         judge = Judge(space.scoring, barred)
         choosers = functools.cache(lambda data: np.setdiff1d(tried_on(data), barred(data)))
