@@ -54,7 +54,11 @@ def test_a_file_says_how_to_run_its_study(path):
     assert path.name in commanded(path)
 
 
-@pytest.mark.parametrize("name", [name for path in FILES for name in commanded(path)])
+# Those that read or make their own arrays are in test_protocols.py.
+NAMED = [path for path in FILES if not path.name.startswith(("gal_", "greydanus_"))]
+
+
+@pytest.mark.parametrize("name", [name for path in NAMED for name in commanded(path)])
 def test_a_study_builds_and_traces(name, traced, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     study = read_study(ROOT / "experiments" / name)

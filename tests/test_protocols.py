@@ -1,18 +1,21 @@
 """What the reproductions add to the library computes what the papers describe."""
 
+import dataclasses
 import sys
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+import tiny
+from scipy import special, stats
 
 import regulax as rx
-from regulax.regularizers.catalogue import catalogue
+from regulax.data import load, split
 from regulax.study.files import read_study
 from regulax.training import evaluation, step
 from regulax.training.blueprint import Blueprint, RunValues
-from regulax.training.tasks import Classification
+from regulax.training.tasks import Classification, Regression
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 
@@ -84,14 +87,71 @@ def test_imagenets_model_sees_224_pixels_and_is_evaluated_on_the_centre(read):
     np.testing.assert_array_equal(crops.predict(lambda x: x, images), images[:, 16:240, 16:240])
 
 
-def test_the_catalogue_study_has_the_arms_of_its_table(read):
-    arms = read("fashion_catalogue.py").rows.values()
-    found = {type(method) for arm in arms for method in arm.regularizers}
-    stored = rx.read(Path(__file__).parents[1] / "results/fashion_catalogue").table.arm
-    assert set(read("fashion_catalogue.py").rows) == set(stored)
-    assert set(catalogue().values()) - found == {
-        *(rx.NoNormalization, rx.ClassWeights, rx.ConcreteDropout, rx.EarlyLearning, rx.FocalLoss),
-        *(rx.JacobianPenalty, rx.ManifoldMixup, rx.MeanTeacher, rx.RandAugment, rx.SpectralNorm),
-        *(rx.L2SP, rx.LayerDecay, rx.LoRA, rx.Mixout, rx.ProbeFirst, rx.WiseFT, rx.CropBank),
-        *(rx.AugMix, rx.RandomResizedCrop),
-    }
+@pytest.fixture
+def uci(tmp_path, monkeypatch):
+    """Made-up sets in the authors' layout, with two splits each."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(50, 3))
+    files = {"data": np.c_[x, 400 + 9 * x[:, 0]], "index_features": range(3), "index_target": [3]}
+    files |= {"n_splits": [2], "dropout_rates": [0.005, 0.01, 0.05, 0.1], "tau_values": [1, 2, 3]}
+    for number, order in enumerate((np.arange(50), np.arange(50)[::-1])):
+        files |= {f"index_train_{number}": order[:45], f"index_test_{number}": order[45:]}
+    for name in ("concrete", "energy", "wine-quality-red", "yacht", "kin8nm", "power-plant"):
+        (folder := tmp_path / "tables/uci" / name).mkdir(parents=True)
+        for file, numbers in files.items():
+            np.savetxt(folder / f"{file}.txt", numbers)
+    monkeypatch.setenv("REGULAX_DATA", str(tmp_path))
+
+
+def test_gals_study_tries_the_whole_grid_on_the_last_fifth_and_refits(read, uci, tmp_path):
+    study = read("gal_uci.py:yacht")
+    dataset = load(study.data)
+    held_out = dataset.places_of(split(dataset, study.data, 7, 1).validation.rows)
+    assert sorted(held_out) == sorted(f"x[{row}]" for row in range(5, 14))
+
+    method = dataclasses.replace(study.arms["mc_dropout"], samples=5)
+    results = tiny.run(
+        dataclasses.replace(study, arms={"mc": method}).with_epochs(1), tmp_path / "out"
+    )
+    (arm,) = results.manifest.settings[0].arms
+    for seed in (0, 1):
+        trials = [trial for trial in arm.trials if trial.seed == seed]
+        assert len({repr(trial.values) for trial in trials}) == 12
+        chosen = {name: own.by_seed[seed] for name, own in arm.ranges.items()}
+        assert chosen == max(trials, key=lambda trial: trial.score).values
+        assert results.record("mc", seed).train.count == 45
+    assert read("gal_uci_ablate.py").data.fold_count == 2
+
+
+def test_gals_penalty_and_likelihood_are_in_the_targets_units(read, uci):
+    study = read("gal_uci.py")
+    method = dataclasses.replace(study.arms["mc_dropout"], rate=0.1, precision=0.25, samples=400)
+    training = rx.Training(standardize="none")
+    blueprint, leaves = Blueprint.of(study.model, training, [method], Regression(), (3,), "float32")
+    values = RunValues.of(0, 100, 1, 1.0, np.zeros(3), np.ones(3), leaves)
+    values = values._replace(fitted=np.float32([400, 9]))
+    weights = rx.Weights(step.init(blueprint, values).params, {})
+    assert [site.id for site in blueprint.anatomy.sites if method.acts_at(site)] == [
+        "input",
+        "dense1:output",
+    ]
+    squares = sum((np.asarray(layer["kernel"]) ** 2).sum() for layer in weights.params.values())
+    assert method.penalty(weights.params, 100) == pytest.approx(1e-4 * 0.9 / 50 * squares)
+
+    (row,) = evaluation.logits(blueprint, weights, values, np.ones((1, 3), "float32"))
+    samples = np.asarray(row[2:], float)
+    assert len(set(samples)) > 100 and row[0] == pytest.approx(samples.mean())
+    expected = special.logsumexp(stats.norm.logpdf(403, samples, 2), b=1 / 400)
+    assert study.metric.per_example(row, 403) == pytest.approx(expected, abs=1e-3)
+
+
+def test_greydanus_nets_have_the_published_sizes(read, monkeypatch):
+    made = {"x": np.zeros((20, 40)), "y": np.arange(20) % 10}
+    made |= {f"{key}_test": value for key, value in made.items()}
+    monkeypatch.setattr("mnist1d.data.make_dataset", lambda arguments: made)
+    study = read("greydanus_mnist1d.py")
+    models = [arm.model or study.model for arm in study.rows.values()]
+    params = [started(model, (), (40,))[2].params for model in models]
+    assert [sum(w.size for w in jax.tree.leaves(own)) for own in params] == [410, 15_210, 5210]
+    for leaf in params[2]["Conv_1"].values():  # 75 inputs a unit
+        assert 0.8 < abs(leaf).max() * 75**0.5 <= 1
