@@ -5,7 +5,8 @@
     regulax run experiments/atlas.py:photos      # photos, on frozen DINOv2 features
 
 Each kind comes in two sizes, with clean labels and with a fifth of the training and validation
-labels wrong. The nets and their training are those that `regulax ablate` would choose.
+labels wrong. The nets and their training are those that `regulax ablate` would choose. There are
+more validation examples than a small data set has, so that the luck of tuning hides less.
 """
 
 import regulax as rx
@@ -21,9 +22,15 @@ SHARED = {
 }
 
 
-def atlas(name, source, sizes, model, optimizer, metric="accuracy", **methods):
+def atlas(name, source, sizes, held_out, model, optimizer, metric="accuracy", **methods):
+    """The `sizes` to train on, and the examples that are `held_out`, count for each class."""
     data = {
-        f"{size} a class, {labels}": rx.Data(**source, per_class=size, label_noise=noise)
+        f"{size} a class, {labels}": rx.Data(
+            **source,
+            per_class=size + held_out,
+            validation=held_out / (size + held_out),
+            label_noise=noise,
+        )
         for size in sizes
         for labels, noise in (("clean", 0), ("noisy", 0.2))
     }
@@ -31,7 +38,7 @@ def atlas(name, source, sizes, model, optimizer, metric="accuracy", **methods):
         name=f"atlas-{name}",
         data=data,
         model=model,
-        training=rx.Training(optimizer, epochs=60, train_sample=0),
+        training=rx.Training(optimizer, epochs=60, evaluate_every=2, train_sample=0),
         arms=rx.add_one(**{key: cls.tuned() for key, cls in (SHARED | methods).items()}),
         metric=metric,
     )
@@ -42,7 +49,8 @@ ADAM = rx.Adam.tuned(schedule=rx.WarmupCosine())
 study = atlas(
     "tables",
     {"source": "tables/adult.data", "test": "tables/adult.test", "target": 14},
-    sizes=(100, 500),
+    sizes=(80, 400),
+    held_out=500,
     model=rx.models.MLP((128, 128)),
     optimizer=ADAM,
     metric="balanced_accuracy",  # the training rows are drawn evenly, and the test rows are not
@@ -54,7 +62,8 @@ study = atlas(
 images = atlas(
     "images",
     {"source": "cifar10"},
-    sizes=(20, 100),
+    sizes=(16, 80),
+    held_out=100,
     model=rx.models.CNN(),
     optimizer=ADAM,
     batch_norm=rx.BatchNorm,
@@ -65,7 +74,8 @@ images = atlas(
 photos = atlas(
     "photos",
     {"source": "scene15", "image_size": 168},
-    sizes=(10, 60),
+    sizes=(8, 48),
+    held_out=45,
     model=rx.models.Pretrained("dinov2-small"),
     optimizer=rx.Adam(rx.LogUniform(2e-4, 2e-3), schedule=rx.WarmupCosine()),
     l1=rx.L1,

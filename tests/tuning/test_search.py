@@ -59,6 +59,20 @@ def test_the_best_rate_meets_the_weakest_strength():
     assert list(search.trials["norm"][0].values.values()) == [rate, 4.0]
 
 
+def test_a_method_is_found_where_a_low_rate_stands_in_for_it():
+    """The plain net does best by underfitting, and the penalty pays only at ten times its rate."""
+
+    def score(trial):
+        if trial.values.get("l2.strength", 0) < 1e-3:
+            return peak(learning_rate=3e-5)(trial)
+        return 1 + peak(learning_rate=5e-4)(trial)
+
+    search = searched(rx.add_one(l2=rx.L2.tuned()), score)
+    plain = search.choice("baseline")
+    assert list(search.trials["l2"][0].values.values()) == [*plain.values.values(), 1e-5]
+    assert score(search.choice("l2")) > score(plain) + 0.5
+
+
 @given(st.integers(1, 14), st.floats(1e-5, 1), st.booleans())
 def test_every_arm_spends_the_same_budget_on_different_values(budget, best, with_lead):
     methods = {"l2": rx.L2.tuned(), "warp": rx.Affine.tuned(), "stop": rx.EarlyStopping.tuned()}

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ Merit = tuple[float, float]  # the larger is the better
 _SPREAD = 5 / 8  # the share of the trials that is spent before any refinement
 _STEP = 0.25
 _OPENINGS = 5
+_RATE, _LOW_RATE = "optimizer.learning_rate", 0.25  # its path, and a position in its range
 
 
 @dataclass(eq=False)
@@ -71,7 +73,9 @@ def staged(
     if strengths:
         fixed = dict.fromkeys(others, 0.5) | (start or {})
         points = _even(strengths, spread, ends=spread > 2)
-        yield add((fixed | {p: abs(weakest[p] - at[p]) for p in at} for at in points), spread)
+        yield add(
+            (_beside(fixed, at) | {p: abs(weakest[p] - at[p]) for p in at} for at in points), spread
+        )
     else:
         yield add(_even(others, spread, ends=spread > 2), spread)
     while len(trials) < budget:
@@ -89,6 +93,17 @@ def openings(spec: Spec, budget: int) -> list[Trial]:
     positions = np.linspace(0, 1, _OPENINGS).tolist() if spec.slots and budget else []
     drawn = [{path: slot.at(at) for path, slot in spec.slots.items()} for at in positions]
     return [Trial(values, spec.fixed(values)) for values in drawn]
+
+
+def _beside(start: Point, strengths: Point) -> Point:
+    """A low rate rises with the strengths, which count from their weakest.
+
+    Where a plain net does best at such a rate, the rate is what stops it from overfitting. A strong
+    method would only underfit there, and seem useless.
+    """
+    if (rate := start.get(_RATE, _LOW_RATE)) >= _LOW_RATE:
+        return start
+    return start | {_RATE: rate + (_LOW_RATE - rate) * statistics.fmean(strengths.values())}
 
 
 def _even(paths: list[str], count: int, ends: bool) -> Iterator[Point]:
