@@ -486,3 +486,14 @@ def test_real_tables(real_data, name, target, rows, classes, missing):
     assert (len(dataset.labels), len(dataset.classes)) == (rows, classes)
     assert {own.name: own.missing for own in dataset.columns if own.missing} == missing
     assert not dataset.findings.giveaways
+
+
+def test_one_bin_only_standardizes_even_where_values_lie_far_apart():
+    x = np.resize([-5, -2.4, -2.3, -2.2, 0], 40)
+    dataset = load(Data(pd.DataFrame({"x": x, "y": np.sqrt(np.arange(40))}), target="y"))
+    rows = np.arange(40)
+    encode = encoding.encoding_of(encoding.fitted(dataset, rows, bins=1), dataset.columns)
+    mean, deviation = encoding.moments(dataset, rows, encode)
+    stored = np.asarray(dataset.inputs)
+    found = (encode(stored) - mean) / deviation
+    np.testing.assert_allclose(found, (stored - x.mean()) / x.std(), atol=1e-5)

@@ -54,6 +54,7 @@ def fitted(dataset: Dataset, rows: np.ndarray, bins: int | None) -> list[Column]
     from sklearn.impute import SimpleImputer
 
     x, numbers = _sample(dataset, rows), sum(own.kind != "category" for own in dataset.columns)
+    is_plain = bins == 1
     if bins is None:
         bins = np.clip(dataset.untested // _ROWS_A_PIECE, _FEWEST_PIECES, _MOST_PIECES)
         bins = max(1, min(int(bins), _PIECES_IN_ALL // max(numbers, 1)))
@@ -68,7 +69,7 @@ def fitted(dataset: Dataset, rows: np.ndarray, bins: int | None) -> list[Column]
             }
         else:
             inputs = min(column.distinct - 1, bins)
-            found = {"edges": _edges(values, inputs), "median": median}
+            found = {"edges": _edges(values, inputs, is_plain), "median": median}
         columns.append(dataclasses.replace(column, inputs=inputs, **found))
     return columns
 
@@ -89,11 +90,12 @@ def _common(codes: np.ndarray, most: int) -> list[int]:
     return np.setdiff1d(seen, () if rare is None else rare)[:most].tolist()
 
 
-def _edges(values: np.ndarray, pieces: int) -> tuple[float, ...]:
+def _edges(values: np.ndarray, pieces: int, is_plain: bool) -> tuple[float, ...]:
     """Of the distinct values, so that a column of mostly zeros keeps its detail."""
     from sklearn.preprocessing import QuantileTransformer
 
-    if len(distinct := without_extremes(np.unique(values).astype(float))) < 2:
+    distinct = np.unique(values).astype(float)
+    if len(distinct := distinct if is_plain else without_extremes(distinct)) < 2:
         return ()
     edges = distinct[[0, -1]]
     if (count := min(pieces + 1, len(distinct))) > 2:
