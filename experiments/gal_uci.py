@@ -23,7 +23,7 @@ def theirs(name):
     )
     return rx.Study(
         name=f"gal_uci-{name}",
-        data=rx.Data.from_arrays(*gal.rows(name), name=name, **gal.splits(name, validation=True)),
+        data={name: gal.data(name, validation=True, bins=1)},
         model=rx.models.MLP(hidden=(50,)),
         training=rx.Training(
             rx.Adam(1e-3), epochs=4000, batch_size=128, evaluate_every=4000, train_sample=0

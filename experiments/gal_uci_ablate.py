@@ -11,17 +11,13 @@ whole training part, as they do.
 
 import dataclasses
 
-import pandas as pd
 from protocols import gal
 
-import regulax as rx
 from regulax.study.automatic import ablation
 
 
 def ours(name):
-    features, target = gal.rows(name)
-    frame = pd.DataFrame(features).assign(target=target)
-    data = rx.Data(frame, target="target", **gal.splits(name, validation=False))
+    data = gal.data(name, validation=False)
     return dataclasses.replace(ablation(data, refit=True), name=f"gal_uci_ablate-{name}")
 
 

@@ -105,9 +105,9 @@ def uci(tmp_path, monkeypatch):
 
 def test_gals_study_tries_the_whole_grid_on_the_last_fifth_and_refits(read, uci, tmp_path):
     study = read("gal_uci.py:yacht")
-    dataset = load(study.data)
-    held_out = dataset.places_of(split(dataset, study.data, 7, 1).validation.rows)
-    assert sorted(held_out) == sorted(f"x[{row}]" for row in range(5, 14))
+    dataset = load(data := study.data["yacht"])
+    held_out = dataset.places_of(split(dataset, data, 7, 1).validation.rows)
+    assert sorted(held_out) == sorted(f"row[{row}]" for row in range(5, 14))
 
     method = dataclasses.replace(study.arms["mc_dropout"], samples=5)
     results = tiny.run(

@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 import regulax as rx
 
@@ -25,19 +26,15 @@ def read(name, file):
     return np.loadtxt(root / "tables/uci" / FOLDERS[name] / f"{file}.txt")
 
 
-def rows(name):
-    """The features, and the target."""
-    table = read(name, "data")
-    return [table[:, read(name, f"index_{kind}").astype(int)] for kind in ("features", "target")]
-
-
-def splits(name, validation):
-    """The options of `rx.Data`. With `validation`, that is the last fifth of each training list."""
-    folds = []
+def data(name, validation, **options):
+    """A set with its splits. With `validation`, that is the last fifth of each training list."""
+    rows, folds = read(name, "data"), []
     for number in range(int(read(name, "n_splits"))):
         train, test = read(name, f"index_train_{number}"), read(name, f"index_test_{number}")
         folds.append((*np.split(train, [int(0.8 * len(train))] * validation), test))
-    return {"task": "regression", "folds": folds, "copies": "keep"}
+    features, target = (read(name, f"index_{kind}").astype(int) for kind in ("features", "target"))
+    table = pd.DataFrame(rows[:, features]).assign(target=rows[:, target])
+    return rx.Data(table, target="target", task="regression", folds=folds, copies="keep", **options)
 
 
 class BayesianDropout(rx.Dropout):
