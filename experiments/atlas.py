@@ -75,7 +75,7 @@ photos = atlas(
     "photos",
     {"source": "scene15", "image_size": 168},
     sizes=(8, 48),
-    held_out=45,
+    held_out=42,
     model=rx.models.Pretrained("dinov2-small"),
     optimizer=rx.Adam(rx.LogUniform(2e-4, 2e-3), schedule=rx.WarmupCosine()),
     l1=rx.L1,
