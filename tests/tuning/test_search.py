@@ -73,6 +73,13 @@ def test_a_method_is_found_where_a_low_rate_stands_in_for_it():
     assert score(search.choice("l2")) > score(plain) + 0.5
 
 
+def test_a_method_is_found_where_it_pays_only_at_the_low_rate_and_past_its_range():
+    def score(trial):
+        return 9 * peak(learning_rate=3e-5)(trial) + trial.values.get("l2.strength", 0)
+
+    assert searched(rx.add_one(l2=rx.L2.tuned()), score).choice("l2").values["l2.strength"] > 0.2
+
+
 @given(st.integers(1, 14), st.floats(1e-5, 1), st.booleans())
 def test_every_arm_spends_the_same_budget_on_different_values(budget, best, with_lead):
     methods = {"l2": rx.L2.tuned(), "warp": rx.Affine.tuned(), "stop": rx.EarlyStopping.tuned()}

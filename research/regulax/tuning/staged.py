@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import statistics
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -72,10 +71,18 @@ def staged(
         start, spread = (best(trials) or trials[0]).point, spread - 1
     if strengths:
         fixed = dict.fromkeys(others, 0.5) | (start or {})
-        points = _even(strengths, spread, ends=spread > 2)
-        yield add(
-            (_beside(fixed, at) | {p: abs(weakest[p] - at[p]) for p in at} for at in points), spread
-        )
+
+        def beside(at: Point) -> Point:
+            return fixed | {path: abs(weakest[path] - at[path]) for path in at}
+
+        # Where a plain net does best at a low rate, that rate is what keeps it from overfitting.
+        # A strong method may only underfit there, so one trial gives it a higher rate.
+        is_low = fixed.get(_RATE, _LOW_RATE) < _LOW_RATE and spread > 3
+        swept = add(map(beside, _even(strengths, spread - is_low, spread > 2)), spread - is_low)
+        if is_low:
+            bold = beside(dict.fromkeys(strengths, 0.75)) | {_RATE: min(fixed[_RATE] + 0.5, 0.5)}
+            swept += add([bold], 1)
+        yield swept
     else:
         yield add(_even(others, spread, ends=spread > 2), spread)
     while len(trials) < budget:
@@ -93,17 +100,6 @@ def openings(spec: Spec, budget: int) -> list[Trial]:
     positions = np.linspace(0, 1, _OPENINGS).tolist() if spec.slots and budget else []
     drawn = [{path: slot.at(at) for path, slot in spec.slots.items()} for at in positions]
     return [Trial(values, spec.fixed(values)) for values in drawn]
-
-
-def _beside(start: Point, strengths: Point) -> Point:
-    """A low rate rises with the strengths, which count from their weakest.
-
-    Where a plain net does best at such a rate, the rate is what stops it from overfitting. A strong
-    method would only underfit there, and seem useless.
-    """
-    if (rate := start.get(_RATE, _LOW_RATE)) >= _LOW_RATE:
-        return start
-    return start | {_RATE: rate + (_LOW_RATE - rate) * statistics.fmean(strengths.values())}
 
 
 def _even(paths: list[str], count: int, ends: bool) -> Iterator[Point]:
