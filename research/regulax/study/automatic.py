@@ -43,7 +43,7 @@ _PHOTO_MODEL, _SMALLEST_PHOTO = "dinov2-small", 64
 _PATCHES, _PIXELS = 12, 224  # along a side of a square image: for transformers, and for ResNets
 _FOR_IMAGES = "dropout batch_norm l2 weight_decay early_stopping label_smoothing flip affine"
 _FOR_FEATURES = "dropout batch_norm l1 l2 weight_decay early_stopping label_smoothing input_noise"
-_FOR_HEAD = "dropout l2 label_smoothing flip crop_bank"
+_FOR_HEAD = "dropout l2 early_learning flip crop_bank"
 _FOR_TUNING = "l2_sp layer_decay probe_first wise_ft mixout lora dropout flip"
 _FACTORS = ("dropout", "batch_norm", "weight_decay", "affine", "early_stopping")
 _MOST_CROPPED = 500  # images; with flips, the bank of crops takes each through the stem six times
@@ -52,6 +52,8 @@ _TABLE_WIDTHS, _TABLE_BATCHES, _TABLE_EPOCHS = (128, 128), (32, 64, 128, 256, 51
 _TUNING_STEPS, _TUNING_EPOCHS, _TUNING_RATES = 300, (3, 20), LogUniform(1e-5, 3e-4)
 # A head does about as well at any of these, and a few validation examples would pick worse ones.
 _HEAD_RATES = LogUniform(2e-4, 2e-3)
+# With wrong labels, a head wants far more than a net does (results/atlas.md).
+_HEAD_STRENGTHS = {"dropout": LogUniform(0.05, 20.0), "l2": LogUniform(1e-4, 3.0)}
 
 
 def ablation(
@@ -110,6 +112,8 @@ def ablation(
         fields["learning_rate"] = _TUNING_RATES.opened() if trials else _TUNING_RATES.at(0.5)
     elif isinstance(network, models.Pretrained) and trials:
         fields["learning_rate"] = _HEAD_RATES
+        for name in chosen.keys() & _HEAD_STRENGTHS.keys():
+            chosen[name] = classes[name].tuned(strength=_HEAD_STRENGTHS[name].opened())
         # Its values matter less than the examples that were held out to choose them.
         # But a stopping rule needs those, and so does the decision rule for uneven classes.
         is_even = not dataset.classes or not is_uneven(np.unique_counts(labels).counts)
@@ -196,7 +200,7 @@ def _fitting_methods(
 ) -> list[str]:
     if isinstance(model, models.Pretrained):
         names = (_FOR_HEAD if model.train == "head" else _FOR_TUNING).split()
-        names = [name for name in names if dataset.classes or name != "label_smoothing"]
+        names = [name for name in names if dataset.classes or name != "early_learning"]
         viewed = len(dataset.labels) if data.folds else dataset.untested
         names = [name for name in names if name != "crop_bank" or viewed <= _MOST_CROPPED]
         if design != "add-one" and "lora" in names:  # it cannot share an arm with the others
