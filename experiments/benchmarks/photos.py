@@ -41,7 +41,8 @@ with tempfile.TemporaryDirectory() as cache:
         ablation(Data(given.data, per_class=given.per_class), folds=FOLDS),
         Datasets(0),
     )
-    features = np.load(datasets.file(study.data, Cached(study.model.pinned(), (), 0)).path)
+    stem = Cached(study.model.pinned(), (), 0)
+    features = np.load(datasets.file(datasets.load(study.data), study.data.name, stem).path)
     (analysis,) = rx.read(given.out).analyses
     setting, scores = analysis.setting, []
     for seed, fold in study.places(study.settings[0])[: setting.reference.planned]:
