@@ -1,9 +1,9 @@
-"""The defaults that the atlas chose for a head, on data that took no part in it.
+"""What the atlas suggests for a head, on data that took no part in it.
 
     regulax run experiments/atlas_check.py
 
 Fashion-MNIST images go through DINOv2: 600 to train and tune on, and 1,500 to test. The arms are
-those of `regulax ablate`, and then the ranges and the method that it would otherwise have.
+those of `regulax ablate`, and then two wider ranges and the method that it might have instead.
 """
 
 import dataclasses
@@ -25,8 +25,8 @@ study = dataclasses.replace(
     data={"clean": default.data, "noisy": dataclasses.replace(default.data, label_noise=0.2)},
     arms={
         **default.arms,
-        "dropout, general range": rx.Dropout.tuned(),
-        "l2, general range": rx.L2.tuned(),
+        "dropout, wider": rx.Dropout(strength=rx.LogUniform(0.05, 20.0).opened()),
+        "l2, wider": rx.L2(rx.LogUniform(1e-4, 3.0).opened()),
         "label_smoothing": rx.LabelSmoothing.tuned(),
     },
     recipe=False,

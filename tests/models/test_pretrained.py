@@ -169,10 +169,8 @@ def test_ablate_starts_photos_from_published_weights(side, options, model, folde
     assert model == "CNN" or found.data.image_size == 12 * made_up.PATCH
 
 
-def test_a_heads_strengths_reach_further_than_a_nets(folder):
-    head, blocks = (ablation(DATA, model=str(folder), train=train) for train in ("head", 1))
-    reach = [own.rows["dropout"].regularizers[0].strength.high for own in (head, blocks)]
-    assert reach == [20, 2] and "early_learning" in head.arms
+def test_a_head_is_offered_a_method_for_wrong_labels(folder):
+    assert "early_learning" in ablation(DATA, model=str(folder)).arms
 
 
 def test_what_cannot_act_on_a_head_is_refused(folder, tmp_path):

@@ -52,8 +52,6 @@ _TABLE_WIDTHS, _TABLE_BATCHES, _TABLE_EPOCHS = (128, 128), (32, 64, 128, 256, 51
 _TUNING_STEPS, _TUNING_EPOCHS, _TUNING_RATES = 300, (3, 20), LogUniform(1e-5, 3e-4)
 # A head does about as well at any of these, and a few validation examples would pick worse ones.
 _HEAD_RATES = LogUniform(2e-4, 2e-3)
-# With wrong labels, a head wants far more than a net does (results/atlas.md).
-_HEAD_STRENGTHS = {"dropout": LogUniform(0.05, 20.0), "l2": LogUniform(1e-4, 3.0)}
 
 
 def ablation(
@@ -112,8 +110,6 @@ def ablation(
         fields["learning_rate"] = _TUNING_RATES.opened() if trials else _TUNING_RATES.at(0.5)
     elif isinstance(network, models.Pretrained) and trials:
         fields["learning_rate"] = _HEAD_RATES
-        for name in chosen.keys() & _HEAD_STRENGTHS.keys():
-            chosen[name] = classes[name].tuned(strength=_HEAD_STRENGTHS[name].opened())
         # Its values matter less than the examples that were held out to choose them.
         # But a stopping rule needs those, and so does the decision rule for uneven classes.
         is_even = not dataset.classes or not is_uneven(np.unique_counts(labels).counts)
