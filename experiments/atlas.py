@@ -1,8 +1,8 @@
 """What helps when: about ten methods, each tuned alone, on three kinds of small data.
 
-    regulax run experiments/atlas.py             # rows of a table
-    regulax run experiments/atlas.py:images      # small images, from scratch
-    regulax run experiments/atlas.py:photos      # photos, on frozen DINOv2 features
+    regulax run experiments/atlas.py             # rows of a table: 2 minutes on two cores
+    regulax run experiments/atlas.py:images      # small images, from scratch: 30 minutes
+    regulax run experiments/atlas.py:photos      # photos, on frozen DINOv2 features: 4 minutes
 
 Each kind comes in two sizes, with clean labels and with a fifth of the training and validation
 labels wrong. The nets and their training are those that `regulax ablate` would choose. There are

@@ -1,6 +1,6 @@
 """What the atlas suggests for a head, on data that took no part in it.
 
-    regulax run experiments/atlas_check.py
+    regulax run experiments/atlas_check.py      # 2 minutes on two cores
 
 Fashion-MNIST images go through DINOv2: 600 to train and tune on, and 1,500 to test. The arms are
 those of `regulax ablate`, and then two wider ranges and the method that it might have instead.

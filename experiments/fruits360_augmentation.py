@@ -1,9 +1,8 @@
 """Each augmentation of the tutorials' Fruits 360 recipe alone, and all four.
 
-    regulax run experiments/fruits360_augmentation.py      # 180 runs
+    regulax run experiments/fruits360_augmentation.py      # 60 runs, 5 minutes on two cores
 
-Every arm has the recipe's batch norm. Training is twice as long as in fruits360.py and ends at a
-rate of 0, so that the augmented nets converge and the last epoch is a steady one to compare.
+Every arm has the recipe's batch norm.
 """
 
 import dataclasses
@@ -14,8 +13,6 @@ import regulax as rx
 
 study = dataclasses.replace(
     fruits360.study,
-    training=rx.Training(rx.Adam(1e-3, schedule=rx.WarmupCosine()), epochs=60, batch_size=20),
-    seeds=30,
     arms=rx.add_one(
         base=rx.BatchNorm(),
         rotation=rx.Affine(rotation=50),

@@ -1,6 +1,6 @@
 """Greydanus 2020: three models on MNIST-1D, plain and shuffled, at the author's full protocol.
 
-    regulax run experiments/greydanus_mnist1d.py
+    regulax run experiments/greydanus_mnist1d.py      # 60 runs, 6 minutes on two cores
 
 The data comes from the author's generator: `pip install mnist1d`. Layers start as PyTorch's do.
 """

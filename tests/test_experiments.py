@@ -5,9 +5,9 @@ import re
 import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import regulax as rx
@@ -54,8 +54,8 @@ def test_a_file_says_how_to_run_its_study(path):
     assert path.name in commanded(path)
 
 
-# Those that read or make their own arrays are in test_protocols.py.
-NAMED = [path for path in FILES if not path.name.startswith(("gal_", "greydanus_"))]
+# These read or make their own arrays. test_protocols.py has the papers'.
+NAMED = [path for path in FILES if not path.name.startswith(("gal_", "greydanus_", "atlas_check"))]
 
 
 @pytest.mark.parametrize("name", [name for path in NAMED for name in commanded(path)])
@@ -101,17 +101,19 @@ def test_a_study_builds_and_traces(name, traced, monkeypatch):
 def test_a_table_follows_from_its_records(folder):
     results = rx.read(folder)
     assert results.finished
-    for name in ("runs", "table", "effects"):
-        if not (found := getattr(results, name).select_dtypes("number")).empty:
-            stored = pd.read_csv(folder / f"{name}.csv")[found.columns]
-            np.testing.assert_allclose(stored.astype(float), found.astype(float), 1e-7, 1e-12)
     assert (folder / "table.md").read_text("utf-8") == markdown.render(results.analyses)
     assert f"({folder.name}/table.md)" in (ROOT / "results/README.md").read_text("utf-8")
 
 
 def test_the_results_stay_small():
-    kept = [p for p in ROOT.glob("results/**/*") if p.suffix not in (".pdf", ".html")]
-    assert sum(path.stat().st_size for path in kept if path.is_file()) < 25e6
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("results/*.md")]
+    cited = {
+        (page.parent / link).resolve()
+        for page in pages
+        for link in re.findall(r"\]\(([^)]+\.png)\)", page.read_text("utf-8"))
+    }
+    kept = {path for path in ROOT.glob("results/**/*") if path.suffix in (".json", ".md", ".py")}
+    assert sum(path.stat().st_size for path in kept | cited) < 25e6
 
 
 @pytest.fixture
@@ -120,20 +122,22 @@ def pages(monkeypatch):
     return runpy.run_path(ROOT / "experiments/pages/write.py")
 
 
-@pytest.mark.parametrize("name", ["claims.md", "published.md"])
+@pytest.mark.parametrize("name", ["atlas.md", "claims.md", "published.md"])
 def test_a_page_is_current(pages, name):
     assert (ROOT / "results" / name).read_text("utf-8") == pages["page"](name), "run `make pages`"
 
 
 @pytest.mark.parametrize(
-    ("ours", "expected"),
+    ("low", "high", "expected"),
     [
-        ([1.7, 1.6, 1.0], ["reproduced"] * 3),
-        ([2.1, 2.3, 1.5], ["in order only"] * 3),  # the paper's first two are a tie
-        ([2.3, 1.9, 2.1], ["in order only", "not reproduced", "not reproduced"]),
-        ([2.0, 2.0, 2.0], ["not reproduced"] * 3),
-        ([1.75, 1.9, 1.8], ["reproduced", "in order only", "not reproduced"]),
+        (65, 71, "reproduced"),
+        (69, 70, "reproduced"),  # it differs, by less than matters
+        (64, 72, "inconclusive"),  # the very same mean proves nothing
+        (70, 90, "inconclusive"),
+        (40, 65, "inconclusive"),
+        (71.1, 72, "contradicted"),
+        (50, 64.9, "contradicted"),
     ],
 )
-def test_a_figure_is_judged_by_its_distance_and_its_place(pages, ours, expected):
-    assert pages["judge"]([1.62, 1.60, 1.05], ours, tolerance=0.15, tie=0.1) == expected
+def test_a_figure_is_judged_by_the_whole_interval(pages, low, high, expected):
+    assert pages["papers"].Figure(68, 3).verdict(SimpleNamespace(low=low, high=high)) == expected

@@ -17,16 +17,11 @@ class Table:
     """One setting of a committed study. Terms map arms to weights, as in a paired difference."""
 
     def __init__(self, name, setting=0, decimals=1):
-        results = _read(name)
+        results = read(name)
         self._units = Units(decimals)
         self.link = f"[{name}]({name}/table.md)"
         self._analysis = results.analyses[setting]
         self._arms = {arm.name: arm for arm in self._analysis.setting.arms}
-
-    @property
-    def ranked(self):
-        """The arms, from the most accurate."""
-        return sorted(self._arms, key=self.value, reverse=True)
 
     def each(self, arm, quantity="accuracy"):
         """An array with a row per seed."""
@@ -34,9 +29,14 @@ class Table:
             raise ValueError(f"{arm} lost runs, so the survivors would flatter it.")
         return np.array([*self._values(arm, quantity).values()])
 
-    def value(self, arm, quantity="accuracy"):
-        """The mean of a fraction, in percent."""
-        return 100 * self.each(arm, quantity).mean()
+    def interval(self, arm, quantity="accuracy", factor=1):
+        """Of a mean over seeds or folds, as a paper's own error bar is."""
+        each = factor * self.each(arm, quantity)
+        return Interval(each.mean(), (seed_noise(each, step=0),))
+
+    def advised(self, quantity):
+        """With folds, the score of the arm that each fold recommended."""
+        return self._analysis.setting.procedure.values("test", quantity)
 
     def mean(self, arm, quantity="accuracy"):
         values = self._values(arm, quantity)
@@ -76,18 +76,18 @@ class Table:
         return self._over_seeds(change, column)
 
     def _values(self, arm, quantity):
-        """`quantity` is a name below, a measure, or a history column with an epoch."""
+        """`quantity` is a metric, a name below, a measure, or a history column with an epoch."""
 
         def of(record):
             if isinstance(quantity, tuple):
                 column, epoch = quantity
                 return record.history[column][record.history["epoch"].index(epoch)]
+            if quantity in record.test.values:
+                return record.test.values[quantity]
             return {
-                "accuracy": record.test.accuracy,
                 "error": 1 - record.test.accuracy,
                 "train_accuracy": record.train.accuracy,
                 "gap": record.train.accuracy - record.test.accuracy,
-                "loss": record.test.loss,
                 "epochs": record.epochs_trained,
                 **record.measures,
             }[quantity]
@@ -107,5 +107,5 @@ class Table:
 
 
 @functools.cache
-def _read(name):
+def read(name):
     return report.read(ROOT / "results" / name)

@@ -8,19 +8,19 @@ import regulax as rx
 study = rx.Study(
     data=rx.Data('scene15', image_size=28),
     model=rx.models.SceneCNN(),
-    training=rx.Training(optimizer=rx.Adam(learning_rate=0.015, schedule=rx.WarmupCosine()), epochs=39),
+    training=rx.Training(optimizer=rx.Adam(learning_rate=0.00562, schedule=rx.WarmupCosine()), epochs=39),
     arms={
         'baseline': rx.Arm(
             (),
-            training=rx.Training(optimizer=rx.Adam(learning_rate=0.000562, schedule=rx.WarmupCosine()), epochs=39),
+            training=rx.Training(optimizer=rx.Adam(learning_rate=0.000316, schedule=rx.WarmupCosine()), epochs=39),
         ),
         'recipe': rx.Arm(
             (
                 rx.BatchNorm(),
-                rx.Flip(),
                 rx.Affine(rotation=15.7, shift=0.051, zoom=0.057),
-                rx.L2(strength=0.00405),
-                rx.Dropout(strength=0.02),
+                rx.Flip(),
+                rx.WeightDecay(decay=0.721),
+                rx.LabelSmoothing(amount=0.00632),
             ),
         ),
     },

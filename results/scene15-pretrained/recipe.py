@@ -16,7 +16,7 @@ study = rx.Study(
         ),
         'recipe': rx.Arm(
             (
-                rx.LabelSmoothing(amount=0.3),
+                rx.EarlyLearning(strength=0.0346),
                 rx.Flip(),
                 rx.Dropout(strength=0.02),
             ),
