@@ -1,6 +1,7 @@
 """The committed studies, tables and pages agree with the code and with each other."""
 
 import dataclasses
+import itertools
 import re
 import runpy
 import sys
@@ -56,9 +57,10 @@ def test_a_file_says_how_to_run_its_study(path):
 
 # These read or make their own arrays. test_protocols.py has the papers'.
 NAMED = [path for path in FILES if not path.name.startswith(("gal_", "greydanus_", "atlas_check"))]
+DOWNLOADING = {"atlas.py:photos"}
 
 
-@pytest.mark.parametrize("name", [name for path in NAMED for name in commanded(path)])
+@pytest.mark.parametrize("name", sorted({*itertools.chain(*map(commanded, NAMED))} - DOWNLOADING))
 def test_a_study_builds_and_traces(name, traced, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     study = read_study(ROOT / "experiments" / name)
@@ -86,7 +88,7 @@ def test_a_study_builds_and_traces(name, traced, monkeypatch):
                 values = RunValues.of(
                     0, 100, 1, 1.0, np.zeros(shape[-1]), np.ones(shape[-1]), leaves
                 )
-                program = Program(blueprint, values)
+                program = Program(*blueprint.with_labels(values, np.arange(100) % classes))
                 _, (step, stepped), (logits, scored), *others = program.calls()
                 assert step.eval_shape(*stepped)[0] == program.state, "a scan needs a steady state"
                 assert logits.eval_shape(*scored).shape == (plain.batch_size, classes)

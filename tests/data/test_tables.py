@@ -454,9 +454,10 @@ def test_one_bin_is_the_standardized_column():
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_a_code_for_missing_flattens_no_column_and_a_time_stamp_keeps_its_digits():
+def test_a_code_for_missing_flattens_no_column_and_a_time_stamp_keeps_its_digits(monkeypatch):
+    monkeypatch.setattr(encoding, "_PIECES_IN_ALL", 2)  # one each, as in a very wide table
     frame = pd.DataFrame({"a": np.r_[np.arange(49) / 7, -999_999], "b": 1.7e9 + np.arange(50) / 2})
-    found = encoded(frame.assign(y=np.arange(50) % 2), np.s_[:], 1)[2]
+    found = encoded(frame.assign(y=np.arange(50) % 2), np.s_[:], None)[2]
     assert found[:49, 0].std() > 0.7 and len(np.unique(found[:, 1])) == 50
 
 

@@ -13,7 +13,7 @@ def test_an_export_has_the_same_tables_and_short_histories(new_study, tmp_path, 
     for name in ("table.csv", "runs.csv", "table.md"):
         assert (tmp_path / name).read_bytes() == (whole.path / name).read_bytes()
     short, long = compact.record("a", 1).history, whole.record("a", 1).history
-    assert short["epoch"] == [*range(1, 500, 5), 499, 500]
+    assert short["epoch"] == [*range(1, 500, 25), 499, 500]
     expected = [long["validation_loss"][int(epoch) - 1] for epoch in short["epoch"]]
     tiny.assert_close(short["validation_loss"], expected, 1e-3)
 
