@@ -33,7 +33,7 @@ def adopt(plan: SettingPlan, source: Where, with_recipe: bool) -> None:
     folds = [replicate.seed for replicate in plan.scored if plan.final]
     if setting and any(entry.ranges for entry in entries.values()):
         # Other data is dealt into other folds.
-        dealt = setting.fingerprint, setting.data["fields"].get("folds")
+        dealt = setting.fingerprint, setting.data.get("fields", {}).get("folds")
         is_dealt_alike = dealt == (fingerprint, to_form(plan.setting.data.folds))
         if setting.folds != folds or (folds and not is_dealt_alike):
             raise InputError(
