@@ -31,12 +31,7 @@ class Table:
 
     def interval(self, arm, quantity="accuracy", factor=1):
         """Of a mean over seeds or folds, as a paper's own error bar is."""
-        each = factor * self.each(arm, quantity)
-        return Interval(each.mean(), (seed_noise(each, step=0),))
-
-    def advised(self, quantity):
-        """With folds, the score of the arm that each fold recommended."""
-        return self._analysis.setting.procedure.values("test", quantity)
+        return _students(factor * self.each(arm, quantity))
 
     def mean(self, arm, quantity="accuracy"):
         values = self._values(arm, quantity)
@@ -95,7 +90,7 @@ class Table:
         return {seed: of(record) for seed, record in self._arms[arm].ok.items()}
 
     def _over_seeds(self, each, quantity):
-        found = Interval(each.mean(), (seed_noise(each, step=0),))
+        found = _students(each)
         mean, low, high = (self._number(v, quantity) for v in (found.mean, found.low, found.high))
         return f"{'+' * bool(found.mean > 0)}{mean} [{low}, {high}]"
 
@@ -104,6 +99,10 @@ class Table:
         if name.endswith(("accuracy", "error", "gap")):
             return self._units.number(value)
         return f"{value:.2f}" if name.endswith("loss") else f"{value:.3g}"
+
+
+def _students(each):
+    return Interval(each.mean(), (seed_noise(each, step=0),))
 
 
 @functools.cache

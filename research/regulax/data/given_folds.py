@@ -41,9 +41,9 @@ class GivenFolds:
 
     def origins(self, dataset: Dataset, fold: int) -> np.ndarray:
         """TRAIN, VALIDATION, TEST or UNUSED for each row of the data set."""
-        origins = np.full(len(dataset.labels), UNUSED, np.int8)
-        for origin, examples in zip((TRAIN, VALIDATION, TEST), self.parts[fold], strict=True):
-            origins[_rows(dataset, examples, fold)] = origin
+        origins, parts = np.full(len(dataset.labels), UNUSED, np.int8), self.parts[fold]
+        rows = _rows(dataset, np.concatenate([*filter(len, parts)]), fold)
+        origins[rows] = np.repeat([TRAIN, VALIDATION, TEST], [*map(len, parts)])
         return origins
 
 
@@ -82,8 +82,8 @@ def _is_whole(example: Any) -> bool:
 
 def _rows(dataset: Dataset, examples: np.ndarray, fold: int) -> np.ndarray:
     places, order = examples, dataset.places.argsort()
-    if examples.dtype.kind == "i" and len(examples):
-        arrays = np.unique(np.strings.partition(dataset.places, b"[")[0])
+    if examples.dtype.kind == "i":
+        arrays = np.unique(np.char.partition(dataset.places, b"[")[:, 0])
         if dataset.root or len(arrays) > 1:
             raise InputError(
                 "The data is no single table or array, so row numbers would be ambiguous. Name "
