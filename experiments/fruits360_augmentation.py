@@ -1,8 +1,9 @@
 """Each augmentation of the tutorials' Fruits 360 recipe alone, and all four.
 
-    regulax run experiments/fruits360_augmentation.py      # 60 runs, 5 minutes on two cores
+    regulax run experiments/fruits360_augmentation.py      # 180 runs, 15 minutes on two cores
 
-Every arm has the recipe's batch norm.
+Every arm has the recipe's batch norm. Training is twice as long as the recipe's, so that warped
+images can be fitted too, and the rate decays, so that the last epoch is a steady one.
 """
 
 import dataclasses
@@ -13,6 +14,10 @@ import regulax as rx
 
 study = dataclasses.replace(
     fruits360.study,
+    training=rx.Training(
+        rx.Adam(1e-3, schedule=rx.WarmupCosine()), epochs=60, batch_size=20, evaluate_every=10
+    ),
+    seeds=30,
     arms=rx.add_one(
         base=rx.BatchNorm(),
         rotation=rx.Affine(rotation=50),
