@@ -2,8 +2,8 @@
 
     regulax run experiments/kadra_adult.py      # 21 runs, 90 minutes on two cores
 
-The net, the split's sizes and the 105 epochs are the paper's. Its cocktail comes from days of search
-over 13 methods. Ours has four of them, and six trials.
+The net, the split's sizes and the 105 epochs are the paper's. Its cocktail comes from days of
+search over 13 methods. Ours has four of them, and six trials.
 """
 
 import os

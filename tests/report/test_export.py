@@ -4,6 +4,7 @@ import tiny
 from regulax import report
 from regulax.errors import InputError
 from regulax.store.folder import Folder
+from regulax.store.manifest import Plane
 
 
 def test_an_export_has_the_same_tables_and_short_histories(new_study, tmp_path, no_figures):
@@ -16,6 +17,18 @@ def test_an_export_has_the_same_tables_and_short_histories(new_study, tmp_path, 
     assert short["epoch"] == [*range(1, 500, 25), 499, 500]
     expected = [long["validation_loss"][int(epoch) - 1] for epoch in short["epoch"]]
     tiny.assert_close(short["validation_loss"], expected, 1e-3)
+
+
+def test_an_export_keeps_the_matrices_and_boundaries_that_are_drawn(new_study, tmp_path):
+    record = {"measures": {"decision_boundary": [[[1.0, 0.0]] * 3, [[0.0, 1.0]] * 3]}}
+    study = new_study(counts=(5, 5)).arm("a", record=record).arm("b").arm("c")
+    plane = Plane(extent=(0, 2, 0, 1), points=[(1, 0), (1, 1)], labels=[0, 1])
+    report.write(whole := study.setting(plane=plane, recommended="c").read())
+    compact = report.export(whole, tmp_path)
+    for name in ("figures/confusion.png", "figures/boundaries.png"):
+        assert (tmp_path / name).read_bytes() == (whole.path / name).read_bytes()
+    assert whole.record("b", 0).test.confusion and not compact.record("b", 0).test.confusion
+    assert not compact.record("a", 1).measures
 
 
 def test_a_measure_per_epoch_keeps_its_rows(new_study, tmp_path, no_figures):

@@ -217,6 +217,11 @@ def test_a_recipe_that_is_not_recommended_still_says_what_it_holds(study):
     assert said(study.read(), "most typical form is Flip() and BatchNorm().")
 
 
+def test_a_recommended_recipe_says_when_it_holds_nothing(study):
+    study.arm("baseline").arm("recipe", trials=trials(0.5), is_recipe=True)
+    assert said(study.setting(recommended="recipe").read(), "form is no method at all.")
+
+
 @pytest.mark.parametrize(
     ("metric", "score", "words"),
     [

@@ -97,6 +97,17 @@ class SettingResults:
     def recommended(self) -> ArmResults | None:
         return self.named(self.entry.recommended)
 
+    @functools.cached_property
+    def featured(self) -> list[ArmResults]:
+        """The reference, and the recommended arm or else the best on validation data."""
+        scored = [arm for arm in self.arms if arm.scores(self.split)]
+        rivals = [arm for arm in scored if arm is not self.reference]
+        if self.recommended in rivals:
+            rivals = [arm for arm in rivals if arm is self.recommended]
+        sign, metric = self.scoring.sign, self.metric.name
+        rivals.sort(key=lambda arm: (-len(arm.ok), -sign * arm.values("validation", metric).sum()))
+        return [arm for arm in scored if arm is self.reference] + rivals[:1]
+
     def recommended_for(self, seed: int) -> ArmResults | None:
         return self.named(self.entry.recommended_by_seed.get(seed, self.entry.recommended))
 

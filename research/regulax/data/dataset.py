@@ -1,6 +1,7 @@
 """`Dataset`: decoded examples of all splits, their files in the cache, and reading their rows."""
 
 import dataclasses
+import functools
 import json
 import math
 import os
@@ -81,6 +82,18 @@ class Dataset:
     def places_of(self, rows: np.ndarray | list[int]) -> list[str]:
         """Such as "train/cat/1.png" or "x_test[7]"."""
         return [os.fsdecode(place) for place in self.places[rows].tolist()]
+
+    def row_numbers(self, among: np.ndarray | slice) -> np.ndarray | None:
+        """For every row, the 7 of "x_test[7]". None unless those `among` them lie in one array."""
+        arrays, numbers = self._numbered
+        return numbers if len(own := arrays[among]) and (own == own[0]).all() else None
+
+    @functools.cached_property
+    def _numbered(self) -> tuple[np.ndarray, np.ndarray | None]:
+        arrays, _, ends = np.char.rpartition(self.places, b"[").T
+        digits = np.strings.rstrip(ends, b"]")
+        is_numbered = self.root is None and np.strings.isdigit(digits).all()
+        return arrays, digits.astype(np.int64) if is_numbered else None
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:

@@ -68,31 +68,26 @@ def _parts(number: int, fold: Any) -> tuple[np.ndarray, ...]:
 def _examples(number: int, given: Any) -> np.ndarray:
     """Sorted row numbers, or paths as bytes."""
     part = np.asarray(given, object)
-    if part.ndim == 1 and len(part) and all(isinstance(e, str | os.PathLike) for e in part):
+    kinds = {*map(type, part)} if part.ndim == 1 else {list}
+    if kinds and all(issubclass(kind, str | os.PathLike) for kind in kinds):
         return np.sort([os.fsencode(example) for example in part])
-    # np.loadtxt gives whole numbers as floats.
-    if part.ndim != 1 or not all(type(e) is not bool and _is_whole(e) for e in part):
-        raise InputError(f"{_SHAPE}, as lists of row numbers or of paths. Fold {number} is not.")
-    return np.sort(part.astype(np.int64))
-
-
-def _is_whole(example: Any) -> bool:
-    return isinstance(example, Real) and float(example).is_integer()
+    if all(issubclass(kind, Real) and kind is not bool for kind in kinds):
+        numbers = part.astype(float)  # as np.loadtxt gives them
+        if ((numbers == numbers.round()) & (abs(numbers) < 2**53)).all():
+            return np.sort(numbers.astype(np.int64))
+    raise InputError(f"{_SHAPE}, as lists of row numbers or of paths. Fold {number} is not.")
 
 
 def _rows(dataset: Dataset, examples: np.ndarray, fold: int) -> np.ndarray:
-    places, order = examples, dataset.places.argsort()
-    if examples.dtype.kind == "i":
-        arrays = np.unique(np.char.partition(dataset.places, b"[")[:, 0])
-        if dataset.root or len(arrays) > 1:
-            raise InputError(
-                "The data is no single table or array, so row numbers would be ambiguous. Name "
-                f"the folds' examples as in {dataset.places_of([0])[0]!r}."
-            )
-        places = np.strings.add(np.strings.add(arrays[0] + b"[", examples.astype("S")), b"]")
-    places = places.astype("S")
-    rows = order[np.searchsorted(dataset.places, places, sorter=order).clip(max=len(order) - 1)]
-    if len(strays := examples[dataset.places[rows] != places]):
+    known = dataset.row_numbers(slice(None)) if examples.dtype.kind == "i" else dataset.places
+    if known is None:
+        raise InputError(
+            "The data is no single table or array, so row numbers would be ambiguous. Name "
+            f"the folds' examples as in {dataset.places_of([0])[0]!r}."
+        )
+    order = known.argsort()
+    rows = order[np.searchsorted(known[order], examples).clip(max=len(order) - 1)]
+    if len(strays := examples[known[rows] != examples]):
         raise InputError(
             f"Fold {fold} has {_named(strays[0])}, which is not among the data's {len(order):,} "
             "labelled examples. Rows count from 0, and paths start below its folder."

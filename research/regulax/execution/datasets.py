@@ -18,6 +18,7 @@ from regulax.models.pretrained import Pretrained
 from regulax.platforms import Do
 from regulax.stats.marks import too_small
 from regulax.store.manifest import Plane
+from regulax.store.record import BOUNDARY
 from regulax.training.evaluation import Measure
 from regulax.training.run import pick
 from regulax.training.tasks import Prediction, task_for
@@ -111,7 +112,7 @@ class Datasets:
         plane = self.plane(data)
         if plane is None:
             return {}
-        return {"decision_boundary": Measure(functools.partial(_boundary, plane.extent))}
+        return {BOUNDARY: Measure(functools.partial(_boundary, plane.extent))}
 
 
 def _boundary(extent: tuple[float, float, float, float], model: Any) -> Any:

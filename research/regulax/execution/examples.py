@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -30,7 +29,6 @@ from regulax.wording import printable
 
 _PHOTOS = 12  # in a gallery
 _LOSSLESS = 64  # pixels a side
-_ROW = re.compile(r"([^/]*)\[(\d+)\]")  # the place of an example in an array
 
 
 def store_examples(folder: Folder, plans: list[SettingPlan]) -> None:
@@ -58,23 +56,16 @@ def _names(plan: SettingPlan) -> list[Names]:
         arms = [arm for arm in plan.jobs if _dataset(plan, arm) is dataset]
         jobs = (job for arm in arms for job in plan.jobs[arm].values() if "test" in job.tests)
         parts = {job.tests["test"]: job.examples[job.tests["test"]] for job in jobs}
-        places = {key: dataset.places_of(_rows(part)) for key, part in parts.items()}
-        examples = _row_numbers(places) or {k: [*map(printable, p)] for k, p in places.items()}
+        rows = {key: _rows(part) for key, part in parts.items()}
+        numbers = dataset.row_numbers(np.concatenate([*rows.values(), np.zeros(0, int)]))
+        examples = {
+            key: [*map(printable, dataset.places_of(own))]
+            if numbers is None
+            else numbers[own].tolist()
+            for key, own in rows.items()
+        }
         names.append(Names(arms=arms, classes=[*dataset.classes], examples=examples))
     return names
-
-
-def _row_numbers(places: dict[str, list[str]]) -> dict[str, list[int] | list[str]] | None:
-    """The places as row numbers, unless they are files or lie in several arrays."""
-    arrays, rows = set(), dict[str, list[int] | list[str]]()
-    for key, texts in places.items():
-        rows[key] = numbers = list[int]()
-        for match in map(_ROW.fullmatch, texts):
-            if match is None:
-                return None
-            arrays.add(match[1])
-            numbers.append(int(match[2]))
-    return rows if len(arrays) == 1 else None
 
 
 def _gallery(plan: SettingPlan, setting: SettingResults) -> Gallery | None:

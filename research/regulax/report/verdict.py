@@ -302,7 +302,7 @@ def _yardsticks(analysis: Analysis) -> Iterator[str]:
     if better := having("better"):
         yield f"A net may be the wrong tool here. Clearly better than {advised(setting)}: {better}."
     elif level := having("unclear"):
-        yield f"You may not need a net. Cannot be told apart from {advised(setting)}: {level}."
+        yield f"No need for a net is shown. Cannot be told apart from {advised(setting)}: {level}."
     elif worse := having("worse"):
         yield f"A net is worth its cost here. Clearly worse than {advised(setting)}: {worse}."
 
@@ -333,9 +333,13 @@ def _recommendation(analysis: Analysis) -> Iterator[str]:
 
 def _recipe(setting: SettingResults) -> Iterator[str]:
     """Its name says nothing of what it holds, and only the recommended arm is spelled out."""
-    recipe = None if setting.recipe is setting.recommended else setting.recipe
-    if recipe and recipe.entry.trials and recipe.entry.methods:
-        methods = listing([*map(written, recipe.entry.methods)], most=20)
+    recipe = setting.recipe
+    if (
+        recipe
+        and recipe.entry.trials
+        and not (recipe is setting.recommended and recipe.entry.methods)
+    ):
+        methods = listing([*map(written, recipe.entry.methods)] or ["no method at all"], most=20)
         if setting.entry.folds:
             yield f"On all the data, the recipe came to {methods}. Its row has each fold's own."
         else:

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from regulax import checksums, places
 from regulax.claims import EXPIRY, Claims
@@ -122,8 +122,8 @@ class Folder:
             places.copy_all(self.weights(run), target / "weights" / run)
         return target
 
-    def write_manifest(self, manifest: Manifest) -> None:
-        places.write(self.path / MANIFEST, _encoded(manifest, indent=1))
+    def write_manifest(self, manifest: Manifest, indent: int | None = 1) -> None:
+        places.write(self.path / MANIFEST, _encoded(manifest, indent))
 
     def manifest(self) -> Manifest | None:
         upgrade = functools.partial(migrations.manifest, read=self.read_record)
@@ -138,13 +138,13 @@ class Folder:
 
     def write_examples(self, examples: StudyExamples) -> None:
         """Publish the examples like a table, so that they are withdrawn with theirs."""
-        self.publish({_EXAMPLES: _encoded(examples, separators=(",", ":"))})
+        self.publish({_EXAMPLES: _encoded(examples)})
 
     def examples(self) -> StudyExamples | None:
         return _read(self.path / _EXAMPLES, StudyExamples, dict)
 
     def write_record(self, record: Record) -> None:
-        places.write(self.record_file(record.id), _encoded(record, separators=(",", ":")))
+        places.write(self.record_file(record.id), _encoded(record))
 
     def read_record(self, run: str, again: bool = True) -> Record | None:
         """The record of a run, or None if it is missing or damaged and so still to be done.
@@ -236,9 +236,10 @@ def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode()
 
 
-def _encoded(document: Stored, **layout: Any) -> bytes:
+def _encoded(document: Stored, indent: int | None = None) -> bytes:
     content = checksums.sealed(json.loads(document.model_dump_json()) | {"format": FORMAT})
-    return json.dumps(content, ensure_ascii=False, **layout).encode()
+    separators = (",", ": " if indent else ":")
+    return json.dumps(content, ensure_ascii=False, indent=indent, separators=separators).encode()
 
 
 def _read(path: Place, kind: type[D], upgrade: Callable[[dict], dict]) -> D | None:

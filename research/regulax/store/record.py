@@ -13,6 +13,7 @@ from regulax.training.stopping import History, Rulings
 
 FORMAT = 2
 OWN_PARTS = ("train", "validation", "crossed")  # these follow from the run's id
+BOUNDARY = "decision_boundary"  # the measure that data with two features gets
 
 
 class Stored(BaseModel):

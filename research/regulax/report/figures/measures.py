@@ -10,11 +10,10 @@ from matplotlib.colors import to_hex
 
 from regulax.analysis.contrasts import Analysis
 from regulax.analysis.evidence import ArmResults
-from regulax.report.figures.predictions import BOUNDARY
 from regulax.report.figures.scales import whole_numbers
 from regulax.report.figures.sheet import BLUE, Cell, Key, Sheet, lettering
 from regulax.report.formats.escape import slug
-from regulax.store.record import Record
+from regulax.store.record import BOUNDARY, Record
 
 _SHORT = 12  # the most entries of a vector that can be followed as lines
 Runs = list[tuple[Record, np.ndarray]]

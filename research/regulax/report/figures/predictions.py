@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from regulax.analysis.contrasts import Analysis
-from regulax.analysis.evidence import ArmResults, SettingResults
 from regulax.analysis.predictions import once_each, values_of
 from regulax.report.figures.sheet import (
     BLUE,
@@ -22,9 +21,8 @@ from regulax.report.figures.sheet import (
     Sheet,
     lettering,
 )
-from regulax.store.record import Scores
+from regulax.store.record import BOUNDARY, Scores
 
-BOUNDARY = "decision_boundary"
 _MOST_CLASSES = 20
 _MOST_NUMBERED = 10
 _MOST_POINTS = 1500
@@ -36,7 +34,7 @@ def reliability(analysis: Analysis) -> Iterator[Sheet]:
     arms = [arm for arm in setting.arms if len(points[arm])]
     if not arms:
         return
-    looks = zip(_featured(setting), (RED, BLUE), "so", strict=False)
+    looks = zip(setting.featured, (RED, BLUE), "so", strict=False)
     keys = {arm: Key(arm.label, colour, marker) for arm, colour, marker in looks if arm in arms}
     others = [Key("other arms", "#b9bec5", width=1)] if len(arms) > len(keys) else []
     caption = (
@@ -78,7 +76,7 @@ def _calibration(runs: list[Scores], bins: int = 10) -> np.ndarray:
 def confusion(analysis: Analysis) -> Iterator[Sheet]:
     setting = analysis.setting
     classes = setting.entry.classes
-    runs = {arm: list(arm.scores(setting.split).values()) for arm in _featured(setting)}
+    runs = {arm: list(arm.scores(setting.split).values()) for arm in setting.featured}
     runs = {
         arm: own for arm, own in runs.items() if all(_has_confusion(s, len(classes)) for s in own)
     }
@@ -143,7 +141,7 @@ def _matrix(axes: Axes, shares: np.ndarray) -> None:
 
 def values(analysis: Analysis) -> Iterator[Sheet]:
     setting, points = analysis.setting, {}
-    for arm in _featured(setting):
+    for arm in setting.featured:
         runs = [
             arm.scores(setting.split)[seed]
             for _, seed in once_each(setting, [(arm, s) for s in arm.ok])
@@ -212,14 +210,3 @@ def boundaries(analysis: Analysis) -> Iterator[Sheet]:
         axes.set(xlim=(left, right), ylim=(bottom, top))
         axes.set_axis_off()
     yield sheet
-
-
-def _featured(setting: SettingResults) -> list[ArmResults]:
-    """The reference, and the recommended arm or else the best on validation data."""
-    scored = [arm for arm in setting.arms if arm.scores(setting.split)]
-    rivals = [arm for arm in scored if arm is not setting.reference]
-    if setting.recommended in rivals:
-        rivals = [arm for arm in rivals if arm is setting.recommended]
-    sign, metric = setting.scoring.sign, setting.metric.name
-    rivals.sort(key=lambda arm: (-len(arm.ok), -sign * arm.values("validation", metric).sum()))
-    return [arm for arm in scored if arm is setting.reference] + rivals[:1]
