@@ -56,7 +56,11 @@ def test_a_file_says_how_to_run_its_study(path):
 
 
 # These read or make their own arrays. test_protocols.py has the papers'.
-NAMED = [path for path in FILES if not path.name.startswith(("gal_", "greydanus_", "atlas_check"))]
+NAMED = [
+    path
+    for path in FILES
+    if not path.name.startswith(("gal_", "greydanus_", "kadra_", "atlas_check"))
+]
 DOWNLOADING = {"atlas.py:photos"}
 
 

@@ -155,3 +155,37 @@ def test_greydanus_nets_have_the_published_sizes(read, monkeypatch):
     assert [sum(w.size for w in jax.tree.leaves(own)) for own in params] == [410, 15_210, 5210]
     for leaf in params[2]["Conv_1"].values():  # 75 inputs a unit
         assert 0.8 < abs(leaf).max() * 75**0.5 <= 1
+
+
+@pytest.fixture
+def kadra(read, tmp_path, monkeypatch):
+    """The study, on made-up files with the quirks of UCI's."""
+    rows = [f"{20 + n}, {'Private' if n % 3 else '?'}, " + "0, " * 12 for n in range(100)]
+    rows = [row + ("<=50K" if n % 4 else ">50K") for n, row in enumerate(rows)]
+    (folder := tmp_path / "tables").mkdir()
+    (folder / "adult.data").write_text("\n".join(rows[:70]) + "\n\n")
+    (folder / "adult.test").write_text("|1x3 Cross validator\n" + ".\n".join(rows[70:]) + ".\n")
+    monkeypatch.setenv("REGULAX_DATA", str(tmp_path))
+    return read("kadra_adult.py")
+
+
+def test_kadras_split_is_60_20_20_of_both_files(kadra):
+    dataset = load(data := kadra.data["adult"])
+    parts = split(dataset, data, 0)
+    assert dataset.classes == ("<=50K", ">50K")
+    assert [len(parts.train), len(parts.validation), len(parts.test)] == [60, 20, 20]
+
+
+def test_kadras_rate_restarts_after_15_and_45_epochs(kadra):
+    expected = [(1 + np.cos(np.pi * np.arange(n) / n)) / 2 for n in (150, 300, 600)]
+    steps = np.arange(1050)
+    found = kadra.training.optimizer.schedule.factor(steps, steps // 10, 1050)
+    np.testing.assert_allclose(found, np.concatenate(expected), atol=1e-5)
+
+
+def test_kadras_cutout_hides_its_share_of_the_cells(kadra):
+    (cutout,) = (m for m in kadra.rows["cocktail"].regularizers if m.method_name() == "row_cutout")
+    batch = rx.Batch(np.full((100, 100), 3.0), None)
+    found = dataclasses.replace(cutout, share=0.3).on_batch(batch, jax.random.key(0)).inputs
+    assert set(np.ravel(found).tolist()) == {0, 3}
+    assert (found == 0).mean() == pytest.approx(0.3, abs=0.02)

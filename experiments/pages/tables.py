@@ -65,6 +65,16 @@ class Table:
         found = contrasts.estimate(self._analysis.setting, weighted)
         return f"{self._units.signed(found.mean)} {self._units.bounds(found.joint)}"
 
+    def advice(self, rival):
+        """For the recipe and for each fold's recommended arm: its score, and that less the rival's.
+
+        The rival is the first arm of another table on the same folds.
+        """
+        setting, theirs = self._analysis.setting, rival._analysis.setting.reference
+        for ours in (setting.named("recipe"), setting.procedure):
+            found = contrasts.estimate(setting, {ours: 1, theirs: -1})
+            yield ours.values("test", setting.metric.name).mean(), found.joint
+
     def growth(self, arm, column, first, last):
         """Of a history column, from one epoch to another."""
         change = self.each(arm, (column, last)) - self.each(arm, (column, first))

@@ -195,8 +195,8 @@ def _fitting_methods(
     dataset: Dataset, data: Data, model: Any, design: str, refit: bool
 ) -> list[str]:
     if isinstance(model, models.Pretrained):
-        names = (_FOR_HEAD if model.train == "head" else _FOR_TUNING).split()
-        names = [name for name in names if dataset.classes or name != "early_learning"]
+        usual = by_name((_FOR_HEAD if model.train == "head" else _FOR_TUNING).split())
+        names = [name for name, cls in usual.items() if dataset.classes or not cls.needs_classes]
         viewed = len(dataset.labels) if data.folds else dataset.untested
         names = [name for name in names if name != "crop_bank" or viewed <= _MOST_CROPPED]
         if design != "add-one" and "lora" in names:  # it cannot share an arm with the others
