@@ -217,5 +217,5 @@ def test_a_search_halves_the_gaps_beside_its_best_trial():
 @pytest.mark.parametrize(("refit", "choosing"), [(False, len(ROWS) // 2), (True, len(ROWS))])
 def test_a_fixed_validation_split_chooses_whole_if_no_run_is_judged_on_it(refit, choosing):
     plan = space({"a": ()})
-    (replicate,) = replicates(plan, [(0, 0)], lambda *_: ROWS, refit=refit)
+    (replicate,) = replicates(plan, [(0, 0)], lambda *_: ROWS, unjudged=refit)
     assert len(replicate.choosers(plan.specs["a"].data)) == choosing

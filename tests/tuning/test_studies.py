@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import numpy as np
@@ -162,6 +163,18 @@ def test_after_a_refit_the_trials_recommend(tmp_path):
     results = tiny.run(tiny.study(arms, training=TUNED, trials=3, refit=True), tmp_path)
     assert results.manifest.settings[0].recommended == "baseline"
     assert results.table.validation_score[0] > results.table.validation_score[1]
+
+
+def test_a_refit_does_not_flatter_the_recipe(tmp_path):
+    arms = rx.add_one(l2=rx.L2.tuned(), dropout=rx.Dropout.tuned())
+    study = tiny.study(arms, training=TUNED, trials=3, recipe=True, metric="log_loss")
+    plain, refitted = (
+        tiny.run(dataclasses.replace(study, refit=refit), tmp_path).manifest.settings[0]
+        for refit in (False, True)
+    )
+    assert refitted.recommended == plain.recommended
+    expected = [arm.validation for arm in plain.arms]
+    assert [arm.validation for arm in refitted.arms] == pytest.approx(expected, abs=1e-4)
 
 
 def test_no_test_scores_none(tmp_path):

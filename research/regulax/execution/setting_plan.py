@@ -71,8 +71,9 @@ class SettingPlan:
         self.way: Way = way or study.search or ("shared" if can_share else "each")
         shared = FIRST_TRIAL_SEED if self.way == "shared" else None
         places = study.places(setting)  # with folds, the last has all the data and no test part
+        unjudged = study.refit and test and not study.is_judged_apart
         self.replicates = replicates(
-            space, places, datasets.held_out, study.trial_seeds, shared, study.refit and test
+            space, places, datasets.held_out, study.trial_seeds, shared, unjudged
         )
 
         # These fill up as the study goes on.
@@ -80,6 +81,7 @@ class SettingPlan:
         self.adopted: dict[str, dict[str, RangeEntry]] = {}  # from another study
         self.exported: dict[str, Replicate] = {}  # whose values stand for each arm
         self.jobs: dict[str, dict[int, Job]] = {}  # by arm and seed
+        self.judged: dict[str, dict[int, Job]] = {}  # their twins without the refit, if any
         self.yardsticks: dict[str, dict[int, Job]] = {}  # the same, with the examples to fit
         self.validation: dict[str, float] = {}
         self.recommended: str | None = None
@@ -101,14 +103,14 @@ class SettingPlan:
     def request(
         self, name: str, trial: Trial, replicate: Replicate, seed: int | None = None
     ) -> Request:
-        """A request for the replicate's reported run or, with a seed, for a trial of its search."""
+        """For the replicate's reported run or, with a seed, for one that only validates."""
         spec = trial.spec
-        if seed and self.is_brief:
+        if seed is not None and self.is_brief:
             spec = replace(spec, regularizers=(*spec.regularizers, *trial.idle))
         return Request(
             label=name,
             spec=spec,
-            seed=seed or replicate.seed,
+            seed=replicate.seed if seed is None else seed,
             fold=replicate.fold,
             reported=seed is None,
             metric=self.metric,
@@ -137,10 +139,11 @@ class SettingPlan:
         data, scoring = next(iter(self.space.specs.values())).data, self.space.scoring
         arms: dict[str, dict[Replicate, Marks]] = {name: {} for name in self.jobs}
         for name, replicate in itertools.product(self.jobs, self.replicates):
-            job = self.jobs[name][replicate.seed]
+            job = self.judged.get(name, self.jobs[name])[replicate.seed]
+            is_sound = ended_well(job) and ended_well(self.jobs[name][replicate.seed])
             # Scores on other data do not compare.
-            if ended_well(job) and replicate.chosen[name].spec.data == data:
-                # After a refit, only trials have seen validation data.
+            if is_sound and replicate.chosen[name].spec.data == data:
+                # After a refit, perhaps only trials have seen validation data.
                 marks = marks_of(job)
                 marks = replicate.unspent(data, marks) if marks else replicate.crossed(name)
                 if marks is None:

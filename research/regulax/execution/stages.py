@@ -63,7 +63,8 @@ def _trial_runs(study: Study, setting: Setting, options: Options, searches: int)
         trials[name] = study.trials if is_tuned else int(study.recipe)
     if study.recipe:
         trials[RECIPE] = recipe.most_trials(list(arms.values()))
-    return Counter({name: n * searches * study.trial_seeds for name, n in trials.items()})
+    judged = len(study.places(setting)) * (options.test and study.is_judged_apart)
+    return Counter({name: n * searches * study.trial_seeds + judged for name, n in trials.items()})
 
 
 class Stages:
@@ -146,6 +147,22 @@ class Stages:
                     events.trial(plan.setting.name, name, replicate.seed, named, trial.values)
         for plan in self.plans:
             plan.choose()
+        if self._options.test and self._study.is_judged_apart:
+            self._judge(train)
+
+    def _judge(self, train: Train) -> None:
+        """Train each choice as a reported run would be without the refit."""
+        rows = [(plan, name) for plan in self.plans for name in plan.exported]
+        requests = [
+            [plan.request(name, r.chosen[name], r, r.seed) for r in plan.replicates]
+            for plan, name in rows
+        ]
+        planned = self._planner.jobs(requests)
+        for (plan, name), jobs in zip(rows, planned, strict=True):
+            plan.judged[name] = {job.run.seed: job for job in jobs}
+            self._tried.update(job.id for job in jobs)
+            self._owed[plan][name] = 0
+        train("Judging", [*itertools.chain(*planned)], self._reported_runs)
 
     def plan_reported(self, watched: bool = False) -> list[Job]:
         rows = [(plan, name) for plan in self.plans for name in plan.exported]

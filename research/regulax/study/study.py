@@ -203,6 +203,14 @@ class Study:
             raise InputError(f"Seeds must be different integers from 0 to {FIRST_TRIAL_SEED - 1}.")
         return [int(seed) for seed in self.seeds]
 
+    @property
+    def is_judged_apart(self) -> bool:
+        """Whether further runs, which are not refitted, decide the recommendation.
+
+        A recipe grows from the best of all trials, so its own trials would flatter it.
+        """
+        return self.refit and self.recipe
+
     def places(self, setting: Setting) -> list[tuple[int, int | None]]:
         """The seed and the fold of each replicate. After the folds comes one with all the data."""
         seeds, folds = self.seed_list, setting.data.fold_count

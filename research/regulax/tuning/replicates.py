@@ -60,11 +60,11 @@ def replicates(
     held_out: HeldOut,
     trial_seeds: int = 1,
     shared: int | None = None,
-    refit: bool = False,
+    unjudged: bool = False,
 ) -> list[Replicate]:
     """A replicate for each seed and fold. With `shared`, a trial seed, all use one search.
 
-    After a `refit`, the reported runs hold nothing out.
+    If they are `unjudged`, as after a refit, no run with their own seed holds anything out.
     """
     common = None
     if shared is not None:
@@ -83,7 +83,7 @@ def replicates(
             # own a replicate needs no such luck, and only saves examples to judge the choice by.
             if common:
                 return _half(tried_on(data), seed)
-            judging = () if refit else held_out(data, seed, fold)
+            judging = () if unjudged else held_out(data, seed, fold)
             return _half(np.intersect1d(tried_on(data), judging), seed)
 
         judge = Judge(space.scoring, barred)
