@@ -4,7 +4,7 @@
     regulax run experiments/gal_uci.py:energy
     regulax run experiments/gal_uci.py:wine
     regulax run experiments/gal_uci.py:yacht
-    regulax run experiments/gal_uci.py:kin8nm
+    regulax run experiments/gal_uci.py:kin8nm      # 25 minutes, as the next
     regulax run experiments/gal_uci.py:power
 
 Each of the 20 given splits tries every pair of a dropout rate and a precision, and trains the pair
