@@ -1,6 +1,6 @@
 """Each augmentation of the tutorials' Fruits 360 recipe alone, and all four.
 
-    regulax run experiments/fruits360_augmentation.py      # 180 runs, 15 minutes on two cores
+    regulax run experiments/fruits360_augmentation.py      # 180 runs, 7 minutes on two cores
 
 Every arm has the recipe's batch norm. Training is twice as long as the recipe's, so that warped
 images can be fitted too, and the rate decays, so that the last epoch is a steady one.

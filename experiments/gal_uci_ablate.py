@@ -1,6 +1,6 @@
 """What `regulax ablate` makes of Gal and Ghahramani's UCI sets, on their 20 splits.
 
-    regulax run experiments/gal_uci_ablate.py             # concrete: 2,100 runs, 2 minutes on two cores
+    regulax run experiments/gal_uci_ablate.py             # concrete: 2 minutes on two cores
     regulax run experiments/gal_uci_ablate.py:energy
     regulax run experiments/gal_uci_ablate.py:wine
     regulax run experiments/gal_uci_ablate.py:yacht

@@ -120,6 +120,7 @@ def test_gals_study_tries_the_whole_grid_on_the_last_fifth_and_refits(read, uci,
         chosen = {name: own.by_seed[seed] for name, own in arm.ranges.items()}
         assert chosen == max(trials, key=lambda trial: trial.score).values
         assert results.record("mc", seed).train.count == 45
+    assert results.yardsticks.empty  # they have no samples, and so no likelihood
     assert read("gal_uci_ablate.py").data.fold_count == 2
 
 

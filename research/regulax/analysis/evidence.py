@@ -273,6 +273,7 @@ def load(folder: Folder, manifest: Manifest, reference: str | None) -> list[Sett
         if twin and entry.recommended == last.name and twin.entry.runs != last.entry.runs:
             twin = None  # on all the data it came to something else, which is what is advised
         split: Split = "test" if manifest.tested else "validation"
-        yardsticks = tuple(own for arm in entry.yardsticks if (own := joined(arm, entry)).records)
+        # A metric that needs a net's samples gives them no score.
+        yardsticks = tuple(own for arm in entry.yardsticks if (own := joined(arm, entry)).ok)
         settings.append(SettingResults(entry, split, others if twin else arms, twin, yardsticks))
     return settings

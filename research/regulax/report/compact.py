@@ -10,6 +10,7 @@ from regulax.errors import InputError
 from regulax.report.files import write
 from regulax.report.results import Results, read
 from regulax.store.folder import Folder
+from regulax.store.manifest import Manifest
 from regulax.store.record import BOUNDARY, OWN_PARTS, Record, Scores
 
 _ROWS = 20  # of a history
@@ -30,11 +31,28 @@ def export(results: Results, target: places.Where) -> Results:
     folder.check()
     if folder.manifest() or folder.private.exists():
         raise InputError(f"{folder.path} holds a study already: remove it, or choose another.")
-    # By run, the metrics and the test sets that some table shows of it.
+    settings = [
+        entry.but(yardsticks=[own.entry for own in analysis.setting.yardsticks])
+        for entry, analysis in zip(results.manifest.settings, results.analyses, strict=True)
+    ]
+    manifest = results.manifest.but(settings=settings, added={})  # those are paths of this machine
+    shown, unmarked = _shown(manifest)
+    records = filter(None, source.read_records(shown).values())
+    compact = (_compact(record, shown[record.id], unmarked) for record in records)
+    places.each(folder.write_record, _as_drawn(compact, results), folder.path)
+    folder.write_manifest(manifest, indent=None)
+    if (recipe := source.path / "recipe.py").exists():
+        folder.publish({recipe.name: recipe.read_bytes()})
+    write(exported := read(folder.path))
+    return exported
+
+
+def _shown(manifest: Manifest) -> tuple[dict[str, set[str]], set[str]]:
+    """By run, the metrics and test sets that some table shows; and the single corruptions."""
     shown: dict[str, set[str]] = defaultdict(set)
-    unmarked: set[str] = set()  # single corruptions, whose marks would be most of the copy
-    columns = results.manifest.layout.columns if results.manifest.layout else ()
-    for setting in results.manifest.settings:
+    unmarked: set[str] = set()  # their marks would be most of the copy
+    columns = manifest.layout.columns if manifest.layout else ()
+    for setting in manifest.settings:
         # Some are held against guessing in place of the study's own.
         guessed = [
             m for m in setting.task_metrics if m.chance is not None or m.balanced * setting.leans
@@ -49,15 +67,7 @@ def export(results: Results, target: places.Where) -> Results:
                 tests = arm.tests.get(seed, {})
                 shown[run] |= {*metrics, *tests.values()}
                 unmarked |= {key for name, key in tests.items() if name in single}
-    records = filter(None, source.read_records(shown).values())
-    compact = (_compact(record, shown[record.id], unmarked) for record in records)
-    places.each(folder.write_record, _as_drawn(compact, results), folder.path)
-    # What was added are paths of this machine.
-    folder.write_manifest(results.manifest.but(added={}), indent=None)
-    if (recipe := source.path / "recipe.py").exists():
-        folder.publish({recipe.name: recipe.read_bytes()})
-    write(exported := read(folder.path))
-    return exported
+    return shown, unmarked
 
 
 def _compact(record: Record, shown: set[str], unmarked: set[str]) -> Record:
