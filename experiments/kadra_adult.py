@@ -1,9 +1,9 @@
-"""Kadra et al. 2021 on Adult: a plain MLP, dropout and a cocktail, with a smaller search.
+"""Kadra et al. 2021 on Adult: a plain MLP, dropout, cutout and a cocktail, with a smaller search.
 
-    regulax run experiments/kadra_adult.py      # 21 runs, 90 minutes on two cores
+    regulax run experiments/kadra_adult.py      # 27 runs, two hours on two cores
 
 The net, the split's sizes and the 105 epochs are the paper's. Its cocktail comes from days of
-search over 13 methods. Ours has four of them, and six trials.
+search over 13 methods. Ours has four of them, and five trials.
 """
 
 import os
@@ -44,8 +44,6 @@ class RowCutout(rx.Regularizer):
         return batch._replace(inputs=jnp.where(hidden, 0, batch.inputs))
 
 
-DROPOUT = rx.Dropout(rx.Uniform(0.05, 0.8))
-
 study = rx.Study(
     data={"adult": rx.Data(adult(), target="income", validation=0.25, bins=1, copies="keep")},
     model=rx.models.MLP(hidden=(512,) * 9),
@@ -54,18 +52,20 @@ study = rx.Study(
     ),
     arms=rx.add_one(
         base=rx.ClassWeights(),
-        dropout=DROPOUT,
+        dropout=rx.Dropout(rx.Uniform(0.05, 0.8)),
+        cutout=RowCutout(rx.Uniform(0.05, 0.8)),
+        # Their effects add up, so each starts from nothing and stops short of its strongest.
         cocktail=(
-            DROPOUT,
-            RowCutout(rx.Uniform(0.05, 0.8)),
-            rx.Mixup.tuned(),
+            rx.Dropout(rx.Uniform(0, 0.3)),
+            RowCutout(rx.Uniform(0, 0.5)),
+            rx.Mixup(rx.Uniform(0, 0.5)),
             rx.WeightDecay.tuned(),
         ),
     ),
     metric="balanced_accuracy",
     decision="likeliest",
     seeds=3,
-    trials=6,
+    trials=5,
     search="shared",
     refit=True,
 )

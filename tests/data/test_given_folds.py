@@ -97,6 +97,12 @@ def test_a_faulty_fold_is_refused(fold, message):
         rows(rx.Data.from_arrays(X, Y, folds=[fold, OTHER]))
 
 
+def test_unshuffled_folds_of_sorted_classes_are_refused():
+    data = rx.Data.from_arrays(X, np.arange(30) // 10, folds=KFold(3).split(X))
+    with pytest.raises(rx.InputError, match="Fold 2 tests class 2, but has no such example"):
+        rows(data, fold=2)
+
+
 def test_one_fold_is_refused():
     with pytest.raises(rx.InputError, match="list 2 to 1,000 folds"):
         rx.Data("a.csv", folds=[OTHER])

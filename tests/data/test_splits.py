@@ -117,7 +117,7 @@ def test_copies_of_later_splits_are_left_out_and_counted():
     assert load(data).notes == (
         "2 examples were left out of training for being identical to a test or validation example.",
         "1 example was left out of validation for being identical to a test example.",
-        "2 examples form 1 set of copies; each set stays on one side of every split.",
+        "2 examples form 1 set of copies; no split that regulax makes parts a set.",
         "Labels conflict in 1 set of identical examples.",
     )
 

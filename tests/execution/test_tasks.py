@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import tiny
 from sklearn import metrics
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import regulax as rx
 from regulax import report
@@ -240,6 +240,19 @@ def test_no_rule_is_fitted_to_examples_that_were_trained_on(tmp_path):
     results = tiny.run(screening(refit=True), tmp_path)
     assert results.record("baseline", 0).test.offsets == []
     assert any("only where they are the likeliest" in sentence for sentence in results.verdict)
+
+
+def test_yardsticks_weigh_the_classes_if_a_net_does_so_in_place_of_a_rule(tmp_path):
+    x, y = rare(600, 0)
+    data = rx.Data(pd.DataFrame(x).assign(label=y), target="label", validation=0)
+    study = tiny.study({"weighted": rx.ClassWeights()}, data=data, seeds=1)
+    _, boosting = tiny.run(study, tmp_path).analyses[0].yardsticks
+    dataset = load(data)
+    train, _, test = vars(split(dataset, data, 0)).values()
+    model = HistGradientBoostingClassifier(class_weight="balanced", early_stopping=False)
+    model.fit(dataset.inputs[train.rows], train.labels)
+    expected = metrics.log_loss(test.labels, model.predict_proba(dataset.inputs[test.rows]))
+    assert boosting.scores("test")[0].loss == pytest.approx(expected, 1e-3)
 
 
 def test_a_study_may_have_both_tasks(tmp_path):

@@ -165,13 +165,15 @@ def test_after_a_refit_the_trials_recommend(tmp_path):
     assert results.table.validation_score[0] > results.table.validation_score[1]
 
 
-def test_a_refit_does_not_flatter_the_recipe(tmp_path):
-    arms = rx.add_one(l2=rx.L2.tuned(), dropout=rx.Dropout.tuned())
+def test_a_refit_does_not_flatter_the_recipe(tmp_path, capsys):
+    arms = rx.add_one(l2=rx.L2.tuned(), decay=rx.WeightDecay.tuned())
     study = tiny.study(arms, training=TUNED, trials=3, recipe=True, metric="log_loss")
-    plain, refitted = (
-        tiny.run(dataclasses.replace(study, refit=refit), tmp_path).manifest.settings[0]
-        for refit in (False, True)
+    refitted, plain = (
+        tiny.run(own, tmp_path, progress=own.refit).manifest.settings[0]
+        for own in (dataclasses.replace(study, refit=True), study)
     )
+    said = "".join(capsys.readouterr())
+    assert "Training" in said and "repeating" not in said
     assert refitted.recommended == plain.recommended
     expected = [arm.validation for arm in plain.arms]
     assert [arm.validation for arm in refitted.arms] == pytest.approx(expected, abs=1e-4)

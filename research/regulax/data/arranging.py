@@ -251,7 +251,7 @@ def _copy_notes(trained: np.ndarray, findings: Findings) -> Iterator[str]:
     if sizes := counts[counts > 1].tolist():
         yield (
             f"{sum(sizes):,} examples form {counted(len(sizes), 'set')} of copies; "
-            "each set stays on one side of every split."
+            "no split that regulax makes parts a set."
         )
     yield from conflicts(findings.copies, "identical examples")
     if near := findings.near_copies:

@@ -139,7 +139,7 @@ def _pick(
 
 
 def _too_small(dataset: Dataset, scarce: list[int], labels: np.ndarray, purpose: str) -> str:
-    counts = np.bincount(labels)
+    counts = np.bincount(labels, minlength=len(dataset.classes))
     if not dataset.classes:
         return f"Too few examples, or groups of them, to split into training and {purpose}."
     classes = [

@@ -7,7 +7,7 @@ import numpy as np
 
 from regulax.data.arranging import reaches_later
 from regulax.data.dataset import Dataset
-from regulax.data.examples import TEST, TRAIN, VALIDATION
+from regulax.data.examples import TEST, TRAIN, VALIDATION, strata_named
 from regulax.data.given_folds import UNUSED, GivenFolds
 from regulax.data.holdout import deal, hold_out, share
 from regulax.data.spec import Data
@@ -181,6 +181,12 @@ def _of_fold(dataset: Dataset, data: Data, fold: int | None) -> np.ndarray:
         raise InputError(
             f"Nothing is left to train on in fold {fold}: every training example is a copy of a "
             "test or validation example, or shares a group with one."
+        )
+    unseen = np.setdiff1d(dataset.strata[origins == TEST], dataset.strata[origins == TRAIN])
+    if len(unseen) and data.validation != 0 and VALIDATION not in origins:  # none could be drawn
+        raise InputError(
+            f"Fold {fold} tests {strata_named(dataset.classes, unseen)}, but has no such example "
+            "to train on. If the rows are sorted by class, shuffle or stratify the folds."
         )
     return origins
 

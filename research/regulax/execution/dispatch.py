@@ -131,12 +131,16 @@ class Dispatcher:
             ahead = [own[0] for own in by_kind(packs)][: _AHEAD * self._pool.size]
             self._pool.map([Call(Worker.prepare, pack, pack[0].program) for pack in ahead])
 
-    def reasons(self, jobs: list[Job]) -> dict[str, list[str]]:
-        """Why arms that have a record with the same settings must be trained anyway."""
+    def reasons(self, jobs: list[Job], planned: Container[object]) -> dict[str, list[str]]:
+        """Why arms that have a record with the same settings must be trained anyway.
+
+        Another of the `planned` runs, such as a twin without the refit, is no earlier version.
+        """
         wanted = {digest(job.run.seed, job.settings): job for job in jobs}
         closest: dict[str, list[str]] = {}
         for record in self._folder.records():
-            if job := wanted.get(digest(record.seed, record.settings)):
+            job = wanted.get(digest(record.seed, record.settings))
+            if job and (record.id == job.id or record.id not in planned):
                 before = record.identity
                 causes = [v for k, v in REASONS.items() if before.get(k) != job.identity.get(k)]
                 is_same = record.id == job.id

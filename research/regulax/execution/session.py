@@ -215,7 +215,7 @@ class Session:
         untrained = [job for job in todo if job.id not in trained]
         if scorable := len(trained):
             self._console.print(f"{stage}: scoring {counted(scorable, 'run')} from stored weights.")
-        for reason, arms in dispatcher.reasons(untrained).items():
+        for reason, arms in dispatcher.reasons(untrained, self._seen).items():
             if (line := f"{stage}: repeating {listed(arms)}, because {reason}.") not in self._seen:
                 self._seen.add(line)
                 self._console.print(line)

@@ -12,6 +12,7 @@ from regulax.execution.identity import metric_entry
 from regulax.execution.jobs import Job
 from regulax.execution.planner import Request
 from regulax.execution.shifts import Source
+from regulax.regularizers.losses import ClassWeights
 from regulax.stats.marks import Marks
 from regulax.store.manifest import MetricEntry, RangeEntry, Way
 from regulax.study.files import Winners
@@ -54,6 +55,12 @@ class SettingPlan:
         # A rule fitted to examples that a net has memorized favours the arms that memorize less.
         held_out = (datasets.held_out(own.data, 0, 0) for own in specs.values())
         self.leans = self.wants_rule and not study.refit and all(map(len, held_out))
+        # Without a rule, class weights stand in for it, and a yardstick must have them too.
+        methods = (method for arm in self.arms.values() for method in arm.regularizers)
+        has_weights = any(isinstance(method, ClassWeights) for method in methods)
+        self.is_weighted = (
+            has_weights and isinstance(metric, BalancedAccuracy | F1) and not self.leans
+        )
         self.metric_entry: MetricEntry = metric_entry(self.metric, self.task, datasets.do)
 
         first, *others = (arm.regularizers for arm in self.arms.values())

@@ -192,7 +192,9 @@ class Stages:
             }
         for plan in self.plans:
             first = next(iter(plan.jobs.values()))
-            plan.yardsticks = yardsticks.jobs([first[replicate.seed] for replicate in plan.scored])
+            plan.yardsticks = yardsticks.jobs(
+                [first[r.seed] for r in plan.scored], plan.is_weighted
+            )
         return [job for plan, name in rows for job in plan.jobs[name].values()]
 
     @property

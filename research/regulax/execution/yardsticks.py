@@ -29,18 +29,25 @@ _CHUNK = 8192
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
-def jobs(references: list[Job]) -> dict[str, dict[int, Job]]:
+def jobs(references: list[Job], weighted: bool) -> dict[str, dict[int, Job]]:
     """By name and seed: the reference's jobs, of which only the examples and the metric count."""
     run = references[0].run
     if not run.columns_fitted or run.blueprint.task.classes > _MOST_CLASSES:
         return {}
     versions = VERSIONS["regulax"], importlib.metadata.version("scikit-learn")
 
+    settings: dict[str, Any] = {"class_weight": "balanced"} if weighted else {}
+
     def job_of(name: str, job: Job) -> Job:
-        how = job.metric.key, job.run.leans, job.run.seed, [*job.examples]
+        how = job.metric.key, job.run.leans, job.run.seed, [*job.examples], settings
         identity = {"yardstick": digest(name, versions, how), "data": job.identity["data"]}
         tests = {named: key for named, key in job.tests.items() if key in job.examples}
-        fields: dict[str, Any] = {"tests": tests, "shifts": {}, "settings": {}, "rivals": None}
+        fields: dict[str, Any] = {
+            "tests": tests,
+            "shifts": {},
+            "settings": settings,
+            "rivals": None,
+        }
         return dataclasses.replace(
             job, id=digest(identity), label=name, identity=identity, **fields
         )
@@ -101,7 +108,7 @@ def _linear(job: Job, stored: np.ndarray) -> tuple[Any, Predict]:
 
     def fit(penalty: float) -> Any:
         model = LogisticRegression(C=1 / penalty, max_iter=200) if classes else Ridge(penalty)
-        return model.fit((x - mean) / deviation, train.labels)
+        return model.set_params(**job.settings).fit((x - mean) / deviation, train.labels)
 
     def loss(model: Any) -> float:
         held = run.sample(run.validation, min(len(run.validation), len(train)))
@@ -144,6 +151,7 @@ def _boosting(job: Job, stored: np.ndarray) -> tuple[Any, Predict]:
         max_iter=1000 if held else 100,
         tol=0,
         random_state=run.seed,
+        **job.settings,
     )
     return model.fit(inputs(run.train.rows), run.train.labels, **stopping), inputs
 
