@@ -77,7 +77,7 @@ photos = atlas(
     sizes=(8, 48),
     held_out=42,
     model=rx.models.Pretrained("dinov2-small"),
-    optimizer=rx.Adam(rx.LogUniform(2e-4, 2e-3).opened(), schedule=rx.WarmupCosine()),
+    optimizer=rx.Adam(rx.LogUniform(2e-5, 2e-3).opened(), schedule=rx.WarmupCosine()),
     l1=rx.L1,
     mixup=rx.ManifoldMixup,  # of the features, so that the stem is still computed once
     flip=rx.Flip,

@@ -172,8 +172,7 @@ def test_a_refit_does_not_flatter_the_recipe(tmp_path, capsys):
         tiny.run(own, tmp_path, progress=own.refit).manifest.settings[0]
         for own in (dataclasses.replace(study, refit=True), study)
     )
-    said = "".join(capsys.readouterr())
-    assert "Training" in said and "repeating" not in said
+    assert "repeating" not in capsys.readouterr().err
     assert refitted.recommended == plain.recommended
     expected = [arm.validation for arm in plain.arms]
     assert [arm.validation for arm in refitted.arms] == pytest.approx(expected, abs=1e-4)

@@ -50,9 +50,8 @@ _MOST_CROPPED = 500  # images; with flips, the bank of crops takes each through 
 _STEPS, _EPOCHS, _LARGE = 1500, (10, 60), 10_000
 _TABLE_WIDTHS, _TABLE_BATCHES, _TABLE_EPOCHS = (128, 128), (32, 64, 128, 256, 512, 1024), (3, 60)
 _TUNING_STEPS, _TUNING_EPOCHS, _TUNING_RATES = 300, (3, 20), LogUniform(1e-5, 3e-4)
-# With clean labels a head does about as well at any of these, and a few validation examples would
-# pick worse ones from a wider range. With wrong labels it needs a lower rate.
-_HEAD_RATES = LogUniform(2e-4, 2e-3).opened()
+# With wrong labels, a head does best at rates so low that it cannot learn them.
+_HEAD_RATES = LogUniform(2e-5, 2e-3).opened()
 
 
 def ablation(
