@@ -11,7 +11,7 @@ from regulax.report.wording import Units
 from regulax.stats.intervals import ALPHA
 
 KINDS = {
-    "tables": "A table (Adult)",
+    "tables": "A table (Adult, balanced accuracy)",
     "images": "Small images (CIFAR-10)",
     "photos": "Photos on DINOv2 (15-Scene)",
 }

@@ -22,7 +22,7 @@ def _over_rival(value, rival):
     return Figure(value, abs(value - rival) / 2)
 
 
-# From the logs of yaringal/DropoutUncertaintyExps. The paper's effect is its lead over the second
+# From the logs of 2018 in yaringal/DropoutUncertaintyExps. The effect is their lead over the second
 # number: probabilistic backpropagation on the same splits (Hernández-Lobato and Adams 2015).
 GAL = {
     "concrete": {"rmse": _over_rival(4.826, 5.667), "log_likelihood": _over_rival(-2.937, -3.161)},
