@@ -1,7 +1,7 @@
 """How often tuned studies end in a false verdict, and how often they find a real effect.
 
     python experiments/benchmarks/verdicts replay      # 1,000 replays of each world, 500 with folds
-    python experiments/benchmarks/verdicts whole       # 50 studies through rx.run
+    python experiments/benchmarks/verdicts whole       # 400 studies through rx.run
 
 It needs fashion_mnist, mnist and cifar10 under $REGULAX_DATA. All draws are seeded. What has been
 trained is kept in runs/verdicts, so a command goes on where it was stopped: delete that folder
@@ -108,4 +108,4 @@ if __name__ == "__main__":
     parser.add_argument("kind", choices=["replay", "whole"])
     parser.add_argument("count", type=int, nargs="?")
     given = parser.parse_args()
-    replay(given.count or 1000) if given.kind == "replay" else whole(given.count or 50)
+    replay(given.count or 1000) if given.kind == "replay" else whole(given.count or 400)
