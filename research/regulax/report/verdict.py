@@ -336,7 +336,7 @@ def _recipe(setting: SettingResults) -> Iterator[str]:
     recipe = setting.recipe
     if (
         recipe
-        and recipe.entry.trials
+        and recipe.entry.runs
         and not (recipe is setting.recommended and recipe.entry.methods)
     ):
         methods = listing([*map(written, recipe.entry.methods)] or ["no method at all"], most=20)
