@@ -85,6 +85,8 @@ class Dataset:
 
     def row_numbers(self, among: np.ndarray | slice) -> np.ndarray | None:
         """For every row, the 7 of "x_test[7]". None unless those `among` them lie in one array."""
+        if self.root is not None:
+            return None
         arrays, numbers = self._numbered
         return numbers if len(own := arrays[among]) and (own == own[0]).all() else None
 
@@ -92,8 +94,7 @@ class Dataset:
     def _numbered(self) -> tuple[np.ndarray, np.ndarray | None]:
         arrays, _, ends = np.char.rpartition(self.places, b"[").T
         digits = np.strings.rstrip(ends, b"]")
-        is_numbered = self.root is None and np.strings.isdigit(digits).all()
-        return arrays, digits.astype(np.int64) if is_numbered else None
+        return arrays, digits.astype(np.int64) if np.strings.isdigit(digits).all() else None
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:

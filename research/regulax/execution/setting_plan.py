@@ -50,17 +50,15 @@ class SettingPlan:
         self.metric: Metric = metric
         fitted = tuple(dict.fromkeys(spec.data for spec in specs.values()))
         self.shifts = tuple(Source(*own, fitted) for own in study.tests_of(setting).items())
-        is_movable = isinstance(metric, BalancedAccuracy | F1) and study.decision == "fitted"
-        self.wants_rule = is_movable and is_uneven(sizes)
+        is_movable = isinstance(metric, BalancedAccuracy | F1)
+        self.wants_rule = is_movable and study.decision == "fitted" and is_uneven(sizes)
         # A rule fitted to examples that a net has memorized favours the arms that memorize less.
         held_out = (datasets.held_out(own.data, 0, 0) for own in specs.values())
         self.leans = self.wants_rule and not study.refit and all(map(len, held_out))
         # Without a rule, class weights stand in for it, and a yardstick must have them too.
         methods = (method for arm in self.arms.values() for method in arm.regularizers)
         has_weights = any(isinstance(method, ClassWeights) for method in methods)
-        self.is_weighted = (
-            has_weights and isinstance(metric, BalancedAccuracy | F1) and not self.leans
-        )
+        self.is_weighted = has_weights and is_movable and not self.leans
         self.metric_entry: MetricEntry = metric_entry(self.metric, self.task, datasets.do)
 
         first, *others = (arm.regularizers for arm in self.arms.values())
@@ -89,7 +87,7 @@ class SettingPlan:
         self.exported: dict[str, Replicate] = {}  # whose values stand for each arm
         self.jobs: dict[str, dict[int, Job]] = {}  # by arm and seed
         self.judged: dict[str, dict[int, Job]] = {}  # their twins without the refit, if any
-        self.yardsticks: dict[str, dict[int, Job]] = {}  # the same, with the examples to fit
+        self.yardsticks: dict[str, dict[int, Job]] = {}  # by name and seed
         self.validation: dict[str, float] = {}
         self.recommended: str | None = None
         self.recommended_by_seed: dict[int, str] = {}

@@ -152,32 +152,34 @@ class Stages:
 
     def _judge(self, train: Train) -> None:
         """Train each choice as a reported run would be without the refit."""
-        rows = [(plan, name) for plan in self.plans for name in plan.exported]
-        requests = [
-            [plan.request(name, r.chosen[name], r, r.seed) for r in plan.replicates]
-            for plan, name in rows
-        ]
-        planned = self._planner.jobs(requests)
-        for (plan, name), jobs in zip(rows, planned, strict=True):
+        rows = self._plan_choices(reported=False)
+        for (plan, name), jobs in rows.items():
             plan.judged[name] = {job.run.seed: job for job in jobs}
             self._tried.update(job.id for job in jobs)
             self._owed[plan][name] = 0
-        train("Judging", [*itertools.chain(*planned)], self._reported_runs)
+        train("Judging", [*itertools.chain(*rows.values())], self._reported_runs)
 
-    def plan_reported(self, watched: bool = False) -> list[Job]:
+    def _plan_choices(self, reported: bool) -> dict[tuple[SettingPlan, str], list[Job]]:
+        """For each row, a job per replicate, with that replicate's values and seed."""
         rows = [(plan, name) for plan in self.plans for name in plan.exported]
         requests = [
-            [plan.request(name, replicate.chosen[name], replicate) for replicate in plan.replicates]
+            [
+                plan.request(name, r.chosen[name], r, None if reported else r.seed)
+                for r in plan.replicates
+            ]
             for plan, name in rows
         ]
-        by_row = self._planner.jobs(requests)
+        return dict(zip(rows, self._planner.jobs(requests), strict=True))
+
+    def plan_reported(self, watched: bool = False) -> list[Job]:
+        rows = self._plan_choices(reported=True)
         # A run that rows share is scored on all their test sets at once, from the same weights.
         examples: dict[str, dict[str, Part]] = defaultdict(dict)
         shifts: dict[str, dict[str, Shift]] = defaultdict(dict)
-        for job in itertools.chain(*by_row):
+        for job in itertools.chain(*rows.values()):
             examples[job.id] |= job.examples
             shifts[job.id] |= job.shifts
-        for (plan, name), planned in zip(rows, by_row, strict=True):
+        for (plan, name), planned in rows.items():
             planned = [
                 dataclasses.replace(
                     job, examples=examples[job.id], shifts=shifts[job.id], is_watched=watched

@@ -4,7 +4,6 @@ Each is fitted to a replicate's training rows, takes its one setting from the va
 is scored as a net is. Neither takes part in any choice or comparison between arms.
 """
 
-import dataclasses
 import functools
 import importlib.metadata
 import warnings
@@ -42,15 +41,8 @@ def jobs(references: list[Job], weighted: bool) -> dict[str, dict[int, Job]]:
         how = job.metric.key, job.run.leans, job.run.seed, [*job.examples], settings
         identity = {"yardstick": digest(name, versions, how), "data": job.identity["data"]}
         tests = {named: key for named, key in job.tests.items() if key in job.examples}
-        fields: dict[str, Any] = {
-            "tests": tests,
-            "shifts": {},
-            "settings": settings,
-            "rivals": None,
-        }
-        return dataclasses.replace(
-            job, id=digest(identity), label=name, identity=identity, **fields
-        )
+        own = job.but(id=digest(identity), label=name, identity=identity)
+        return own.but(tests=tests, shifts={}, settings=settings, rivals=None)
 
     return {name: {job.run.seed: job_of(name, job) for job in references} for name in _FITS}
 
